@@ -1,0 +1,1 @@
+"""From a program to machine code, as small named passes. Knows nothing of derivatives."""

@@ -1,0 +1,1 @@
+"""The IR, primitives, traces, errors and pytrees. This layer knows no operation."""

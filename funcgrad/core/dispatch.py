@@ -1,0 +1,45 @@
+"""The tables that say what NumPy's ufuncs and functions do to tracers. Higher layers fill them."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from funcgrad.core.errors import UnsupportedError, explain
+
+IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
+"""From a function or ufunc of NumPy or SciPy to its counterpart on tracers."""
+
+REFUSALS: dict[Any, str] = {}
+"""From a function that cannot take tracers to advice on what to do instead."""
+
+PROVIDERS = {"scipy.special": "funcgrad.scipy.special"}
+"""Modules that add to the tables, imported once the user has imported their counterpart."""
+
+
+def implementation(function: Any) -> Callable[..., Any]:
+    if function not in IMPLEMENTATIONS:
+        for original, provider in PROVIDERS.items():
+            if original in sys.modules:
+                importlib.import_module(provider)
+        if function not in IMPLEMENTATIONS:
+            raise unsupported(function)
+    return IMPLEMENTATIONS[function]
+
+
+def qualified_name(function: Any) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    parts = (getattr(function, "__module__", None) or "").split(".")
+    return ".".join([part for part in parts if part and not part.startswith("_")] + [name])
+
+
+def unsupported(function: Any) -> UnsupportedError:
+    fix = REFUSALS.get(function) or (
+        "Write it with supported functions, or give it a derivative with funcgrad.custom_jvp. If "
+        "no derivative should pass through it, apply funcgrad.stop_gradient to its arguments (and "
+        "call it through funcgrad.callback under jit or vmap)."
+    )
+    problem = f"passes a traced value to {qualified_name(function)}, which has no rule for one"
+    return UnsupportedError(explain(problem, fix))

@@ -1,0 +1,63 @@
+"""funcgrad's exceptions and warnings, and the one format that their messages share."""
+
+from __future__ import annotations
+
+from funcgrad.core.sources import Source, user_source
+
+
+class TracerConversionError(TypeError):
+    """A traced value was turned into a plain one, which would lose its derivative."""
+
+
+class ConcretizationError(TypeError):
+    """Python needed a value where only a shape and a dtype are known."""
+
+
+class UnsupportedError(TypeError):
+    """A function, option or type has no meaning for traced values."""
+
+
+class NoForwardRuleError(UnsupportedError):
+    """A custom reverse rule cannot be turned into a forward one."""
+
+
+class MutationError(TypeError):
+    """A write cannot be given the meaning that it has in NumPy."""
+
+
+class StructureError(TypeError, ValueError):
+    """Trees, shapes, dtypes or axes that must agree do not."""
+
+
+class EscapedTracerError(RuntimeError):
+    """A traced value was used outside the transform that made it."""
+
+
+class GradcheckError(AssertionError):
+    """A derivative disagrees with finite differences."""
+
+
+class RetraceWarning(UserWarning):
+    """A jitted function is being compiled again and again."""
+
+
+class FrozenRandomWarning(UserWarning):
+    """A random draw was made while tracing, so every run repeats it."""
+
+
+def explain(problem: str, fix: str, source: Source | None = None) -> str:
+    """An error message. `problem` continues a sentence whose subject is the user's line."""
+    source = source or user_source()
+    if source is None:
+        return f"The call {problem}.\n{fix}"
+    quoted = f":\n    {source.text}" if source.text else "."
+    return f"{source} {problem}{quoted}\n{fix}"
+
+
+def buried_cause(error: BaseException) -> BaseException | None:
+    """Our own error, where NumPy has replaced it with a vaguer one such as "setting an array
+    element with a sequence"."""
+    if type(error) not in (ValueError, TypeError, IndexError, SystemError):
+        return None
+    cause = error.__cause__
+    return cause if isinstance(cause, TracerConversionError | ConcretizationError) else None

@@ -1,0 +1,103 @@
+"""A primitive: one operation of the IR, with everything that the transforms need to know of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from funcgrad.core.ir import Array, Params, inner_programs
+from funcgrad.core.trace import current_trace, escaped
+from funcgrad.core.tracer import Tracer
+
+Rule = Callable[..., Any]
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+class Primitive:
+    """Call it with arrays as positional operands and hashable, static `params` as keywords.
+
+    `None` stands for a zero tangent or cotangent. With `multiple`, each `out`, type, tangent and
+    cotangent below is a list. A primitive states one of the first two rules, one of the second
+    two, or one of each; the missing mode is derived. With none, its result is locally constant.
+
+    jvp(tangents, out, *operands, **params) -> tangent
+    forward(tangents, *operands, **params) -> (out, tangent), in place of the evaluation
+    vjp(cotangent, needed, out, *operands, **params) -> a cotangent for each operand
+    reverse(needed, *operands, **params) -> (out, pullback), in place of the evaluation;
+        `pullback(cotangent)` is like `vjp`, and only what it closes over stays in memory
+
+    infer(*operands, **params) -> Var, reading only shapes and dtypes
+    batch(size, mapped, *operands, **params) -> out, with the mapped axis first in operands and
+        result; with `multiple`, (outs, which of them are mapped)
+    mask(mask, pullback, **params) -> the mask of each operand's cotangent (see `cotangents`)
+    """
+
+    def __init__(
+        self,
+        name: str,
+        evaluate: Rule,
+        infer: Rule,
+        *,
+        batch: Rule | None = None,
+        jvp: Rule | None = None,
+        forward: Rule | None = None,
+        vjp: Rule | None = None,
+        reverse: Rule | None = None,
+        mask: Rule | None = None,
+        multiple: bool = False,
+        effect: bool = False,
+        holds_programs: bool = False,
+        takes_masks: bool = False,
+        overwrites: bool = False,
+    ) -> None:
+        if name in PRIMITIVES:
+            raise ValueError(f"there is already a primitive named {name}")
+        PRIMITIVES[name] = self
+        self.name = name
+        self.evaluate = evaluate
+        self.infer = infer
+        self.batch = batch
+        self.jvp = jvp
+        self.forward = forward
+        self.vjp = vjp
+        self.reverse = reverse
+        self.mask = mask
+        self.multiple = multiple
+        self.effect = effect
+        """It must run even if nothing reads its results."""
+        self.holds_programs = holds_programs
+        self.takes_masks = takes_masks
+        """Its pullback is given `Masked` cotangents as they are."""
+        self.overwrites = overwrites
+        """It accepts `consume=True`, which lets it overwrite its first operand and is never
+        recorded. Its pullback is likewise told whether it may overwrite the cotangent."""
+
+    def __call__(self, *operands: Array, **params: Any) -> Any:
+        for operand in operands:
+            if isinstance(operand, Tracer):
+                if (trace := current_trace.get()) is None:
+                    raise escaped(operand)
+                return trace.process(self, operands, params)
+        if (self.effect or self.holds_programs) and (trace := current_trace.get()) is not None:
+            return trace.process(self, operands, params)
+        return self.evaluate(*operands, **params)
+
+    @property
+    def is_differentiable(self) -> bool:
+        return bool(self.reverse or self.jvp or self.forward or self.vjp)
+
+    def has_effects(self, params: Params) -> bool:
+        return self.effect or (
+            self.holds_programs and any(inner.has_effects for inner in inner_programs(params))
+        )
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
+
+def _named(name: str) -> Primitive:
+    return PRIMITIVES[name]

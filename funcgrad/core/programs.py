@@ -1,0 +1,81 @@
+"""Operations on whole programs that need no knowledge of what their primitives do."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.ir import Array, Atom, Equation, Program, Var
+
+
+def prune(program: Program, outputs: Sequence[Atom] | None = None) -> Program:
+    """Drops the equations that have no effect and that `outputs` do not need."""
+    outputs = program.outputs if outputs is None else outputs
+    live = {atom for atom in outputs if type(atom) is Var}
+    kept: list[Equation] = []
+    for equation in reversed(program.equations):
+        if not live.isdisjoint(equation.outputs) or equation.has_effects:
+            kept.append(equation)
+            live.update(atom for atom in equation.inputs if type(atom) is Var)
+    return Program(program.inputs, kept[::-1], outputs)
+
+
+def used_variables(program: Program) -> set[Var]:
+    atoms = [atom for equation in program.equations for atom in equation.inputs]
+    return {atom for atom in (*atoms, *program.outputs) if type(atom) is Var}
+
+
+def lift_constants(program: Program) -> tuple[Program, list[Array]]:
+    """Turns constant arrays into leading inputs, so that other values can reuse compiled code."""
+    lifted: dict[int, tuple[Array, Var]] = {}
+
+    def lift(atom: Atom) -> Atom:
+        if type(atom) is Var or not any(np.asarray(atom).strides):
+            return atom
+        return lifted.setdefault(id(atom), (atom, Var.like(atom)))[1]
+
+    equations = [each._replace(inputs=tuple(map(lift, each.inputs))) for each in program.equations]
+    outputs = list(map(lift, program.outputs))
+    inputs = [var for _, var in lifted.values()] + list(program.inputs)
+    return Program(inputs, equations, outputs), [array for array, _ in lifted.values()]
+
+
+def fingerprint(value: Any) -> Hashable:
+    """A key that is equal for programs, parameters or constants that mean the same."""
+    kind = type(value)
+    if kind is int or kind is str or value is None:
+        return value
+    if kind is tuple or kind is list:
+        return tuple(map(fingerprint, value))
+    if kind is dict:
+        return tuple((key, fingerprint(item)) for key, item in value.items())
+    if kind is slice:
+        return slice, value.start, value.stop, value.step
+    if kind is Program:
+        return _program_fingerprint(value)
+    if kind is Var:
+        return Var, value.shape, value.dtype
+    if isinstance(value, np.ndarray | np.generic | float | complex):
+        array = np.asarray(value)
+        stored = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+        return array.dtype, array.shape, stored.shape, stored.tobytes()
+    return kind, value
+
+
+def _program_fingerprint(program: Program) -> Hashable:
+    numbers = {var: number for number, var in enumerate(program.inputs)}
+
+    def operands(atoms: Sequence[Atom]) -> Hashable:
+        return tuple(numbers[x] if type(x) is Var else fingerprint(x) for x in atoms)
+
+    parts = [fingerprint(program.inputs)]
+    for equation in program.equations:
+        # Errors at run time quote the line, so a check at another line is another program.
+        source = equation.source if equation.primitive.effect else None
+        params = fingerprint(equation.params)
+        parts.append((equation.primitive, operands(equation.inputs), params, source))
+        for var in equation.outputs:
+            numbers[var] = len(numbers)
+    return (*parts, operands(program.outputs))

@@ -1,0 +1,77 @@
+"""Pytrees: nested tuples, lists, dicts and registered classes, with arrays at the leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import optree
+
+from funcgrad.core.errors import StructureError, explain
+
+NAMESPACE = "funcgrad"
+_ORDERED_NAMESPACE = "funcgrad.ordered"
+# Never left: in this namespace, and in no other, dicts keep the order of their keys.
+_ordering = optree.dict_insertion_ordered(True, namespace=_ORDERED_NAMESPACE)
+_ordering.__enter__()
+
+Tree: TypeAlias = Any
+Structure: TypeAlias = optree.PyTreeSpec
+
+
+def flatten(
+    tree: Tree, is_leaf: Callable[[Any], bool] | None = None
+) -> tuple[list[Any], Structure]:
+    """The leaves of `tree`, and the structure that `unflatten` needs to put it back together."""
+    return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+
+
+def flatten_in_order(tree: Tree) -> tuple[list[Any], Structure]:
+    """`flatten` for cache keys: a function can tell dicts in different orders apart."""
+    return optree.tree_flatten(tree, namespace=_ORDERED_NAMESPACE)
+
+
+def register(cls: type, split: Callable[..., Any], join: Callable[..., Any], **how: Any) -> None:
+    """optree's `register_pytree_node`, in our namespaces."""
+    for namespace in (NAMESPACE, _ORDERED_NAMESPACE):
+        optree.register_pytree_node(cls, split, join, namespace=namespace, **how)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Tree:
+    """The tree with this structure and these leaves."""
+    return structure.unflatten(leaves)
+
+
+def paths(structure: Structure, root: str = "") -> list[str]:
+    """How Python would spell the way to each leaf, such as `params['w'][0]`."""
+    return [accessor.codify(root) for accessor in structure.accessors()]
+
+
+def sketch(structure: Structure) -> str:
+    """The structure with `*` for each leaf."""
+    text = str(structure).removeprefix("PyTreeSpec(").removesuffix(")")
+    return text.removesuffix(f", namespace={NAMESPACE!r}")
+
+
+def require_same_structure(
+    found: Structure, expected: Structure, found_name: str, expected_name: str
+) -> None:
+    if found != expected:
+        problem = (
+            f"gives {found_name} the structure {sketch(found)}, but {expected_name} has "
+            f"{sketch(expected)}"
+        )
+        raise StructureError(explain(problem, "Use the same containers and keys in both."))
+
+
+def broadcast_prefix(prefix: Any, structure: Structure, name: str) -> list[Any]:
+    """One entry of `prefix` (in which None is a leaf) for each leaf of the full tree."""
+    entries, outline = flatten(prefix, lambda entry: entry is None)
+    try:
+        subtrees = outline.flatten_up_to(unflatten(structure, [0] * structure.num_leaves))
+    except ValueError:
+        problem = f"gives {name}={prefix!r}, which does not fit the structure {sketch(structure)}"
+        fix = f"Give {name} one entry for each value, or a single entry for a whole container."
+        raise StructureError(explain(problem, fix)) from None
+    pairs = zip(entries, subtrees, strict=True)
+    return [entry for entry, subtree in pairs for _ in flatten(subtree)[0]]

@@ -1,0 +1,1 @@
+"""numpy.linalg, numpy.fft and einsum. Importing this package registers them."""

@@ -1,0 +1,140 @@
+"""Makes a module of ours a drop-in for one of NumPy's or SciPy's, submodules included."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.machinery
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.trace import current_trace
+from funcgrad.numpy.calls import call_function, call_ufunc, wrap_all
+from funcgrad.numpy.cell import TracedArray, holds_cell, new_cell
+from funcgrad.numpy.registry import CONSTRUCTORS, TRAITS
+
+_MIRRORED = ("funcgrad.numpy.", "funcgrad.scipy.")
+_UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
+
+
+def forwarded_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        trace = current_trace.get()
+        if trace is None:
+            return function(*args, **kwargs)
+        if holds_cell(args) or holds_cell(kwargs.values()):
+            result = call_function(function, args, kwargs)
+        elif function in TRAITS and TRAITS[function].raw:
+            return call_function(function, args, kwargs)
+        else:
+            result = function(*args, **kwargs)
+            if function in CONSTRUCTORS:
+                return constructed(result)
+        return result
+
+    return call
+
+
+def constructed(result: Any) -> Any:
+    """A constructor's new plain arrays as writable cells."""
+    if type(result) is not np.ndarray or result.dtype.kind not in "biufc":
+        return wrap_all(result, ordered=True)
+    cell = new_cell(result, current_trace.get(), ordered=result.flags.c_contiguous)
+    if not result.shape:
+        cell._boxed = True
+    return cell
+
+
+class ForwardedUfunc:
+    """A ufunc that also takes lists of traced values, which NumPy does not dispatch on."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self.__wrapped__ = ufunc
+        self.__doc__ = ufunc.__doc__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is TracedArray and not kwargs:
+            return args[0].__array_ufunc__(self.__wrapped__, "__call__", *args)  # type: ignore[attr-defined]
+        return self._apply("__call__", *args, **kwargs)
+
+    def _apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        if current_trace.get() is None or not holds_cell(args):
+            return getattr(self.__wrapped__, method)(*args, **kwargs)
+        if type(out := kwargs.get("out", ())) is not tuple:
+            kwargs["out"] = None if out is None else (out,)
+        return call_ufunc(self.__wrapped__, method, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _UFUNC_METHODS:
+            return functools.partial(self._apply, name)
+        return getattr(self.__wrapped__, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return np.ufunc
+
+    def __eq__(self, other: object) -> bool:
+        return self.__wrapped__ is getattr(other, "__wrapped__", other)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ForwardedUfunc, (self.__wrapped__,)
+
+
+def forward(name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """`__getattr__` and `__dir__` for our module `name`, which mirrors `name` less "funcgrad."."""
+    original = name.removeprefix("funcgrad.")
+
+    def get(attribute: str) -> Any:
+        if attribute.startswith("__") and attribute not in ("__all__", "__version__"):
+            raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
+        value = getattr(importlib.import_module(original), attribute)
+        if isinstance(value, ModuleType) and value.__name__.startswith(original + "."):
+            value = importlib.import_module(f"{name}.{attribute}")
+        elif isinstance(value, np.ufunc):
+            value = ForwardedUfunc(value)
+        elif _is_function(value):
+            value = forwarded_function(value)
+            # Pickle finds a function by these two names.
+            value.__module__, value.__qualname__ = name, attribute
+        setattr(sys.modules[name], attribute, value)
+        return value
+
+    return get, lambda: dir(importlib.import_module(original))
+
+
+def _is_function(value: Any) -> bool:
+    return callable(value) and not isinstance(value, type) and hasattr(value, "__qualname__")
+
+
+class _Finder:
+    """Makes up the submodules for which we have no file, such as `funcgrad.numpy.linalg`."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if not name.startswith(_MIRRORED):
+            return None
+        try:
+            importlib.import_module(name.removeprefix("funcgrad."))
+        except ModuleNotFoundError:
+            return None
+        return importlib.machinery.ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: Any) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        getter, lister = forward(module.__name__)
+        vars(module).update(__getattr__=getter, __dir__=lister)
+
+
+sys.meta_path.append(_Finder())

@@ -1,0 +1,92 @@
+"""Making arrays. Inside a trace they are cells, so that traced values can be written to them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.ir import Array
+from funcgrad.numpy.cell import TracedArray, holds_cell, is_ordered, unwrap, wrap
+from funcgrad.numpy.forwarding import constructed
+from funcgrad.numpy.registry import CONSTRUCTORS, implements
+from funcgrad.numpy.views import borrow
+from funcgrad.primitives import shapes
+from funcgrad.primitives.casts import cast
+
+CONSTRUCTORS.update([
+    np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.arange, np.linspace, np.copy,
+    np.zeros_like, np.ones_like, np.empty_like, np.full_like,
+])  # fmt: skip
+
+
+@implements(np.array, raw=True)
+def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **how: Any) -> Any:
+    if not holds_cell([object]):
+        made = np.array(object, dtype, copy=copy, ndmin=ndmin, **how)
+        if isinstance(object, np.ndarray) and np.may_share_memory(made, object):
+            return borrow(made) if made.shape and made.dtype.kind in "biufc" else made
+        return constructed(made if made.base is None else made.copy("K"))
+    is_cell = type(object) is TracedArray
+    is_ready = is_cell and (dtype is None or object.dtype == dtype) and object.ndim >= ndmin
+    if is_ready and not copy and not object._weak:
+        return object
+    value = shapes.asarray(unwrap(object))
+    value = value if dtype is None else cast(value, dtype)
+    value = shapes.reshape(value, (1,) * (ndmin - value.ndim) + value.shape)
+    order = how.get("order") or "K"
+    return wrap(
+        value, ordered=order == "C" or (order == "K" and (not is_cell or is_ordered(object)))
+    )
+
+
+@implements(np.asarray, np.asanyarray, raw=True)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, **_: Any) -> Any:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.ascontiguousarray, raw=True)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    is_ready = type(a) is not TracedArray or (is_ordered(a) and a._view is None)
+    return array(a, dtype, copy=None if is_ready else True, order="C", ndmin=1)
+
+
+@implements(np.copy, ordered=True)
+def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
+    return a
+
+
+def _filled(like: Array, value: Any, dtype: Any, shape: Any) -> Array:
+    shape = np.broadcast_shapes(like.shape if shape is None else shape)
+    return shapes.broadcast_to(cast(value, like.dtype if dtype is None else dtype), shape)
+
+
+@implements(np.zeros_like, np.empty_like, ordered=True)
+def zeros_like(
+    a: Array, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Array:
+    return _filled(a, 0, dtype, shape)
+
+
+@implements(np.ones_like, ordered=True)
+def ones_like(
+    a: Array, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Array:
+    return _filled(a, 1, dtype, shape)
+
+
+@implements(np.full_like, ordered=True)
+def full_like(
+    a: Array,
+    fill_value: Array,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+) -> Array:
+    return np.broadcast_to(cast(fill_value, dtype or a.dtype), a.shape if shape is None else shape)
+
+
+@implements(np.full, ordered=True)
+def full(shape: Any, fill_value: Array, dtype: Any = None, order: str = "C") -> Array:
+    return np.broadcast_to(cast(fill_value, dtype or fill_value.dtype), shape)

@@ -1,0 +1,240 @@
+"""NumPy's indexing, basic, advanced and boolean, as functions of immutable arrays."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcgrad.core.dispatch import IMPLEMENTATIONS
+from funcgrad.core.errors import StructureError, explain
+from funcgrad.core.ir import Array, Shape
+from funcgrad.core.tracer import Tracer, concrete
+from funcgrad.primitives.casts import cast
+from funcgrad.primitives.checks import check_index
+from funcgrad.primitives.gathering import gather, scatter
+from funcgrad.primitives.logic import select
+from funcgrad.primitives.shapes import asarray, broadcast_to, reshape
+from funcgrad.primitives.slicing import WHOLE, Key, update, window, window_shape
+
+MASK_ADVICE = (
+    "The result's shape would depend on the values. Keep the shape with np.where(mask, x, 0), as "
+    "in np.sum(np.where(mask, x, 0)) for x[mask].sum(), or leave jit and vmap out."
+)
+_SLICE_ADVICE = (
+    "For a window of fixed length at a traced place, write x[start + np.arange(length)]."
+)
+
+
+class Selection(NamedTuple):
+    """What a key picks: a window, or else the elements at `indices`."""
+
+    shape: Shape
+    key: Key | None = None
+    indices: tuple[Array, ...] = ()
+
+
+def getitem(x: Array, key: Any) -> Array:
+    """`x[key]`, also for a plain `x` with a traced key."""
+    if x.shape:
+        if type(key) is int and 0 <= key < x.shape[0]:
+            return window(x, key=(key,) + (WHOLE,) * (len(x.shape) - 1))
+        if type(key) is slice and len(x.shape) == 1:
+            return window(x, key=(_static_slice(key),))
+    entries = _entries(key, x.shape)
+    selection = _select(entries, x.shape)
+    if selection.key is not None:
+        is_whole = all(entry == WHOLE for entry in selection.key)
+        return reshape(x if is_whole else window(x, key=selection.key), selection.shape)
+    if isinstance(x, Tracer) and (found := _lone_mask(entries, x.shape)) is not None:
+        x = select(found[0], x, x.dtype.type(0))  # So that a NaN slope elsewhere does no harm.
+    return reshape(gather(x, *selection.indices), selection.shape)
+
+
+def setitem(x: Array, key: Any, new: Any, *, add: bool = False, consume: bool = False) -> Array:
+    """`x` after `x[key] = new`, or after `np.add.at(x, key, new)`."""
+    new = stored_as(new, x.dtype)
+    entries = _entries(key, x.shape)
+    if (found := _lone_mask(entries, x.shape)) is not None:
+        mask, after = found
+        if new.size == 1 or new.ndim <= len(after):
+            new = _fitted(new, after)
+            return select(mask, x + new if add else new, x)
+    selection = _select(entries, x.shape)
+    new = _fitted(new, selection.shape)
+    if selection.key is None:
+        rows = np.broadcast_shapes(*[index.shape for index in selection.indices])
+        new = reshape(new, rows + x.shape[len(selection.indices) :])
+        return scatter(x, new, *selection.indices, add=add, consume=consume)
+    if all(entry == WHOLE for entry in selection.key):
+        return x + reshape(new, x.shape) if add else reshape(new, x.shape)
+    new = reshape(new, window_shape(x.shape, selection.key))
+    return update(x, new, key=selection.key, add=add, consume=consume)
+
+
+def stored_as(new: Any, dtype: np.dtype[Any]) -> Array:
+    """`new` as assignment would convert it."""
+    if not isinstance(new, int | float):
+        new = asarray(new)
+        if new.dtype.kind == "c" and dtype.kind in "iuf":
+            message = "Casting complex values to real discards the imaginary part"
+            warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=5)
+    return cast(new, dtype)
+
+
+def is_basic(key: Any) -> bool:
+    """Whether NumPy answers `key` with a view. A traced integer counts as an integer."""
+    return all(
+        type(entry) in (int, slice)
+        or entry is None
+        or entry is ...
+        or (getattr(entry, "shape", None) == () and entry.dtype.kind in "iu")
+        for entry in (key if isinstance(key, tuple) else (key,))
+    )
+
+
+def _fitted(new: Array, shape: Shape) -> Array:
+    extra = max(new.ndim - len(shape), 0)
+    pairs = zip(new.shape[::-1], shape[::-1] + (1,) * extra, strict=False)
+    if any(have not in (1, want) for have, want in pairs):
+        problem = f"could not broadcast input array from shape {new.shape} into shape {shape}"
+        raise StructureError(explain(problem, "Give the value the shape of the place it goes to."))
+    return broadcast_to(reshape(new, new.shape[extra:]), shape)
+
+
+def _index_error(
+    problem: str, fix: str = "Check the index against the array's shape."
+) -> Exception:
+    return IndexError(explain(problem, fix))
+
+
+def _static_slice(entry: slice) -> slice:
+    def bound(value: Any) -> int | None:
+        if value is None or type(value) is int:
+            return value
+        return operator.index(concrete(value, "slices with a traced bound", _SLICE_ADVICE))
+
+    return slice(bound(entry.start), bound(entry.stop), bound(entry.step))
+
+
+def _entry(entry: Any) -> Any:
+    if type(entry) is int or entry is None or entry is ...:
+        return entry
+    if type(entry) is slice:
+        return _static_slice(entry)
+    array = asarray(entry)
+    if array.size == 0 and not hasattr(entry, "dtype"):
+        return array.astype(np.int64)
+    if array.dtype.kind not in "biu":
+        fix = "Only integers, slices, `...`, None and integer or boolean arrays are valid indices."
+        raise _index_error(f"indexes with a value of dtype {array.dtype}", fix)
+    is_integer = not array.shape and array.dtype.kind != "b" and not isinstance(array, Tracer)
+    return int(array) if is_integer else array
+
+
+def _is_mask(entry: Any) -> bool:
+    return hasattr(entry, "dtype") and entry.dtype.kind == "b"
+
+
+def _axes_taken(entry: Any) -> int:
+    return 0 if entry is None or entry is ... else entry.ndim if _is_mask(entry) else 1
+
+
+def _entries(key: Any, shape: Shape) -> list[Any]:
+    """The key's parts, covering every axis. `...` stays, since it separates advanced indices."""
+    entries = [_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+    taken = sum(map(_axes_taken, entries))
+    if taken > len(shape):
+        raise _index_error(f"has too many indices: {taken} for an array of shape {shape}")
+    dots = [place for place, entry in enumerate(entries) if entry is ...]
+    if len(dots) > 1:
+        raise _index_error("has an index with more than one ellipsis", "Use `...` once.")
+    place = dots[0] if dots else len(entries)
+    entries[place:place] = [WHOLE] * (len(shape) - taken)
+    axis = 0
+    for entry in entries:
+        if _is_mask(entry) and entry.shape != shape[axis : axis + entry.ndim]:
+            raise _index_error(
+                f"has a boolean index of shape {entry.shape} at axis {axis} of {shape}"
+            )
+        axis += _axes_taken(entry)
+    return entries
+
+
+def _lone_mask(entries: list[Any], shape: Shape) -> tuple[Array, Shape] | None:
+    """For one mask among whole slices: that mask, aligned with the array, and the later axes."""
+    entries = [entry for entry in entries if entry is not ...]
+    odd = [n for n, entry in enumerate(entries) if type(entry) is not slice or entry != WHOLE]
+    if len(odd) != 1 or not _is_mask(mask := entries[odd[0]]):
+        return None
+    after = shape[odd[0] + mask.ndim :]
+    return reshape(mask, mask.shape + (1,) * len(after)), after
+
+
+def _select(entries: list[Any], shape: Shape) -> Selection:
+    per_axis: list[Any] = []
+    layout: list[Any] = []  # The result's axes: a slice's axis, None, or "arrays" for their block.
+    shapes: list[Shape] = []
+    places = [n for n, e in enumerate(entries) if not (e is None or e is ... or type(e) is slice)]
+    for entry in entries:
+        axis = len(per_axis)
+        if type(entry) is slice or entry is None:
+            layout.append(entry and axis)
+            per_axis += [entry] * (entry is not None)
+        elif entry is not ...:
+            if "arrays" not in layout:
+                together = places[-1] - places[0] == len(places) - 1
+                layout.insert(len(layout) if together else 0, "arrays")
+            if type(entry) is int:
+                if not -shape[axis] <= entry < shape[axis]:
+                    check_index(np.int64(entry), axis, shape[axis])
+                per_axis.append(entry % shape[axis])
+            elif _is_mask(entry):
+                mask = concrete(entry, "selects with a traced boolean mask", MASK_ADVICE)
+                per_axis += np.nonzero(mask) if mask.ndim else []
+                shapes.append((int(np.count_nonzero(mask)),))
+            else:
+                check_index(entry, axis, shape[axis])
+                per_axis.append(cast(entry, np.int64))
+                shapes.append(entry.shape)
+    try:
+        block = np.broadcast_shapes(*shapes) if shapes else ()
+    except ValueError:
+        raise _index_error(f"has index arrays of shapes {shapes}, which do not broadcast") from None
+
+    def sizes(part: Any) -> Shape:
+        if part == "arrays":
+            return block
+        return (1,) if part is None else (len(range(shape[part])[per_axis[part]]),)
+
+    result = tuple(size for part in layout for size in sizes(part))
+    if not shapes:
+        return Selection(result, tuple(per_axis))
+    # Slices before the last array become arrays too, so that the operand is never transposed.
+    while len(per_axis) > 1 and type(per_axis[-1]) is slice and per_axis[-1] == WHOLE:
+        layout.remove(len(per_axis) - 1)
+        per_axis.pop()
+    layout = [part for part in layout if part is not None]
+
+    def placed(axis: int, entry: Any) -> Array:
+        part = axis if type(entry) is slice else "arrays"
+        index = np.arange(shape[axis])[entry] if type(entry) is slice else asarray(entry)
+        later = sum(len(sizes(other)) for other in layout[layout.index(part) + 1 :])
+        return reshape(index, index.shape + (1,) * later) if index.shape else index
+
+    indices = [placed(axis, entry) for axis, entry in enumerate(per_axis)]
+    rows = tuple(size for part in layout for size in sizes(part))
+    if not indices:
+        return Selection(result, ()) if block == (1,) else _nothing()
+    if np.broadcast_shapes(*[index.shape for index in indices]) != rows:
+        indices[0] = broadcast_to(indices[0], rows)  # A scalar True or False adds an axis.
+    return Selection(result, None, tuple(indices))
+
+
+def _nothing() -> Selection:
+    raise _index_error("indexes a scalar with False", "Use np.where, or np.atleast_1d first.")
+
+
+IMPLEMENTATIONS[operator.getitem] = getitem

@@ -1,0 +1,180 @@
+"""Gives `TracedArray` its operators, NumPy's dispatch hooks, and the methods that touch memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
+from funcgrad.core.primitive import PRIMITIVES
+from funcgrad.core.trace import current_trace, grad_enabled
+from funcgrad.core.tracer import Tracer
+from funcgrad.numpy.calls import (
+    apply_ufunc,
+    call_function,
+    call_ufunc,
+    is_weak,
+    remember_square,
+    store,
+)
+from funcgrad.numpy.cell import TracedArray, contents, is_ordered, known, new_cell, wrap
+from funcgrad.numpy.views import read_item, write_item
+from funcgrad.primitives.casts import cast
+
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_SAME_TYPE_BINARY = (np.add, np.subtract, np.multiply, np.divide)
+_SAME_TYPE_UNARY = {
+    ufunc: PRIMITIVES[ufunc.__name__]
+    for ufunc in (np.negative, np.sqrt, np.exp, np.log, np.log1p, np.sin, np.cos, np.tanh)
+}
+_NO_PARAMS: dict[str, Any] = {}
+
+
+def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
+    if any(getattr(x, "__array_ufunc__", True) is None for x in operands):
+        return NotImplemented
+    if ufunc in (np.equal, np.not_equal) and isinstance(operands[1], str | None):
+        return np.full(operands[0].shape, ufunc is np.not_equal)[()]
+    result = apply_ufunc(ufunc, operands)
+    weak, ordered = all(map(is_weak, operands)), is_ordered(operands)
+    if ufunc.nout > 1:
+        return tuple(wrap(part, weak, ordered) for part in result)
+    return wrap(result, weak and result.dtype.kind != "b", ordered)
+
+
+def _binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
+    def general(self: TracedArray, other: Any) -> Any:
+        return _operate(ufunc, other, self) if reflected else _operate(ufunc, self, other)
+
+    if ufunc not in _SAME_TYPE_BINARY:
+        return general
+    primitive = PRIMITIVES[ufunc.__name__]
+
+    def quick(self: TracedArray, other: Any) -> Any:
+        """Most operations are on floats of one dtype, which need no promotion."""
+        x = self._value if self._view is None else self._view.read(self)
+        dtype, kind, trace = x.dtype, type(other), current_trace.get()
+        if dtype not in _FLOATS or trace is None or not isinstance(x, Tracer):
+            return general(self, other)
+        if kind is TracedArray:
+            y = other._value if other._view is None else other._view.read(other)
+            if y.dtype is not dtype:
+                return general(self, other)
+            weak = self._weak and other._weak
+            ordered = (self._ordered or len(x.shape) < 2) and (other._ordered or len(y.shape) < 2)
+        elif kind is float or kind is int or kind is dtype.type:
+            y, weak, ordered = (
+                dtype.type(other),
+                self._weak and kind is not dtype.type,
+                self._ordered,
+            )
+        else:
+            return general(self, other)
+        result = trace.process(primitive, (y, x) if reflected else (x, y), _NO_PARAMS)
+        return new_cell(result, trace, weak, ordered) if grad_enabled.get() else wrap(result, weak)
+
+    return quick
+
+
+def _in_place(name: str, ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
+    def method(self: TracedArray, other: Any) -> Any:
+        if not self._value.shape and not hasattr(self, "_boxed"):
+            return getattr(self, f"__{name}__")(other)
+        return store(self, apply_ufunc(ufunc, (self, other)))
+
+    return method
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[TracedArray], Any]:
+    return lambda self: _operate(ufunc, self)
+
+
+def _absolute(self: TracedArray) -> Any:
+    remember_square(magnitude := _operate(np.absolute, self), self)
+    return magnitude
+
+
+def _array_ufunc(
+    self: TracedArray, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
+) -> Any:
+    if ufunc in _SAME_TYPE_UNARY and method == "__call__" and len(inputs) == 1 and not kwargs:
+        x = contents(self)
+        if x.dtype in _FLOATS:
+            return wrap(_SAME_TYPE_UNARY[ufunc](x), False, self._ordered)
+    return call_ufunc(ufunc, method, inputs, kwargs)
+
+
+def _astype(self: TracedArray, dtype: Any, order: str = "K", *_: Any, **options: Any) -> Any:
+    value = contents(self)
+    np.empty(0, value.dtype).astype(dtype, casting=options.get("casting", "unsafe"))
+    if value.dtype == dtype and not options.get("copy", True) and not self._weak:
+        return self
+    return wrap(cast(value, dtype), ordered=order == "C" or (order == "K" and self._ordered))
+
+
+def _copy(self: TracedArray, order: Any = "C") -> Any:
+    return wrap(contents(self), self._weak, order == "C")
+
+
+def _item(self: TracedArray, *index: Any) -> Any:
+    if not index and self.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    value = np.ravel(self)[index[0] if index else 0] if len(index) < 2 else self[index]  # type: ignore[index]
+    if type(value) is not TracedArray:
+        return value.item()
+    dtype = np.result_type(value.dtype.type(0).item())
+    return wrap(cast(contents(value), dtype), weak=dtype.kind != "b")
+
+
+def _tolist(self: TracedArray) -> Any:
+    if not isinstance(value := contents(self), Tracer):
+        return value.tolist()
+    return [row.tolist() for row in self] if self.shape else _item(self)
+
+
+def _round(self: TracedArray, digits: int | None = None) -> Any:
+    return (
+        round(known(self, "rounds a traced value to an int"))
+        if digits is None
+        else np.round(self, digits)
+    )  # type: ignore[call-overload]
+
+
+def _assign(self: TracedArray, new: Any) -> None:
+    write_item(self, ..., new)
+
+
+_METHODS: dict[str, Any] = {
+    "__array_ufunc__": _array_ufunc,
+    "__array_function__": lambda self, function, _, args, kwargs: call_function(
+        function, args, kwargs
+    ),
+    "__getitem__": read_item,
+    "__setitem__": write_item,
+    "__contains__": lambda self, item: bool(np.any(self == item)),
+    "__copy__": _copy,
+    "__deepcopy__": lambda self, memo: _copy(self),
+    "__round__": _round,
+    "__floor__": lambda self: math.floor(known(self, "takes math.floor of a traced value")),
+    "__ceil__": lambda self: math.ceil(known(self, "takes math.ceil of a traced value")),
+    "astype": _astype,
+    "copy": _copy,
+    "item": _item,
+    "tolist": _tolist,
+    "fill": _assign,
+    "put": lambda self, *args, **kwargs: np.put(self, *args, **kwargs),
+    "sort": lambda self, *args, **kwargs: _assign(self, np.sort(self, *args, **kwargs)),
+    "partition": lambda self, *args, **kwargs: _assign(self, np.partition(self, *args, **kwargs)),
+    "real": property(np.real, lambda self, new: _assign(self.real, new)),
+    "imag": property(np.imag, lambda self, new: _assign(self.imag, new)),
+    **{f"__{name}__": _unary(ufunc) for name, ufunc in UNARY.items()},
+    "__abs__": _absolute,
+    **{f"__{name}__": _binary(ufunc, False) for name, ufunc in (ARITHMETIC | COMPARISONS).items()},
+    **{f"__r{name}__": _binary(ufunc, True) for name, ufunc in ARITHMETIC.items()},
+    **{f"__i{name}__": _in_place(name, f) for name, f in ARITHMETIC.items() if name != "divmod"},
+}
+for _name, _method in _METHODS.items():
+    setattr(TracedArray, _name, _method)

@@ -1,0 +1,64 @@
+"""Bare definitions of the primitives that hold programs. `transforms` gives them their rules.
+
+A program refers to nothing outside itself, so whatever it captured is among the operands.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.primitive import Primitive, Rule
+from funcgrad.core.recording import evaluate
+
+INLINED: set[Primitive] = set()
+"""The primitives whose value is just that of their `program`, which the compiler inlines."""
+
+
+def _holding(name: str, run: Rule, infer: Rule) -> Primitive:
+    return Primitive(name, run, infer, multiple=True, holds_programs=True)
+
+
+def wrapper(name: str) -> Primitive:
+    """A primitive that runs its `program` on its operands, and differs only in its rules."""
+    primitive = _holding(
+        name,
+        lambda *operands, program, **_: evaluate(program, operands),
+        lambda *_, program, **__: program.outputs,
+    )
+    INLINED.add(primitive)
+    return primitive
+
+
+def _set_by_transforms(*operands: Array, **params: Any) -> list[Array]:
+    raise NotImplementedError("funcgrad.transforms gives loops their evaluation")
+
+
+def _infer_scan(
+    *_: Array, body: Program, length: int, reverse: bool, constants: int, carries: int
+) -> list[Var]:
+    stacked = [Var((length, *y.shape), y.dtype) for y in body.outputs[carries:]]
+    return [*body.outputs[:carries], *stacked]
+
+
+call = wrapper("call")
+"""A jitted function. `compiled` holds its machine code, and its transformed versions."""
+
+scan = _holding("scan", _set_by_transforms, _infer_scan)
+"""Operands: `constants` values, `carries` values, then sequences of `length` rows. `body` takes
+the same with one row of each sequence, and returns the carries and a row of each stacked result."""
+
+while_loop = _holding("while", _set_by_transforms, lambda *_, test, body, constants: body.outputs)
+"""Operands: `constants` values, then the carries. `test` and `body` both take all of them; `test`
+returns one boolean scalar and `body` the carries."""
+
+cond = _holding(
+    "cond",
+    lambda index, *operands, branches: evaluate(branches[index], operands),
+    lambda *_, branches: branches[0].outputs,
+)
+"""Operands: an int64 scalar known to be in range, then the inputs that every branch takes."""
+
+barrier = Primitive("barrier", lambda *values: list(values), lambda *values: values, multiple=True)
+"""The identity. The compiler neither looks through it nor runs its consumers before all of its
+operands exist, so work recomputed behind one is not merged with the original."""

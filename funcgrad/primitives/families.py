@@ -1,0 +1,180 @@
+"""Elementwise and linear primitives, which state one fact each and get all their rules from it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.dispatch import IMPLEMENTATIONS
+from funcgrad.core.errors import StructureError, explain
+from funcgrad.core.ir import Array, Shape, Var, is_inexact
+from funcgrad.core.primitive import Primitive, Rule
+from funcgrad.primitives.cotangents import moved_mask, same_mask
+
+Partial = Callable[..., Array] | int | None
+
+
+def zeros_like(like: Array) -> Array:
+    """Zeros that take no memory."""
+    zero = like.dtype.type(0)
+    return np.broadcast_to(zero, like.shape) if like.shape else zero
+
+
+def broadcast_shape(*operands: Array) -> Shape:
+    shapes = {operand.shape for operand in operands} - {()}
+    if len(shapes) < 2:
+        return shapes.pop() if shapes else ()
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(str(operand.shape) for operand in operands)
+        fix = "Axes are matched from the right, and each pair must be equal or contain a 1."
+        problem = f"has operands that could not be broadcast together, of shapes {listed}"
+        raise StructureError(explain(problem, fix)) from None
+
+
+def aligned(mapped: Sequence[bool], operands: Sequence[Array]) -> list[Array]:
+    """Gives mapped operands new axes after the first, so that they broadcast as examples do."""
+    pairs = list(zip(operands, mapped, strict=True))
+    rank = max(x.ndim - is_mapped for x, is_mapped in pairs)
+    return [
+        x.reshape(x.shape[:1] + (1,) * (rank + 1 - x.ndim) + x.shape[1:]) if is_mapped else x
+        for x, is_mapped in pairs
+    ]
+
+
+class Elementwise(Primitive):
+    """Operands broadcast, and already have the dtypes that the operation works in.
+
+    Each partial derivative is a function that names what it reads among `x`, `y`, `z` (the
+    operands), `out` and the primitive's parameters. If its first argument is `g`, it returns `g`
+    times the derivative. A partial may also be 1, or None for an operand with no derivative.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        evaluate: Rule,
+        result_dtype: Callable[..., np.dtype[Any]],
+        partials: Sequence[Partial] = (),
+    ) -> None:
+        def infer(*operands: Array, **params: Any) -> Var:
+            dtype = result_dtype(*[operand.dtype for operand in operands], **params)
+            return Var(broadcast_shape(*operands), dtype)
+
+        def batch(size: int, mapped: Sequence[bool], *operands: Array, **params: Any) -> Array:
+            return self(*aligned(mapped, operands), **params)
+
+        super().__init__(name, evaluate, infer, batch=batch, mask=same_mask)
+        self.slopes = [_slope(partial) for partial in partials]
+        if partials:
+            self.jvp, self.reverse = self._jvp, self._reverse
+
+    def _jvp(self, tangents: Sequence[Array], out: Array, *operands: Array, **params: Any) -> Array:
+        total, values = None, (*operands, out, params)
+        for tangent, slope in zip(tangents, self.slopes, strict=True):
+            if tangent is not None and slope is not None:
+                term = slope[1](tangent, slope[0](values))
+                total = term if total is None else total + term
+        return total
+
+    def _reverse(self, needed: Sequence[Any], *operands: Array, **params: Any) -> tuple[Array, Any]:
+        out = self(*operands, **params)
+        values = (*operands, out, params)
+        steps = [
+            (slope[1], slope[0](values)) if is_needed and slope else None
+            for is_needed, slope in zip(needed, self.slopes, strict=True)
+        ]
+        return out, lambda g: [step and step[0](g, step[1]) for step in steps]
+
+
+def _slope(partial: Partial) -> tuple[Rule, Rule] | None:
+    """(pick, apply): `pick` saves what the partial reads; `apply(g, saved)` multiplies by it."""
+    if partial is None:
+        return None
+    if not callable(partial):
+        return len, lambda g, _: g
+    code = partial.__code__
+    names = list(code.co_varnames[: code.co_argcount])
+    takes_g = names[:1] == ["g"]
+    names = names[takes_g:]
+    places = {"x": 0, "y": 1, "z": 2, "out": -2}
+    if len(names) == 1 and names[0] in places:
+        pick_one = operator.itemgetter(places[names[0]])
+        return pick_one, partial if takes_g else lambda g, saved: g * partial(saved)
+
+    def pick(values: Sequence[Any]) -> list[Any]:
+        return [values[places[name]] if name in places else values[-1][name] for name in names]
+
+    if takes_g:
+        return pick, lambda g, saved: partial(g, *saved)
+    return pick, lambda g, saved: g * partial(*saved)
+
+
+@functools.cache
+def loop_dtypes(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype[Any], ...]:
+    """The dtypes in which `ufunc` works, then its result's. Python's types stand for weak ones."""
+    return ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout))
+
+
+def elementwise(ufunc: Any, *partials: Partial, evaluate: Rule | None = None) -> Elementwise:
+    """The primitive for a ufunc of NumPy or SciPy, which from now on accepts tracers.
+
+    `evaluate` may be Python's operator, which on scalars is ten times as quick as the ufunc.
+    """
+    from funcgrad.primitives.casts import promote
+
+    primitive = Elementwise(
+        ufunc.__name__, evaluate or ufunc, lambda *kinds: loop_dtypes(ufunc, *kinds)[-1], partials
+    )
+    IMPLEMENTATIONS[ufunc] = lambda *operands: primitive(*promote(ufunc, operands))
+    return primitive
+
+
+def linear(
+    name: str,
+    evaluate: Rule,
+    infer: Rule,
+    *,
+    transpose: Rule,
+    batch: Rule,
+    moves: bool = True,
+    overwrites: bool = False,
+) -> Primitive:
+    """A primitive that is linear in its inexact operands taken together; the others are indices.
+
+    `transpose(cotangent, *operands, **params)` returns a cotangent for each inexact operand, of
+    which it is given only the type. `moves`: it also works on booleans, so masks pass through.
+    """
+
+    def jvp(tangents: Sequence[Array], out: Array, *operands: Array, **params: Any) -> Array:
+        filled = [
+            tangent if tangent is not None else zeros_like(x) if is_inexact(x) else x
+            for tangent, x in zip(tangents, operands, strict=True)
+        ]
+        return primitive(*filled, **params)
+
+    def reverse(needed: Sequence[Any], *operands: Array, **params: Any) -> tuple[Array, Rule]:
+        out = primitive(*operands, **params)
+        kept = [Var(x.shape, x.dtype) if x.dtype.kind in "fc" else x for x in operands]
+        if overwrites:
+            return out, lambda g, consume=False: transpose(
+                g, *kept, **params | {"consume": consume}
+            )
+        return out, lambda g: transpose(g, *kept, **params)
+
+    primitive = Primitive(
+        name,
+        evaluate,
+        infer,
+        batch=batch,
+        jvp=jvp,
+        reverse=reverse,
+        mask=moved_mask if moves else None,
+        overwrites=overwrites,
+    )
+    return primitive

@@ -1,0 +1,103 @@
+"""Reading and replacing the elements that integer arrays point at.
+
+The indices are int64 arrays that broadcast together, one for each of the leading axes. They may be
+negative, and `check_index` has vouched for them, so these primitives are pure.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.ir import Array, Var
+from funcgrad.core.primitive import Primitive
+from funcgrad.primitives.cotangents import Sparse
+from funcgrad.primitives.families import aligned, broadcast_shape, linear, zeros_like
+from funcgrad.primitives.shapes import all_mapped, broadcast_to, reshape
+from funcgrad.primitives.slicing import writable
+
+
+def _mapped_indices(size: int, mapped: Sequence[bool], indices: Sequence[Array]) -> list[Array]:
+    """Each example's own position, then the indices, all broadcasting to (size, *their shape)."""
+    return aligned([True, *mapped], [np.arange(size, dtype=np.int64), *indices])
+
+
+def _batch_gather(size: int, mapped: Sequence[bool], x: Array, *indices: Array) -> Array:
+    example, *indices_by_example = _mapped_indices(size, mapped[1:], indices)
+    return gather(x, *[example] * mapped[0], *indices_by_example)
+
+
+def _evaluate_gather(x: Array, *indices: Array) -> Array:
+    return x[tuple(map(np.asarray, indices))]
+
+
+def _transpose_gather(g: Array, x: Array, *indices: Array) -> list[Sparse]:
+    return [Sparse(lambda total, consume: scatter(total, g, *indices, add=True, consume=consume))]
+
+
+gather: Primitive = linear(
+    "gather",
+    _evaluate_gather,
+    lambda x, *indices: Var(broadcast_shape(*indices) + x.shape[len(indices) :], x.dtype),
+    transpose=_transpose_gather,
+    batch=_batch_gather,
+)
+
+
+def _evaluate_scatter(
+    x: Array, new: Array, *indices: Array, add: bool, consume: bool = False
+) -> Array:
+    out = writable(x, consume)
+    if add:
+        np.add.at(out, indices, new)
+    else:
+        # NumPy may walk reversed or transposed operands in memory order; the last must win.
+        spread = np.broadcast_arrays(*indices)
+        rows = np.ascontiguousarray(new).reshape(spread[0].size, *x.shape[len(indices) :])
+        out[tuple(index.flatten() for index in spread)] = rows
+    return out
+
+
+def _survivors(x: Array, indices: Sequence[Array]) -> Array | None:
+    """Which writes are not overwritten by a later one to the same place; None if all."""
+    shape = broadcast_shape(*indices)
+    if math.prod(shape) < 2:
+        return None
+    targets = x.shape[: len(indices)]
+    if all(isinstance(index, np.ndarray | np.generic) for index in indices):
+        flat = np.ravel_multi_index(np.broadcast_arrays(*indices), targets, mode="wrap")
+        if np.unique(flat).size == flat.size:
+            return None
+    order = np.arange(math.prod(shape), dtype=np.int64).reshape(shape)
+    last = scatter(broadcast_to(np.int64(0), targets), order, *indices, add=False)
+    return reshape(gather(last, *indices) == order, shape + (1,) * (x.ndim - len(indices)))
+
+
+def _transpose_scatter(
+    g: Array, x: Array, new: Array, *indices: Array, add: bool, consume: bool
+) -> list[Array]:
+    part = gather(g, *indices)
+    if add:
+        return [g, part]
+    if (survivors := _survivors(x, indices)) is not None:
+        part = np.where(survivors, part, part.dtype.type(0))
+    return [scatter(g, zeros_like(part), *indices, add=False, consume=consume), part]
+
+
+def _batch_scatter(size: int, mapped: Sequence[bool], *operands: Array, **how: Any) -> Array:
+    indices = _mapped_indices(size, mapped[2:], operands[2:])
+    return scatter(*all_mapped(size, mapped[:2], operands[:2]), *indices, **how)
+
+
+scatter: Primitive = linear(
+    "scatter",
+    _evaluate_scatter,
+    lambda x, new, *indices, add: Var.like(x),
+    transpose=_transpose_scatter,
+    batch=_batch_scatter,
+    overwrites=True,
+)
+"""`x` after `x[indices] = new` or `np.add.at(x, indices, new)`; `new` has the gathered shape."""

@@ -1,0 +1,83 @@
+"""Comparisons, logic, bit operations, `where` and `stop_gradient`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.dispatch import IMPLEMENTATIONS
+from funcgrad.core.ir import Array
+from funcgrad.primitives.casts import cast, promote
+from funcgrad.primitives.cotangents import Masked
+from funcgrad.primitives.families import Elementwise, elementwise
+from funcgrad.primitives.shapes import asarray
+
+
+def _comparison(ufunc: np.ufunc, evaluate: Any) -> Elementwise:
+    primitive = elementwise(ufunc, evaluate=evaluate)
+
+    def compare(x: Any, y: Any) -> Array:
+        try:
+            return primitive(*promote(ufunc, (x, y)))
+        except OverflowError:  # NumPy compares with a Python integer that does not fit the dtype.
+            return compare(*[np.float64(z) if type(z) is int else z for z in (x, y)])
+
+    IMPLEMENTATIONS[ufunc] = compare
+    return primitive
+
+
+less = _comparison(np.less, operator.lt)
+less_equal = _comparison(np.less_equal, operator.le)
+greater = _comparison(np.greater, operator.gt)
+greater_equal = _comparison(np.greater_equal, operator.ge)
+equal = _comparison(np.equal, operator.eq)
+not_equal = _comparison(np.not_equal, operator.ne)
+
+isnan = elementwise(np.isnan)
+isinf = elementwise(np.isinf)
+isfinite = elementwise(np.isfinite)
+signbit = elementwise(np.signbit)
+
+bitwise_and = elementwise(np.bitwise_and)
+bitwise_or = elementwise(np.bitwise_or)
+bitwise_xor = elementwise(np.bitwise_xor)
+invert = elementwise(np.invert)
+left_shift = elementwise(np.left_shift)
+right_shift = elementwise(np.right_shift)
+
+
+def _truth(x: Any) -> Array:
+    return cast(asarray(x), bool)
+
+
+IMPLEMENTATIONS.update({
+    np.logical_and: lambda x, y: bitwise_and(_truth(x), _truth(y)),
+    np.logical_or: lambda x, y: bitwise_or(_truth(x), _truth(y)),
+    np.logical_xor: lambda x, y: bitwise_xor(_truth(x), _truth(y)),
+    np.logical_not: lambda x: invert(_truth(x)),
+})  # fmt: skip
+
+
+def _evaluate_select(condition: Array, x: Array, y: Array) -> Array:
+    out = np.where(condition, x, y)
+    return out if out.ndim else out[()]
+
+
+def _select_jvp(tangents: Sequence[Array], out: Array, condition: Array, *_: Array) -> Array:
+    return select(condition, *[out.dtype.type(0) if t is None else t for t in tangents[1:]])
+
+
+def _select_reverse(needed: Sequence[Any], condition: Array, x: Array, y: Array) -> Any:
+    def pullback(g: Array) -> list[Any]:
+        return [None, Masked(g, condition), Masked(g, invert(condition)) if needed[2] else None]
+
+    return select(condition, x, y), pullback
+
+
+select = Elementwise("where", _evaluate_select, lambda condition, x, y: x)
+select.jvp, select.reverse = _select_jvp, _select_reverse
+
+stop_gradient = Elementwise("stop_gradient", lambda x: x, lambda x: x)

@@ -1,0 +1,161 @@
+"""Reductions over axes, running totals and sorting. Each works in its operand's dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.ir import Array, Shape, Var
+from funcgrad.core.primitive import Primitive, Rule
+from funcgrad.primitives.casts import cast
+from funcgrad.primitives.families import linear
+from funcgrad.primitives.shapes import broadcast_to, concatenate, move_axis, reshape, transpose
+
+Axes = tuple[int, ...]
+INDEX = np.dtype(np.int64)
+
+
+def kept_shape(shape: Shape, axes: Axes) -> Shape:
+    """The shape of a reduction with `keepdims`."""
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
+def _spread(reduced: Array, shape: Shape, axes: Axes) -> Array:
+    """A reduction's result, shaped so that it broadcasts against the operand."""
+    return reshape(reduced, kept_shape(shape, axes)) if reduced.shape else reduced
+
+
+def _infer(x: Array, axes: Axes) -> Var:
+    return Var(tuple(size for axis, size in enumerate(x.shape) if axis not in axes), x.dtype)
+
+
+def _reduced_mask(mask: Array, pullback: Any, axes: Axes) -> list[Array]:
+    sizes = iter(mask.shape)
+    rank = mask.ndim + len(axes)
+    return [reshape(mask, tuple(1 if axis in axes else next(sizes) for axis in range(rank)))]
+
+
+def _shifted(axes: Axes) -> Axes:
+    return tuple(axis + 1 for axis in axes)
+
+
+reduce_sum: Primitive = linear(
+    "sum",
+    lambda x, axes: np.add.reduce(x, axes, x.dtype),
+    _infer,
+    transpose=lambda g, x, axes: [broadcast_to(_spread(g, x.shape, axes), x.shape)],
+    batch=lambda size, mapped, x, axes: reduce_sum(x, axes=_shifted(axes)),
+)
+"""On booleans it is `any`, as `reduce_prod` is `all`."""
+
+
+def _reduction(name: str, ufunc: np.ufunc, **rules: Any) -> Primitive:
+    primitive: Primitive = Primitive(
+        name,
+        lambda x, axes: ufunc.reduce(x, axes, x.dtype),
+        _infer,
+        batch=lambda size, mapped, x, axes: primitive(x, axes=_shifted(axes)),
+        mask=_reduced_mask,
+        **rules,
+    )
+    return primitive
+
+
+def _winners(x: Array, out: Array, axes: Axes) -> tuple[Array, Array]:
+    """Where `x` attains its extremum, and how often. Beside a NaN the count is 0."""
+    places = x == _spread(out, x.shape, axes)
+    return places, reduce_sum(cast(places, x.dtype), axes=axes)
+
+
+def _extremum_jvp(tangents: Sequence[Array], out: Array, x: Array, axes: Axes) -> Array:
+    places, count = _winners(x, out, axes)
+    return reduce_sum(np.where(places, tangents[0], 0), axes=axes) / count
+
+
+def _extremum_vjp(g: Array, needed: Any, out: Array, x: Array, axes: Axes) -> list[Array]:
+    places, count = _winners(x, out, axes)
+    return [_spread(g / count, x.shape, axes) * places]
+
+
+def _prod_jvp(tangents: Sequence[Array], out: Array, x: Array, axes: Axes) -> Array:
+    """The product rule over a tree of pairs. It never divides, so zeros are exact at any order."""
+    order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
+    shape = (math.prod(x.shape[axis] for axis in axes), *out.shape)
+    x, t = (reshape(transpose(value, order), shape) for value in (x, tangents[0]))
+    while len(x) > 1:
+        half = len(x) // 2
+        low, high, odd = slice(half), slice(half, 2 * half), slice(2 * half, None)
+        t = concatenate([t[low] * x[high] + x[low] * t[high], t[odd]], 0)
+        x = concatenate([x[low] * x[high], x[odd]], 0)
+    return t[0] if len(x) else None
+
+
+reduce_max = _reduction("max", np.maximum, jvp=_extremum_jvp, vjp=_extremum_vjp)
+reduce_min = _reduction("min", np.minimum, jvp=_extremum_jvp, vjp=_extremum_vjp)
+reduce_prod = _reduction("prod", np.multiply, jvp=_prod_jvp)
+
+
+def sum_to_shape(x: Array, shape: Shape) -> Array:
+    """Undoes a broadcast from `shape`."""
+    added = x.ndim - len(shape)
+    axes = tuple([n for n, size in enumerate(x.shape) if n < added or shape[n - added] != size])
+    return reshape(reduce_sum(x, axes=axes) if axes else x, shape)
+
+
+def _along_axis(name: str, evaluate: Rule, infer: Rule, **rules: Any) -> Primitive:
+    primitive: Primitive = Primitive(
+        name, evaluate, infer, batch=lambda size, _, x, axis: primitive(x, axis=axis + 1), **rules
+    )
+    return primitive
+
+
+def _infer_position(x: Array, axis: int) -> Var:
+    return Var(x.shape[:axis] + x.shape[axis + 1 :], INDEX)
+
+
+def _same_type(x: Array, axis: int) -> Var:
+    return Var.like(x)
+
+
+argmax = _along_axis("argmax", lambda x, axis: x.argmax(axis).astype(INDEX), _infer_position)
+argmin = _along_axis("argmin", lambda x, axis: x.argmin(axis).astype(INDEX), _infer_position)
+argsort = _along_axis(
+    "argsort",
+    lambda x, axis: x.argsort(axis, kind="stable").astype(INDEX, copy=False),
+    lambda x, axis: Var(x.shape, INDEX),
+)
+
+
+def _transpose_cumsum(g: Array, x: Array, axis: int) -> list[Array]:
+    backwards = (slice(None),) * axis + (slice(None, None, -1),)
+    return [cumsum(g[backwards], axis=axis)[backwards]]
+
+
+cumsum: Primitive = linear(
+    "cumsum",
+    lambda x, axis: np.add.accumulate(x, axis, x.dtype),
+    _same_type,
+    transpose=_transpose_cumsum,
+    batch=lambda size, mapped, x, axis: cumsum(x, axis=axis + 1),
+)
+
+
+def _cumprod_jvp(tangents: Sequence[Array], out: Array, x: Array, axis: int) -> Array:
+    """The product rule over spans that double, again without dividing."""
+    x, t, span = move_axis(x, axis, 0), move_axis(tangents[0], axis, 0), 1
+    while span < len(x):
+        t = concatenate([t[:span], t[span:] * x[:-span] + x[span:] * t[:-span]], 0)
+        x = concatenate([x[:span], x[span:] * x[:-span]], 0)
+        span *= 2
+    return move_axis(t, 0, axis)
+
+
+cumprod = _along_axis(
+    "cumprod",
+    lambda x, axis: np.multiply.accumulate(x, axis, x.dtype),
+    _same_type,
+    jvp=_cumprod_jvp,
+)

@@ -1,0 +1,1 @@
+"""The transforms: a file or folder for each, with the rules of the primitives it uses."""

@@ -1,0 +1,140 @@
+"""`vmap`: a value of each example is held as one array whose first axis runs over the examples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcgrad.core import trees
+from funcgrad.core.errors import StructureError, explain
+from funcgrad.core.ir import Array, Params, describe
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.trace import Trace
+from funcgrad.core.tracer import Tracer
+from funcgrad.core.trees import Structure
+from funcgrad.primitives.shapes import broadcast_to, move_axis
+from funcgrad.transforms.boundary import named_after, read_only, to_user, to_value, to_values
+from funcgrad.transforms.frozen_draws import watching_random_draws
+
+
+class BatchTracer(Tracer):
+    __slots__ = ("value",)
+    buffers = ("value",)
+
+    def __init__(self, trace: Trace, value: Array) -> None:
+        self.trace = trace
+        self.value = value
+        self.shape = value.shape[1:]
+        self.dtype = value.dtype
+
+
+class BatchTrace(Trace):
+    size: int
+
+    def lift(self, value: Array, is_mapped: bool) -> Array:
+        return BatchTracer(self, value) if is_mapped else value
+
+    def split(self, operands: Sequence[Array]) -> tuple[list[Array], list[bool]]:
+        mapped = [type(x) is BatchTracer and x.trace is self for x in operands]
+        return [x.value if own else x for x, own in zip(operands, mapped, strict=True)], mapped
+
+    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        values, mapped = self.split(operands)
+        if not any(mapped):
+            return self.pass_on(primitive, operands, params)
+        assert primitive.batch is not None, f"{primitive} has no batching rule"
+        out = primitive.batch(self.size, mapped, *values, **params)
+        return list(map(self.lift, *out)) if primitive.multiple else BatchTracer(self, out)
+
+
+def map_leading_axis(
+    function: Callable[..., Sequence[Array]],
+    size: int,
+    operands: Sequence[Array],
+    mapped: Sequence[bool],
+) -> tuple[list[Array], list[bool]]:
+    """Maps a flat function over the first axis of some operands; says which results have it."""
+    with BatchTrace("vmap") as trace:
+        trace.size = size
+        return trace.split(function(*map(trace.lift, operands, mapped)))
+
+
+def _checked_axis(axis: Any, rank: int, name: Callable[[], str], option: str) -> int:
+    if not hasattr(axis, "__index__") or isinstance(axis, bool) or not -rank <= axis < rank:
+        problem = f"gives {option}={axis!r} for {name()}, which has {rank} axes"
+        raise StructureError(
+            explain(problem, "Name one of its axes, or None to leave it unmapped.")
+        )
+    return int(axis)
+
+
+def mapped_arguments(
+    args: Sequence[Any], kwargs: dict[str, Any], in_axes: Any
+) -> tuple[list[Any], list[bool], Structure, int]:
+    """The leaves of `(args, kwargs)`, the mapped ones as values with that axis first; which they
+    are; the structure; and the number of examples. Keyword arguments are mapped over axis 0."""
+    prefix = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+    axes = trees.broadcast_prefix(prefix, trees.flatten(tuple(args))[1], "in_axes")
+    leaves, structure = trees.flatten((tuple(args), kwargs))
+    axes += [0] * (len(leaves) - len(axes))
+
+    def name(place: int) -> str:
+        path = trees.paths(structure)[place]
+        return ("args" if path.startswith("[0]") else "kwargs") + path[3:]
+
+    sizes = {}
+    for n, axis in enumerate(axes):
+        if axis is not None:
+            value = to_value(leaves[n], label := lambda n=n: name(n))  # type: ignore[misc]
+            leaves[n] = move_axis(value, _checked_axis(axis, value.ndim, label, "in_axes"), 0)
+            sizes[n] = leaves[n].shape[0]
+    if len(set(sizes.values())) != 1:
+        found = ", ".join(f"{size} for {name(n)}" for n, size in sizes.items())
+        problem = (
+            f"maps over axes of different sizes: {found}" if sizes else "maps over no argument"
+        )
+        fix = "Map over axes of one size, and give in_axes=None for arguments that are shared."
+        raise StructureError(explain(problem, fix))
+    return leaves, [axis is not None for axis in axes], structure, next(iter(sizes.values()))
+
+
+def placed_results(
+    outs: Sequence[Array], mapped: Sequence[bool], size: int, structure: Structure, out_axes: Any
+) -> Any:
+    """The user's tree of results, each with the mapped axis where `out_axes` asks for it."""
+    results = []
+    axes = trees.broadcast_prefix(out_axes, structure, "out_axes")
+    for n, (out, is_mapped, axis) in enumerate(zip(outs, mapped, axes, strict=True)):
+
+        def name(n: int = n) -> str:
+            return trees.paths(structure, "result")[n]
+
+        if axis is not None:
+            out = out if is_mapped else broadcast_to(out, (size, *out.shape))
+            out = move_axis(out, 0, _checked_axis(axis, out.ndim, name, "out_axes"))
+        elif is_mapped:
+            problem = f"gives out_axes=None for {name()} ({describe(out)}), which varies by example"
+            raise StructureError(explain(problem, "Give that result an axis."))
+        results.append(out)
+    return trees.unflatten(structure, to_user(results))
+
+
+def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """`fun` applied to every slice along an axis of its arguments, without a Python loop.
+
+    `in_axes` and `out_axes` are an integer, None (not mapped), or a pytree of those that is a
+    prefix of the tuple of arguments or of the result. Keyword arguments are mapped over axis 0.
+    """
+
+    @named_after(fun, "vmap")
+    def mapped_function(*args: Any, **kwargs: Any) -> Any:
+        with BatchTrace("vmap") as trace:
+            leaves, mapped, structure, trace.size = mapped_arguments(args, kwargs, in_axes)
+            pairs = zip(leaves, mapped, strict=True)
+            examples = [read_only(BatchTracer(trace, x)) if own else x for x, own in pairs]
+            example_args, example_kwargs = trees.unflatten(structure, examples)
+            with watching_random_draws(fun, "vmap"):
+                outs, out_structure = to_values(fun(*example_args, **example_kwargs), "result")
+        return placed_results(*trace.split(outs), trace.size, out_structure, out_axes)
+
+    return mapped_function

@@ -1,0 +1,96 @@
+"""Finds the globals and closure variables that a function reads, and notices when they change."""
+
+from __future__ import annotations
+
+import dis
+import functools
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+from funcgrad.core.programs import fingerprint
+from funcgrad.core.sources import is_library_file
+
+_UNBOUND = object()
+_NUMBERS = (bool, int, float, complex, str)
+
+
+@functools.lru_cache(maxsize=4096)
+def _global_names(code: CodeType) -> frozenset[str]:
+    names = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
+    inner = [_global_names(const) for const in code.co_consts if isinstance(const, CodeType)]
+    return frozenset(names.union(*inner))
+
+
+def _cell_contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _UNBOUND
+
+
+def _callables_inside(value: Any) -> list[Any]:
+    """What calling `value` may call, if it is a wrapper and not itself a function of the user's."""
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, FunctionType):
+        return [_cell_contents(cell) for cell in value.__closure__ or ()]
+    if isinstance(value, type) or not callable(value):
+        return []
+    own = getattr(value, "__dict__", {})
+    methods = [x for x in vars(type(value)).values() if isinstance(x, FunctionType)]
+    is_ours = type(value).__module__.startswith("funcgrad.")
+    return [x for x in own.values() if callable(x)] if is_ours else methods
+
+
+class FreeVariables:
+    """What some functions read, directly or through transforms and functions of their modules."""
+
+    def __init__(self, *functions: Any) -> None:
+        self.globals: list[tuple[dict[str, Any], str, Any]] = []
+        self.cells: list[tuple[CellType, str, Any]] = []
+        seen: set[Any] = set()
+        pending: list[tuple[Any, Any]] = [(function, None) for function in functions]
+        while pending:
+            value, home = pending.pop()
+            if id(value) in seen or not callable(value):
+                continue
+            seen.add(id(value))
+            if type(value) is not FunctionType or is_library_file(value.__code__.co_filename):
+                pending += [(inner, home) for inner in _callables_inside(value)]
+                continue
+            # A function of another module is followed only into its closure, as for a decorator.
+            space, code = value.__globals__, value.__code__
+            is_decorated = hasattr(value, "__wrapped__")
+            if home is None or home is space:
+                for name in _global_names(code):
+                    if (id(space), name) not in seen:
+                        seen.add((id(space), name))
+                        self.globals.append((space, name, space.get(name, _UNBOUND)))
+                        pending.append((self.globals[-1][2], space))
+            home = home if home is not None or is_decorated else space
+            for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
+                if id(cell) not in seen:
+                    seen.add(id(cell))
+                    self.cells.append((cell, name, _cell_contents(cell)))
+                    pending.append((self.cells[-1][2], None if is_decorated else home))
+
+    def values(self) -> Iterator[tuple[str, Any]]:
+        return ((name, value) for _, name, value in (*self.globals, *self.cells))
+
+    def rebound(self) -> str | None:
+        """The name of a variable that no longer has the value that it had."""
+        for space, name, old in self.globals:
+            if (new := space.get(name, _UNBOUND)) is not old and _differ(new, old):
+                return name
+        for cell, name, old in self.cells:
+            if (new := _cell_contents(cell)) is not old and _differ(new, old):
+                return name
+        return None
+
+
+def _differ(new: Any, old: Any) -> bool:
+    is_number = type(new) is type(old) and type(new) in _NUMBERS
+    return not is_number or fingerprint(new) != fingerprint(old)

@@ -1,0 +1,1 @@
+"""`jit`: tracing by signature, and the `call` primitive that keeps compiled code compiled."""

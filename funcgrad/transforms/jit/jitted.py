@@ -1,0 +1,232 @@
+"""`jit` and `make_ir`: trace once for each signature, and again when a free variable is rebound."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from types import MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcgrad.core import trees
+from funcgrad.core.errors import RetraceWarning, explain
+from funcgrad.core.ir import Array, Program
+from funcgrad.core.programs import prune
+from funcgrad.core.recording import RecordingTrace
+from funcgrad.core.trace import current_trace, grad_enabled
+from funcgrad.core.trees import Structure
+from funcgrad.transforms.boundary import (
+    function_name,
+    is_array_like,
+    named_after,
+    to_user,
+    to_value,
+)
+from funcgrad.transforms.free_variables import FreeVariables
+from funcgrad.transforms.frozen_draws import watching_random_draws
+from funcgrad.transforms.jit.compiled import Compiled
+from funcgrad.transforms.jit.signatures import Signature, Static, sort_arguments, static_parameters
+
+MAX_EQUATIONS = 500_000
+"""A longer program would take minutes to compile, and is surely an unrolled loop."""
+
+_KEPT_SIGNATURES = 256
+_RETRACES_TO_WARN = {"rebound": 10, "static": 20, "shape": 100}
+
+
+class _BoundedTrace(RecordingTrace):
+    def process(self, *operation: Any) -> Any:
+        if len(self.equations) >= MAX_EQUATIONS:
+            problem = f"takes a jitted program past the limit of {MAX_EQUATIONS:,} operations"
+            fix = "jit unrolls Python's loops. Write the long one with funcgrad.scan or fori_loop."
+            raise OverflowError(explain(problem, fix))
+        return super().process(*operation)
+
+
+class Traced(NamedTuple):
+    """A function traced for one signature."""
+
+    compiled: Compiled
+    captured: list[Array]
+    structure: Structure
+    static_results: dict[int, Any]
+
+    def result(self, leaves: list[Any]) -> Any:
+        for place, value in self.static_results.items():
+            leaves.insert(place, value)
+        return self.structure.unflatten(leaves)
+
+
+def _trace(function: Callable[..., Any], signature: Signature, name: str) -> Traced:
+    with _BoundedTrace(name, outlives=True) as trace, watching_random_draws(function, name):
+        args, kwargs = signature.arguments(list(map(trace.new_input, signature.types())))
+        leaves, structure = trees.flatten(function(*args, **kwargs))
+        static = {n: x for n, x in enumerate(leaves) if not is_array_like(x) and _is_inert(x)}
+        outs = [to_value(x, "a result") for n, x in enumerate(leaves) if n not in static]
+        program, captured = trace.finish(outs)
+    return Traced(Compiled(prune(program)), captured, structure, static)
+
+
+def _is_inert(leaf: Any) -> bool:
+    """Whether a result that is not an array surely hides no traced value."""
+    return isinstance(leaf, str | bytes | type | np.dtype)
+
+
+class Lowered:
+    """What `jit(f).lower(*args)` gives: the stages between the function and its machine code."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+
+    @property
+    def program(self) -> Program:
+        """The traced program."""
+        return self._compiled.program
+
+    @property
+    def llvm(self) -> str:
+        """The optimised LLVM IR."""
+        return self._compiled.executable.llvm
+
+    @property
+    def callbacks(self) -> list[str]:
+        """The operations that are not compiled, and call back to Python each time that they run."""
+        return list(self._compiled.executable.callbacks)
+
+
+class Jitted:
+    """A function compiled by `jit`."""
+
+    def __init__(self, function: Callable[..., Any], argnums: Any, argnames: Any) -> None:
+        named_after(function, "jit")(self)
+        self._function = function
+        self._numbers, self._names = static_parameters(function, argnums, argnames)
+        self._traced: dict[Signature, Traced] = {}
+        self._direct: dict[Hashable, Callable[..., Any]] = {}
+        self._free = FreeVariables()
+        self._retraces = dict.fromkeys(_RETRACES_TO_WARN, 0)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (name := self._free.rebound()) is not None:
+            self._forget(name)
+        key: Any = None
+        if not kwargs and current_trace.get() is None and grad_enabled.get():
+            # The commonest call, on arrays alone, skips the pytrees.
+            key = ()
+            for x in args:
+                if type(x) is not np.ndarray:
+                    key = None
+                    break
+                key += (x.shape, x.dtype)
+            else:
+                if (direct := self._direct.get(key)) is not None:
+                    return direct(args)
+        traced, values = self._lookup(args, kwargs)
+        if current_trace.get() is not None:
+            return traced.result(to_user(traced.compiled(*traced.captured, *values)))
+        executable = traced.compiled.executable
+        is_as_given = key is not None and all(x is y for x, y in zip(args, values, strict=True))
+        if is_as_given and len(self._direct) < _KEPT_SIGNATURES:
+            self._direct[key] = _direct_call(executable, traced)
+        return traced.result(executable(values))
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
+        """Traces for these arguments without running."""
+        if (name := self._free.rebound()) is not None:
+            self._forget(name)
+        return Lowered(self._lookup(args, kwargs)[0].compiled)
+
+    def _lookup(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
+        signature, values = sort_arguments(args, kwargs, self._numbers, self._names)
+        if (traced := self._traced.get(signature)) is None:
+            earlier = list(self._traced)
+            if earlier:
+                is_static, change = signature.difference(earlier[-1])
+                self._count_retrace("static" if is_static else "shape", change)
+            traced = _trace(self._function, signature, "jit")
+            # Taken afterwards, so that a counter which the function itself rebinds is no change.
+            statics = [
+                x.value for s in (*earlier, signature) for x in s.leaves if type(x) is Static
+            ]
+            self._free = FreeVariables(self._function, *statics)
+            if not traced.captured:
+                self._traced[signature] = traced
+            if len(earlier) >= _KEPT_SIGNATURES:
+                self._traced.pop(earlier[0], None)
+        return traced, values
+
+    def _forget(self, name: str) -> None:
+        was_cached = bool(self._traced)
+        self._traced, self._direct, self._free = {}, {}, FreeVariables()
+        if was_cached:
+            self._count_retrace("rebound", f"the variable `{name}` that it reads was rebound")
+
+    def _count_retrace(self, kind: str, cause: str) -> None:
+        self._retraces[kind] += 1
+        if self._retraces[kind] == _RETRACES_TO_WARN[kind]:
+            problem = (
+                f"has made jit compile {function_name(self._function)} again "
+                f"{self._retraces[kind]} times, now because {cause}"
+            )
+            fix = "Pass what changes as an ordinary argument, and pad arrays to a few shapes."
+            warnings.warn(explain(problem, fix), RetraceWarning, stacklevel=4)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        if _is_importable(self):
+            return self.__qualname__  # type: ignore[attr-defined]
+        return Jitted, (self._function, tuple(self._numbers), tuple(self._names))
+
+    def __repr__(self) -> str:
+        return f"jit({function_name(self._function)})"
+
+
+def _is_importable(jitted: Any) -> bool:
+    """Whether `@jit` has taken its function's name, so that pickle could not find the original."""
+    module = sys.modules.get(jitted.__module__)
+    is_found = getattr(module, getattr(jitted, "__qualname__", ""), None) is jitted
+    return is_found and jitted.__module__ != "__main__"
+
+
+def _direct_call(executable: Any, traced: Traced) -> Callable[..., Any]:
+    run = executable.__call__
+    if traced.structure.is_leaf() and not traced.static_results:
+        return lambda args: run(args)[0]
+    return lambda args: traced.result(run(args))
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Sequence[str] | None = None,
+) -> Any:
+    """`fun`, compiled to machine code for each combination of shapes, dtypes and static values.
+
+    Python runs once for each, so loops unroll and branches may not depend on traced values.
+    Booleans, strings, functions and None are static, as are the arguments named here.
+    """
+    if fun is None:
+        return functools.partial(
+            jit, static_argnums=static_argnums, static_argnames=static_argnames
+        )
+    return Jitted(fun, static_argnums, static_argnames)
+
+
+def make_ir(
+    fun: Callable[..., Any], static_argnums: int | Sequence[int] | None = None
+) -> Callable[..., Program]:
+    """`make_ir(f)(*args)` is the program that `f` traces to. It prints, and has a `len`."""
+    named = named_after(fun, "make_ir")
+    static = static_parameters(fun, static_argnums, None)
+
+    @named
+    def program(*args: Any, **kwargs: Any) -> Program:
+        return _trace(fun, sort_arguments(args, kwargs, *static)[0], "make_ir").compiled.program
+
+    return program

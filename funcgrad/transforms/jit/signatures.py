@@ -1,0 +1,151 @@
+"""Sorts a call's arguments into traced leaves and a hashable signature of everything else."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcgrad.core import trees
+from funcgrad.core.errors import explain
+from funcgrad.core.ir import Array, Var, describe
+from funcgrad.core.trace import current_trace, grad_enabled
+from funcgrad.core.trees import Structure
+from funcgrad.numpy.calls import is_weak
+from funcgrad.numpy.cell import TracedArray
+from funcgrad.transforms.boundary import is_array_like, read_only, to_value
+
+_WEAK = {float: np.float64, int: np.int64, complex: np.complex128}
+
+
+class Static:
+    """A value that is part of the signature. `1`, `1.0` and `True` differ, as do 0.0 and -0.0."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.key = _typed(value)
+        try:
+            hash(self.key)
+        except TypeError:
+            kind = "traced value" if type(value) is TracedArray else type(value).__name__
+            problem = f"gives jit a {kind} that it can neither trace nor use as a static value"
+            fix = (
+                "A static argument must be hashable: use a tuple for a list, and leave arrays out of "
+                "static_argnums. Register a class of arrays with funcgrad.tree.register_dataclass."
+            )
+            raise TypeError(explain(problem, fix)) from None
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Static and self.key == other.key
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return type(value), *map(_typed, value)
+    is_float = type(value) is not TracedArray and isinstance(value, float | complex | np.inexact)
+    return type(value), repr(value) if is_float else value
+
+
+class Signature(NamedTuple):
+    structure: Structure
+    leaves: tuple[Hashable, ...]
+    """A `Static`, or (shape, dtype, is it weak), for each leaf of `(args, kwargs)`."""
+    grad_enabled: bool
+
+    def types(self) -> list[Var]:
+        return [Var(leaf[0], leaf[1]) for leaf in self.leaves if type(leaf) is tuple]
+
+    def arguments(self, values: Sequence[Array]) -> tuple[Any, Any]:
+        rest = iter(values)
+        leaves: Any = self.leaves
+        return trees.unflatten(
+            self.structure,
+            [x.value if type(x) is Static else read_only(next(rest), x[2]) for x in leaves],
+        )
+
+    def difference(self, other: Signature) -> tuple[bool, str]:
+        """Whether a static value changed, and what changed, in words."""
+        if self.structure == other.structure:
+            paths = trees.paths(self.structure)
+            for path, new, old in zip(paths, self.leaves, other.leaves, strict=True):
+                if new != old:
+                    name = ("args" if path.startswith("[0]") else "kwargs") + path[3:]
+                    return type(new) is Static, f"{name} changed from {_text(old)} to {_text(new)}"
+        return False, "the structure of the arguments, or a static field in them, changed"
+
+
+def _text(leaf: Any) -> str:
+    return repr(leaf) if type(leaf) is Static else describe(Var(leaf[0], leaf[1]))
+
+
+def static_parameters(
+    function: Callable[..., Any], argnums: Any, argnames: Any
+) -> tuple[frozenset[int], frozenset[str]]:
+    """The static parameters both by position and by name, however they were given."""
+    numbers = {argnums} if isinstance(argnums, int) else set(argnums or ())
+    names = {argnames} if isinstance(argnames, str) else set(argnames or ())
+    try:
+        parameters = (
+            list(inspect.signature(function).parameters.values()) if numbers | names else []
+        )
+    except (TypeError, ValueError):
+        return frozenset(numbers), frozenset(names)
+    kinds = {parameter.kind for parameter in parameters}
+    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    unknown: set[Any] = set()
+    if inspect.Parameter.VAR_KEYWORD not in kinds:
+        unknown |= names - {parameter.name for parameter in parameters}
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        unknown |= {n for n in numbers if not -len(positional) <= n < len(positional)}
+        numbers = {n % len(positional) for n in numbers - unknown}
+    if unknown:
+        problem = f"makes {unknown.pop()!r} static, but the function has no such parameter"
+        raise ValueError(explain(problem, "Check static_argnums and static_argnames."))
+    for place, name in enumerate(positional):
+        if place in numbers or name in names:
+            numbers.add(place)
+            names.add(name)
+    return frozenset(numbers), frozenset(names)
+
+
+def sort_arguments(
+    args: Sequence[Any], kwargs: dict[str, Any], numbers: frozenset[int], names: frozenset[str]
+) -> tuple[Signature, list[Array]]:
+    if numbers:
+        args = tuple(
+            Static(x) if n in numbers or n - len(args) in numbers else x for n, x in enumerate(args)
+        )
+    if names:
+        kwargs = {name: Static(x) if name in names else x for name, x in kwargs.items()}
+    leaves, structure = trees.flatten_in_order((args, kwargs))
+    parts: list[Hashable] = []
+    values = []
+    for leaf in leaves:
+        kind = type(leaf)
+        if kind is np.ndarray and leaf.dtype.isbuiltin == 1 and leaf.dtype.kind in "biufc":
+            value = leaf if current_trace.get() is None else to_value(leaf)
+        elif kind in _WEAK:
+            value = _WEAK[kind](leaf)
+        elif kind is Static or kind is bool or not _is_data(leaf):
+            parts.append(leaf if kind is Static else Static(leaf))
+            continue
+        else:
+            value = to_value(leaf, "an argument")
+        values.append(value)
+        parts.append((value.shape, value.dtype, kind is not np.ndarray and is_weak(leaf)))
+    return Signature(structure, tuple(parts), grad_enabled.get()), values
+
+
+def _is_data(leaf: Any) -> bool:
+    return is_array_like(leaf) and not isinstance(leaf, enum.Enum)
