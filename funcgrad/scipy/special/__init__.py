@@ -1,0 +1,11 @@
+"""A drop-in for `scipy.special`. Importing it also lets SciPy's own ufuncs take traced values."""
+
+from funcgrad.numpy.forwarding import forward as _forward
+from funcgrad.scipy.special import (  # noqa: F401
+    _error,
+    _gamma,
+    _logarithms,
+    _softmax,
+)
+
+__getattr__, __dir__ = _forward(__name__)
