@@ -29,6 +29,8 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     traits = TRAITS.get(function, _PLAIN)
     if traits.raw:
         return implementation(function)(*args, **kwargs)
+    if traits.separately and len(args) > 1:
+        return tuple(call_function(function, [x], kwargs) for x in args)
     if (traits.view or traits.mutates) and not args and traits.names[0] in kwargs:
         args = [kwargs.pop(traits.names[0])]
     out = kwargs.pop("out", None)

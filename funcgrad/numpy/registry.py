@@ -19,8 +19,10 @@ import numpy as np
 
 from funcgrad.core.dispatch import IMPLEMENTATIONS, REFUSALS, qualified_name
 from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.primitives.casts import PYTHON_NUMBERS
-from funcgrad.primitives.shapes import asarray
+from funcgrad.primitives.logic import stop_gradient
+from funcgrad.primitives.shapes import asarray, holds_tracer
 
 Operand: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,6 +45,10 @@ class Traits(NamedTuple):
     """NumPy's result is in C order whenever its arguments are."""
     raw: bool = False
     """It is given the user's values as they are, and runs in any trace, even on plain input."""
+    separately: bool = False
+    """Given several arrays, it treats each alone and returns a tuple."""
+    stepwise: bool = False
+    """Its result has no derivative, so NumPy computes it wherever the values are known."""
     squared: Callable[..., Any] | None = None
     """From the same arguments, a smooth form of `result ** 2`, or None where there is none."""
     names: tuple[str, ...] = ()
@@ -64,9 +70,14 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
         by_place = [by_name.get(name) for name in names]
         starred = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :][:1]
         for_rest = by_name.get(starred[0]) if code.co_flags & 4 else None
+        is_stepwise = traits.get("stepwise", False)
 
         @functools.wraps(composite)
         def converted(*args: Any, **kwargs: Any) -> Any:
+            if is_stepwise:
+                args, kwargs = detached(args), {name: detached(x) for name, x in kwargs.items()}
+                if not holds_tracer([args, *kwargs.values()]):
+                    return originals[0](*args, **kwargs)
             conversions = by_place + [for_rest] * (len(args) - len(by_place))
             values = [
                 convert(x) if convert and x is not None else x
@@ -89,6 +100,21 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
         return converted  # type: ignore[return-value]
 
     return register
+
+
+def detached(value: Any) -> Any:
+    """An argument without its derivatives. Under `grad` alone, that leaves plain arrays."""
+    if type(value) in (list, tuple):
+        return type(value)(map(detached, value))
+    return stop_gradient(value) if isinstance(value, Tracer) else value
+
+
+def static(value: Any, what: str) -> Any:
+    """The plain value of an argument on which the result's shape depends."""
+    if type(value) in (list, tuple):
+        return type(value)(static(item, what) for item in value)
+    fix = "The result's shape depends on that value. Make it static, or leave jit and vmap out."
+    return concrete(value, f"needs the {what}", fix)
 
 
 def refuses(*originals: Any, advice: str) -> None:

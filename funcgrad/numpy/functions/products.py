@@ -55,3 +55,68 @@ def dot(a: Array, b: Array, out: None = None) -> Array:
     right[-min(b.ndim, 2)] = left[-1]
     free = tuple(name for name in (*left, *right) if name != left[-1])
     return contract(*unify(a, b), labels=(left, tuple(right), free))
+
+
+@implements(np.outer, ordered=True)
+def outer(a: Array, b: Array, out: None = None) -> Array:
+    return reshape(a, (a.size, 1)) * reshape(b, (b.size,))
+
+
+@implements(np.inner, ordered=True)
+def inner(a: Array, b: Array) -> Array:
+    return dot(a, np.swapaxes(b, -1, -2) if a.shape and b.ndim > 1 else b)
+
+
+def conjugated(a: Array) -> Array:
+    """Unlike `np.conjugate`, this leaves booleans as they are."""
+    return np.conjugate(a) if a.dtype.kind == "c" else a
+
+
+@implements(np.vdot)
+def vdot(a: Array, b: Array) -> Array:
+    return dot(conjugated(np.ravel(a)), np.ravel(b))
+
+
+@implements(np.vecdot, ordered=True)
+def vecdot(x1: Array, x2: Array, *, axis: int = -1, keepdims: bool = False) -> Array:
+    a, b = np.moveaxis(conjugated(x1), axis, -1), np.moveaxis(x2, axis, -1)
+    _require_aligned(a, b[..., None])
+    total = np.sum(a * b, -1, np.result_type(a, b))
+    return np.expand_dims(total, axis) if keepdims else total
+
+
+@implements(np.matvec, ordered=True)
+def matvec(x1: Array, x2: Array) -> Array:
+    return matmul(x1, x2[..., None])[..., 0]
+
+
+@implements(np.vecmat, ordered=True)
+def vecmat(x1: Array, x2: Array) -> Array:
+    return matmul(conjugated(x1)[..., None, :], x2)[..., 0, :]
+
+
+@implements(np.kron, ordered=True)
+def kron(a: Array, b: Array) -> Array:
+    rank = max(a.ndim, b.ndim)
+    left, right = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
+    a = reshape(a, tuple(n for size in left for n in (size, 1)))
+    b = reshape(b, tuple(n for size in right for n in (1, size)))
+    return reshape(a * b, tuple(m * n for m, n in zip(left, right, strict=True)))
+
+
+@implements(np.cross, ordered=True)
+def cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = unify(a, b)
+    u, v = np.unstack(a, axis=axisa), np.unstack(b, axis=axisb)
+    if not {len(u), len(v)} <= {2, 3}:
+        problem = f"takes the cross product of vectors of lengths {len(u)} and {len(v)}"
+        raise StructureError(explain(problem, "Their dimension must be 2 or 3."))
+    z = u[0] * v[1] - u[1] * v[0]
+    if len(u) == len(v) == 2:
+        return z
+    u, v = ((*w, a.dtype.type(0))[:3] for w in (u, v))
+    return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], z], axisc)

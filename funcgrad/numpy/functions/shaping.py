@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements, normalize_axis, unsupported_option
+from funcgrad.numpy.registry import implements, normalize_axes, normalize_axis, unsupported_option
 from funcgrad.primitives import shapes
-from funcgrad.primitives.casts import cast, result_type
+from funcgrad.primitives.families import broadcast_shape
 
 
 def outline(a: Array) -> np.ndarray:
@@ -62,36 +60,62 @@ def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
     return shapes.broadcast_to(array, np.broadcast_to(outline(array), shape).shape)
 
 
-@implements(np.concatenate, ordered=True)
-def concatenate(
-    arrays: Sequence[Array],
-    axis: int | None = 0,
-    out: None = None,
-    *,
-    dtype: Any = None,
-    casting: str = "same_kind",
-) -> Array:
-    if axis is None:
-        arrays, axis = [ravel(a) for a in arrays], 0
-    axis = normalize_axis(axis, arrays[0].ndim)
-    if len({(a.ndim, a.shape[:axis], a.shape[axis + 1 :]) for a in arrays}) > 1:
-        problem = f"joins arrays of shapes {[a.shape for a in arrays]} along axis {axis}"
-        raise StructureError(explain(problem, "Make all their other axes match exactly."))
-    dtype = dtype or result_type(*arrays)
-    return shapes.concatenate([cast(a, dtype) for a in arrays], axis)
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Array, subok: bool = False) -> Any:
+    shape = broadcast_shape(*args)
+    return tuple(shapes.broadcast_to(a, shape) for a in args)
 
 
-@implements(np.stack, ordered=True)
-def stack(
-    arrays: Sequence[Array],
-    axis: int = 0,
-    out: None = None,
-    *,
-    dtype: Any = None,
-    casting: str = "same_kind",
-) -> Array:
-    if len({a.shape for a in arrays}) > 1:
-        problem = f"stacks arrays of shapes {[a.shape for a in arrays]}"
-        raise StructureError(explain(problem, "Give them all the same shape."))
-    shape = np.expand_dims(outline(arrays[0]), axis).shape
-    return concatenate([shapes.reshape(a, shape) for a in arrays], axis, dtype=dtype)
+@implements(np.moveaxis, view=True)
+def moveaxis(a: Array, source: Any, destination: Any) -> Array:
+    return shapes.transpose(a, np.moveaxis(_numbered_axes(a), source, destination).shape)
+
+
+@implements(np.rollaxis, view=True)
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    return shapes.transpose(a, np.rollaxis(_numbered_axes(a), axis, start).shape)
+
+
+def _numbered_axes(a: Array) -> np.ndarray:
+    """An empty array whose shape, after NumPy has moved its axes, spells out their order."""
+    return np.empty(range(a.ndim), bool)  # type: ignore[call-overload]
+
+
+@implements(np.matrix_transpose, view=True)
+def matrix_transpose(x: Array) -> Array:
+    return swapaxes(x, -1, -2)
+
+
+def _at_least(function: Any) -> None:
+    @implements(function, view=True, separately=True)
+    def at_least(*arys: Array) -> Any:
+        results = tuple(shapes.reshape(a, function(outline(a)).shape) for a in arys)
+        return results[0] if len(results) == 1 else results
+
+
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _at_least(_function)
+
+
+@implements(np.flip, view=True)
+def flip(m: Array, axis: Any = None) -> Array:
+    axes = normalize_axes(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if n in axes else None) for n in range(m.ndim))]
+
+
+@implements(np.flipud, view=True)
+def flipud(m: Array) -> Array:
+    return flip(m, 0)
+
+
+@implements(np.fliplr, view=True)
+def fliplr(m: Array) -> Array:
+    return flip(m, 1)
+
+
+@implements(np.rot90, view=True)
+def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+    np.rot90(outline(m), k, axes)
+    first, second = axes
+    m = flip(m, [(), second, (first, second), first][k % 4])
+    return swapaxes(m, first, second) if k % 2 else m

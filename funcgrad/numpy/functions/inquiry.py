@@ -1,0 +1,63 @@
+"""Questions about an array's shape and type, which need none of its values."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core.ir import Array
+from funcgrad.core.tracer import Tracer
+from funcgrad.numpy.cell import TracedArray, contents
+from funcgrad.numpy.registry import implements, normalize_axes
+
+_WEAK_ZEROS = {"i": 0, "f": 0.0, "c": 0j}
+
+
+def stand_in(value: Any) -> Any:
+    """`value` with each traced array replaced by plain zeros of its type that take no memory."""
+    if type(value) in (list, tuple):
+        return type(value)(map(stand_in, value))
+    if type(value) is TracedArray and value._weak:
+        return _WEAK_ZEROS[value.dtype.kind]
+    if type(value) is TracedArray and not isinstance(contents(value), Tracer):
+        return contents(value)
+    if type(value) is TracedArray or isinstance(value, Tracer):
+        zero = value.dtype.type(0)
+        is_array = value.shape or isinstance(value, np.ndarray)
+        return np.broadcast_to(zero, value.shape) if is_array else zero
+    return value
+
+
+def _asks_of_types(function: Any) -> None:
+    @implements(function, raw=True)
+    def ask(*args: Any, **kwargs: Any) -> Any:
+        return function(*stand_in(args), **{name: stand_in(x) for name, x in kwargs.items()})
+
+
+for _function in (
+    np.shape, np.ndim, np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj,
+    np.isscalar, np.iterable, np.mintypecode,
+):  # fmt: skip
+    _asks_of_types(_function)
+
+
+@implements(np.size)
+def size(a: Array, axis: Any = None) -> int:
+    return math.prod(a.shape[n] for n in normalize_axes(axis, a.ndim))
+
+
+@implements(np.diag_indices_from)
+def diag_indices_from(arr: Array) -> Any:
+    return np.diag_indices_from(stand_in(arr))
+
+
+@implements(np.tril_indices_from)
+def tril_indices_from(arr: Array, k: int = 0) -> Any:
+    return np.tril_indices_from(stand_in(arr), k)
+
+
+@implements(np.triu_indices_from)
+def triu_indices_from(arr: Array, k: int = 0) -> Any:
+    return np.triu_indices_from(stand_in(arr), k)
