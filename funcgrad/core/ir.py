@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -81,6 +82,10 @@ class Program:
         from funcgrad.core.printing import format_program
 
         return format_program(self)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        # By name, since the layer that draws lies above this one.
+        return importlib.import_module("funcgrad.inspection.display").program_bundle(self)
 
 
 def inner_programs(params: Params) -> Iterator[Program]:

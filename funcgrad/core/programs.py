@@ -22,6 +22,24 @@ def prune(program: Program, outputs: Sequence[Atom] | None = None) -> Program:
     return Program(program.inputs, kept[::-1], outputs)
 
 
+def without_effects(program: Program) -> Program:
+    """For running a program again: drops its checks and prints, also from inner programs."""
+    if not program.has_effects:
+        return program
+
+    def quiet(value: Any) -> Any:
+        if type(value) is tuple and value and type(value[0]) is Program:
+            return tuple(map(without_effects, value))
+        return without_effects(value) if type(value) is Program else value
+
+    equations = [
+        each._replace(params={key: quiet(value) for key, value in each.params.items()})
+        for each in program.equations
+        if each.outputs
+    ]
+    return prune(Program(program.inputs, equations, program.outputs))
+
+
 def used_variables(program: Program) -> set[Var]:
     atoms = [atom for equation in program.equations for atom in equation.inputs]
     return {atom for atom in (*atoms, *program.outputs) if type(atom) is Var}

@@ -44,7 +44,14 @@ class Source(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        return f"{file_label(self.file)}:{self.line}"
+
+
+def file_label(file: str) -> str:
+    """The file's base name, or `In[3]` for a cell of IPython or Jupyter."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    cell = shell and getattr(shell.compile, "format_code_name", lambda _: None)(file)
+    return cell[1] if cell else os.path.basename(file)
 
 
 attributed: ContextVar[Source | None] = ContextVar("attributed", default=None)

@@ -118,6 +118,12 @@ def function_name(function: Any) -> str:
     return getattr(function, "__name__", None) or type(function).__name__
 
 
+def require_function(function: Any, construct: str) -> None:
+    if not callable(function):
+        problem = f"gives {construct} a {function.__class__.__name__} where it needs a function"
+        raise TypeError(explain(problem, "Pass the function itself, and not the result of a call."))
+
+
 def named_after(function: Callable[..., Any], transform: str) -> Callable[[Function], Function]:
     """Like `functools.wraps`, but leaves behind attributes such as a jitted function's `lower`."""
     if not callable(function):

@@ -15,35 +15,42 @@ from funcgrad.primitives.cotangents import Masked
 from funcgrad.primitives.shapes import broadcast_to
 from funcgrad.transforms.reverse import pull_back
 
-ZERO, DENSE, MASKED = "zero", "dense", "masked"
+ZERO, DENSE, MASKED, APPLIED = "zero", "dense", "masked", "applied"
 Forms = tuple[str, ...]
-"""The form of each cotangent in a list. A masked one crosses into a program as two operands."""
+"""The form of each cotangent in a list. A masked one crosses into a program as two operands; it
+is `APPLIED` if its value is already 0 where the mask is false."""
+
+
+def form_of(cotangent: Any) -> str:
+    if type(cotangent) is Masked:
+        return APPLIED if cotangent.applied else MASKED
+    return ZERO if cotangent is None else DENSE
 
 
 def pack(cotangents: Sequence[Any]) -> tuple[Forms, list[Array]]:
-    forms, operands = [], []
+    operands = []
     for g in cotangents:
-        forms.append(ZERO if g is None else MASKED if type(g) is Masked else DENSE)
         if type(g) is Masked:
             operands += [g.value, broadcast_to(g.mask, g.value.shape)]
         elif g is not None:
             operands.append(g)
-    return tuple(forms), operands
+    return tuple(map(form_of, cotangents)), operands
 
 
 def unpack(forms: Forms, operands: Sequence[Array]) -> list[Any]:
     rest = iter(operands)
-    return [
-        None if form == ZERO else Masked(next(rest), next(rest)) if form == MASKED else next(rest)
-        for form in forms
-    ]
+
+    def take(form: str) -> Any:
+        return next(rest) if form == DENSE else Masked(next(rest), next(rest), form == APPLIED)
+
+    return [None if form == ZERO else take(form) for form in forms]
 
 
 def packed_types(forms: Forms, likes: Sequence[Array]) -> list[Var]:
     return [
         Var(like.shape, dtype)
         for form, like in zip(forms, likes, strict=True)
-        for dtype in {ZERO: [], DENSE: [like.dtype], MASKED: [like.dtype, np.dtype(bool)]}[form]
+        for dtype in [like.dtype, np.dtype(bool)][: {ZERO: 0, DENSE: 1}.get(form, 2)]
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var, is_inexact
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.sources import user_source
+from funcgrad.core.sources import attributed_to, user_source
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.transforms.forward import tangent_of
@@ -94,12 +94,13 @@ def replay_tangents(
     def lookup(table: dict[Var, Any], atom: Atom, otherwise: Any) -> Any:
         return table.get(atom) if type(atom) is Var else otherwise
 
-    for primitive, inputs, outputs, params, _ in program.equations:
+    for primitive, inputs, outputs, params, source in program.equations:
         given = [lookup(known, atom, None) for atom in inputs]
         if any(tangent is not None for tangent in given):
             outs = [values[var] for var in outputs]
             operands = [lookup(values, atom, atom) for atom in inputs]
             out = outs if primitive.multiple else outs[0]
-            found = tangent_of(primitive, given, out, operands, params)
+            with attributed_to(source and source._replace(derivative=True)):
+                found = tangent_of(primitive, given, out, operands, params)
             known.update(zip(outputs, found if primitive.multiple else [found], strict=True))
     return [lookup(known, atom, None) for atom in program.outputs]

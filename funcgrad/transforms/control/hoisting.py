@@ -1,0 +1,64 @@
+"""Moves the work that is the same at every step out of a loop's body."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from funcgrad.core.ir import Array, Atom, Equation, Program, Var
+from funcgrad.core.programs import fingerprint, prune, used_variables
+from funcgrad.core.recording import evaluate
+from funcgrad.primitives.checks import check_primitive
+from funcgrad.primitives.families import Elementwise
+from funcgrad.transforms.control.operands import Closure
+
+_NEVER_FAIL = frozenset(
+    ("reshape", "transpose", "broadcast", "concatenate", "slice", "update", "contract", "sum")
+)
+
+
+def _may_move(equation: Equation, surely_runs: bool) -> bool:
+    primitive = equation.primitive
+    if surely_runs:
+        # A check moves with the gather that it guards, which must not run before it.
+        return primitive is check_primitive or not equation.has_effects
+    return isinstance(primitive, Elementwise) or primitive.name in _NEVER_FAIL
+
+
+def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> Closure:
+    """Does the work that depends only on `constants`, the leading inputs, once and now.
+
+    Returns the rest of `body`, whose leading inputs are just the values that it still reads.
+    """
+    leading, others = body.inputs[: len(constants)], body.inputs[len(constants) :]
+    invariant = dict.fromkeys(leading)
+    outer: dict[Hashable, Equation] = {}
+    inner: list[Equation] = []
+    earlier: dict[Var, Var] = {}
+
+    def renamed(atoms: Sequence[Atom]) -> tuple[Atom, ...]:
+        return tuple(earlier.get(x, x) if type(x) is Var else x for x in atoms)
+
+    for equation in body.equations:
+        equation = equation._replace(inputs=renamed(equation.inputs))
+        is_invariant = all(x in invariant for x in equation.inputs if type(x) is Var)
+        if not is_invariant or not _may_move(equation, surely_runs):
+            inner.append(equation)
+        elif (first := outer.setdefault(_identity(equation), equation)) is not equation:
+            earlier.update(zip(equation.outputs, first.outputs, strict=True))
+        else:
+            invariant.update(dict.fromkeys(equation.outputs))
+    # Outside the loop a broadcast would have to be stored, and inside it costs nothing.
+    spread = [each for each in outer.values() if each.primitive.name == "broadcast"]
+    rest = prune(Program((), spread + inner, renamed(body.outputs)))
+    read = used_variables(rest).difference(each.outputs[0] for each in spread)
+    passed = [var for var in invariant if var in read]
+    values = evaluate(prune(Program(leading, list(outer.values()), passed)), constants)
+    return Program([*passed, *others], rest.equations, rest.outputs), values
+
+
+def _identity(equation: Equation) -> Hashable:
+    """Equal for equations that repeat one another, as `rates[0]` does in each stage of a step."""
+    if equation.primitive.name not in _NEVER_FAIL and type(equation.primitive) is not Elementwise:
+        return id(equation)
+    operands = [x if type(x) is Var else id(x) if x.shape else fingerprint(x) for x in equation[1]]
+    return equation.primitive, *operands, fingerprint(equation.params)

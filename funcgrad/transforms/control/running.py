@@ -1,0 +1,122 @@
+"""Runs a loop outside `jit`: a short one step by step, a long one compiled and cached."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import threading
+from collections.abc import Hashable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from funcgrad.core.ir import Array, Equation, Params, Program, Var, inner_programs
+from funcgrad.core.primitive import Primitive, Rule
+from funcgrad.core.programs import fingerprint
+from funcgrad.core.recording import evaluate
+from funcgrad.core.trace import current_trace, untraced
+from funcgrad.core.tracer import Tracer
+from funcgrad.primitives.control import scan, while_loop
+from funcgrad.primitives.shapes import concatenate, reshape
+from funcgrad.primitives.slicing import WHOLE, window
+from funcgrad.transforms.control.lifting import without_constants
+from funcgrad.transforms.control.operands import split
+from funcgrad.transforms.jit.compiled import Compiled
+
+SHORT = 400
+"""Operations. This many take a few milliseconds, where compiling takes tens."""
+
+KEPT_LOOPS = 64
+
+_lock = threading.Lock()
+_cache: dict[Hashable, Compiled] = {}
+_was_compiled: ContextVar[bool] = ContextVar("was_compiled", default=False)
+
+
+def run(primitive: Primitive, operands: Sequence[Array], params: Params) -> list[Array]:
+    """The results of a `scan` or `while` equation."""
+    if (trace := current_trace.get()) is not None and trace.tracks_sources:
+        return primitive(*operands, **params)  # It is becoming part of a larger program.
+    steps = int(SHORT / (1 + sum(map(_work, inner_programs(params)))))
+    if primitive is scan and params["length"] <= steps:
+        return _step_through_scan(*operands, **params)
+    if primitive is while_loop and all(map(_is_known, operands)):
+        carries, has_ended = _step_through_while(range(steps), *operands, **params)
+        if has_ended:
+            return carries
+        operands = [*operands[: params["constants"]], *carries]
+    return _run_compiled(primitive, operands, params)
+
+
+def evaluation(primitive: Primitive) -> Rule:
+    """The primitive's `evaluate`. A loop that compiled code hands back is not compiled again."""
+
+    def rule(*operands: Array, **params: Any) -> list[Array]:
+        was_compiled, token = _was_compiled.get(), _was_compiled.set(True)
+        try:
+            with untraced():
+                if not was_compiled:
+                    return run(primitive, operands, params)
+                if primitive is scan:
+                    return _step_through_scan(*operands, **params)
+                return _step_through_while(itertools.count(), *operands, **params)[0]
+        finally:
+            _was_compiled.reset(token)
+
+    return rule
+
+
+def _work(program: Program) -> float:
+    """How many operations one run of `program` may take."""
+    total = 0.0
+    for primitive, _, _, params, _ in program.equations:
+        if primitive is while_loop:
+            return math.inf
+        repeats = params["length"] if primitive is scan else 1
+        total += 1 + repeats * sum(map(_work, inner_programs(params)))
+    return total
+
+
+def _is_known(value: Array) -> bool:
+    while isinstance(value, Tracer):
+        value = value.known_value()
+    return value is not None
+
+
+def _step_through_scan(
+    *operands: Array, body: Program, length: int, reverse: bool, constants: int, carries: int
+) -> list[Array]:
+    fixed, state, sequences = split(operands, constants, carries)
+    results: list[Any] = [None] * length
+    for step in reversed(range(length)) if reverse else range(length):
+        rows = [window(x, key=(step,) + (WHOLE,) * (x.ndim - 1)) for x in sequences]
+        state, results[step] = split(evaluate(body, [*fixed, *state, *rows]), carries)
+    columns = zip(*results, strict=True)
+    return [*state, *(concatenate([reshape(y, (1, *y.shape)) for y in ys], 0) for ys in columns)]
+
+
+def _step_through_while(
+    steps: Iterable[int], *operands: Array, test: Program, body: Program, constants: int
+) -> tuple[list[Array], bool]:
+    fixed, state = split(list(operands), constants)
+    for _ in steps:
+        if not evaluate(test, fixed + state)[0]:
+            return state, True
+        state = evaluate(body, fixed + state)
+    return state, False
+
+
+def _run_compiled(primitive: Primitive, operands: Sequence[Array], params: Params) -> list[Array]:
+    inputs = tuple(map(Var.like, operands))
+    outputs = tuple(map(Var.like, primitive.infer(*inputs, **params)))
+    whole = Program(inputs, [Equation(primitive, inputs, outputs, params)], outputs)
+    program, constants = without_constants(whole)
+    return _cached(program)(*constants, *operands)
+
+
+def _cached(program: Program) -> Compiled:
+    key = fingerprint(program)
+    with _lock:
+        compiled = _cache[key] = _cache.pop(key, None) or Compiled(program)
+        if len(_cache) > KEPT_LOOPS:
+            del _cache[next(iter(_cache))]
+    return compiled
