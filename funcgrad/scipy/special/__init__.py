@@ -2,8 +2,11 @@
 
 from funcgrad.numpy.forwarding import forward as _forward
 from funcgrad.scipy.special import (  # noqa: F401
+    _bessel,
+    _classical,
     _error,
     _gamma,
+    _incomplete,
     _logarithms,
     _softmax,
 )

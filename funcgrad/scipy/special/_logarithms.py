@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.ir import Array
-from funcgrad.primitives.casts import promote
 from funcgrad.primitives.elementary import LN10
 from funcgrad.primitives.families import Elementwise, elementwise
-from funcgrad.scipy.special._slopes import piecewise, polynomial
+from funcgrad.scipy.special._slopes import piecewise, polynomial, same_as
 
 # 1 - out would lose the right tail.
 expit = elementwise(special.expit, lambda x, out: out * special.expit(-x))
@@ -90,15 +86,6 @@ pseudo_huber = elementwise(
     lambda x, y: y**4 / (length := np.hypot(x, y)) / (length + x) ** 2,
     lambda x, y: x * (y / np.hypot(x, y)),
 )
-
-
-def same_as(ufunc: np.ufunc, formula: Callable[..., Array]) -> None:
-    """Gives a ufunc of SciPy's the meaning of `formula`, applied in the ufunc's own dtypes."""
-
-    def apply(*operands: Any) -> Array:
-        return formula(*promote(ufunc, operands))
-
-    IMPLEMENTATIONS[ufunc] = apply
 
 
 same_as(special.expm1, np.expm1)

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
+from funcgrad.primitives.casts import promote
 from funcgrad.primitives.families import Elementwise
 
 Piece = tuple[Callable[[Array], Array], float]
@@ -58,3 +60,12 @@ def constant_in(primitive: Elementwise, *parameters: str) -> Elementwise:
 
     primitive.jvp, primitive.reverse = checked_jvp, checked_reverse
     return primitive
+
+
+def same_as(ufunc: np.ufunc, formula: Callable[..., Array]) -> None:
+    """Gives a ufunc of SciPy's the meaning of `formula`, applied in the ufunc's own dtypes."""
+
+    def apply(*operands: Any) -> Array:
+        return formula(*promote(ufunc, operands))
+
+    IMPLEMENTATIONS[ufunc] = apply
