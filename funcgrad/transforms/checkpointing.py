@@ -1,0 +1,127 @@
+"""`checkpoint`: reverse mode keeps a function's inputs only, and recomputes the rest going back."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcgrad.core.ir import Array, Equation, Program, Var
+from funcgrad.core.programs import lift_constants, prune, without_effects
+from funcgrad.core.recording import evaluate
+from funcgrad.core.trace import current_trace
+from funcgrad.core.tracer import Tracer
+from funcgrad.numpy.cell import wrap
+from funcgrad.primitives.control import call, wrapper
+from funcgrad.transforms.barriers import behind_barrier
+from funcgrad.transforms.batching import map_leading_axis
+from funcgrad.transforms.boundary import named_after, positions
+from funcgrad.transforms.forward import push_forward
+from funcgrad.transforms.halves import pack, unpack
+from funcgrad.transforms.jit.compiled import Compiled
+from funcgrad.transforms.outlines import Outline, outlined
+from funcgrad.transforms.reverse import pull_back
+from funcgrad.transforms.segments import SegmentTrace
+
+checkpoint_primitive = wrapper("checkpoint")
+
+
+def _as_segment(work: Callable[[], Sequence[Any]]) -> list[Any]:
+    """The results of `work`, from one equation. Constants and None among them stay as they are."""
+    with SegmentTrace("checkpoint") as trace:
+        results = work()
+        program, captured = trace.finish([x for x in results if isinstance(x, Tracer)])
+    program, constants = lift_constants(prune(program))
+    outs = iter(checkpoint_primitive(*constants, *captured, program=program))
+    return [next(outs) if isinstance(x, Tracer) else x for x in results]
+
+
+def _forward(tangents: Sequence[Any], *operands: Array, program: Program) -> tuple[Any, Any]:
+    def both() -> list[Any]:
+        outs, slopes = push_forward(lambda *xs: evaluate(program, xs), operands, tangents)
+        return [*outs, *slopes]
+
+    # Forward mode keeps nothing, so this matters only to a reverse mode further out.
+    results = _as_segment(both) if any(isinstance(x, Tracer) for x in operands) else both()
+    return results[: len(program.outputs)], results[len(program.outputs) :]
+
+
+def _batch(size: int, mapped: Sequence[bool], *operands: Array, program: Program) -> Any:
+    produced: list[bool] = []
+
+    def over_examples() -> list[Array]:
+        outs, produced[:] = map_leading_axis(
+            lambda *xs: evaluate(program, xs), size, operands, mapped
+        )
+        return outs
+
+    return _as_segment(over_examples), produced
+
+
+def _reverse(needed: Sequence[Any], *operands: Array, program: Program) -> tuple[Any, Any]:
+    def pullback(cotangents: Sequence[Any]) -> list[Any]:
+        forms, packed = pack(cotangents)
+        passed = behind_barrier([*operands, *packed])
+        again = _quiet(program)
+        _, pull = pull_back(lambda *xs: evaluate(again, xs), passed[: len(operands)], needed)
+        return pull(unpack(forms, passed[len(operands) :]), keep_masks=True, once=True)
+
+    pullback.active = _active(program, needed)  # type: ignore[attr-defined]
+    return checkpoint_primitive(*operands, program=program), pullback
+
+
+def _active(program: Program, needed: Sequence[Any]) -> list[bool]:
+    reached = set(itertools.compress(program.inputs, needed))
+    for primitive, inputs, outputs, _, _ in program.equations:
+        if primitive.is_differentiable and any(type(x) is Var and x in reached for x in inputs):
+            reached.update(outputs)
+    return [type(atom) is Var and atom in reached for atom in program.outputs]
+
+
+def _quiet(program: Program) -> Program:
+    """Without the checks and prints that have already run, also in jitted functions."""
+
+    def recompiled(equation: Equation) -> Equation:
+        if equation.primitive is checkpoint_primitive:
+            return equation._replace(params={"program": _quiet(equation.params["program"])})
+        if equation.primitive is not call or not equation.has_effects:
+            return equation
+        loud = equation.params["compiled"]
+        compiled = loud.derived("quiet", lambda: Compiled(without_effects(loud.program)))
+        return equation._replace(params={"program": compiled.program, "compiled": compiled})
+
+    if not program.has_effects:
+        return program
+    equations = list(map(recompiled, program.equations))
+    return without_effects(Program(program.inputs, equations, program.outputs))
+
+
+checkpoint_primitive.forward, checkpoint_primitive.reverse = _forward, _reverse
+checkpoint_primitive.batch, checkpoint_primitive.takes_masks = _batch, True
+
+
+def checkpoint(
+    fun: Callable[..., Any], *, static_argnums: int | Sequence[int] = ()
+) -> Callable[..., Any]:
+    """`fun`, with its intermediate values recomputed in reverse mode instead of kept in memory.
+
+    Arguments that are not traced reach `fun` as they are, whether or not `static_argnums` (which
+    JAX needs for that) names them.
+    """
+
+    @named_after(fun, "checkpoint")
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        positions(static_argnums, len(args), "static_argnums")
+        if current_trace.get() is None:
+            return fun(*args, **kwargs)
+        outlines: list[Outline] = []
+
+        def work() -> list[Array]:
+            outline, values = outlined(fun(*args, **kwargs))
+            outlines.append(outline)
+            return values
+
+        values = _as_segment(work)
+        return outlines[0].fill(values, lambda x, weak: wrap(x, weak, ordered=True))
+
+    return checkpointed

@@ -1,0 +1,6 @@
+"""Functions with derivative rules of their own: `custom_jvp` and `custom_vjp`."""
+
+from funcgrad.transforms.custom.forward_rules import custom_jvp
+from funcgrad.transforms.custom.reverse_rules import custom_vjp
+
+__all__ = ["custom_jvp", "custom_vjp"]

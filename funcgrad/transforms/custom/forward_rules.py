@@ -1,0 +1,63 @@
+"""`custom_jvp`: a function whose derivative is stated in forward mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcgrad.core.ir import Array
+from funcgrad.transforms.boundary import require_function
+from funcgrad.transforms.custom.calls import (
+    CallRule,
+    CustomFunction,
+    missing_rule,
+)
+from funcgrad.transforms.differentiable import filled
+from funcgrad.transforms.outlines import Slot
+
+
+class ForwardRule(CallRule):
+    has_forward = True
+
+    def forward(self, operands: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        if not self.rules:
+            raise missing_rule(self.label, "defjvp")
+        given = filled(tangents[self.start :], operands[self.start :])
+        results = self.run(self._both, operands, given)
+        return results[: len(results) // 2], results[len(results) // 2 :]
+
+    def _both(self, values: Sequence[Array], tangents: Sequence[Array]) -> list[Any]:
+        fixed, primals, kwargs = self.arguments(values)
+        zeros = self.outline._replace(leaves=tuple(map(_tangent_leaf, self.outline.leaves)))
+        result = self.rules[0](*fixed, primals, zeros.fill(tangents), **kwargs)
+        value, slope = self.checker.pair(result, "(result, its tangent)")
+        outs = self.checker.values(value)
+        return [*outs, *self.checker.derivatives(slope, self.checker.structure, outs, "tangent")]
+
+
+def _tangent_leaf(leaf: Any) -> Any:
+    if type(leaf) is Slot:
+        return leaf
+    return type(leaf)(0) if type(leaf) in (bool, int, float, complex) else None
+
+
+class custom_jvp(CustomFunction):
+    """`fun`, differentiated by the rule given to `defjvp`. Reverse mode transposes that rule.
+
+    The arguments in `nondiff_argnums` get no derivative, and come first in the rule's parameters.
+    """
+
+    _kind = "custom_jvp"
+    jvp: Callable[..., Any] | None = None
+
+    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+        """`jvp(*nondiff, primals, tangents)` gives `(result, tangent)`, linear in `tangents`."""
+        require_function(jvp, "defjvp")
+        self.jvp = jvp
+        return jvp
+
+    def _rules(self) -> list[Callable[..., Any]]:
+        return [] if self.jvp is None else [self.jvp]
+
+    def _flat_rule(self, args: Sequence[Any], kwargs: dict[str, Any]) -> CallRule:
+        return ForwardRule(self, args, kwargs)

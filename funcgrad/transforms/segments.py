@@ -1,0 +1,101 @@
+"""A recording that can still answer Python's `if`, and the test for whether a value is known."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from funcgrad.core.ir import Array, Atom, Params, Program, Var
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.programs import without_effects
+from funcgrad.core.recording import RecordedTracer, RecordingTrace, evaluate
+from funcgrad.core.trace import Trace, current_trace, untraced
+from funcgrad.core.tracer import Tracer
+
+
+def open_traces() -> Iterator[Trace]:
+    """From the innermost outwards."""
+    trace = current_trace.get()
+    while trace is not None:
+        yield trace
+        trace = trace.parent
+
+
+def _keeps_values(trace: Trace) -> bool:
+    return not isinstance(trace, RecordingTrace) or (
+        type(trace) is SegmentTrace and trace.runs_on_known_values
+    )
+
+
+def is_concrete(value: Any) -> bool:
+    """Whether work on `value` would be done on its present contents, and not put in a program."""
+    if not isinstance(value, Tracer):
+        return True
+    valued = list(itertools.takewhile(_keeps_values, open_traces()))
+    while isinstance(value, Tracer):
+        if value.trace not in valued or (value := value.known_value()) is None:
+            return False
+    return True
+
+
+def _contents(value: Any) -> Array | None:
+    while isinstance(value, Tracer):
+        value = value.known_value()
+    return value
+
+
+class SegmentTracer(RecordedTracer):
+    __slots__ = ()
+    trace: SegmentTrace
+
+    def known_value(self) -> Array | None:
+        return self.trace.value_of(self.var)
+
+
+class SegmentTrace(RecordingTrace):
+    """Records a stretch of work that will run on the values that it captures, and on no others.
+
+    So where those are known, a value that Python asks for can be computed then and there.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.runs_on_known_values = all(map(_keeps_values, open_traces()))
+        # Outside `jit`, a jitted function inside the segment stays one compiled call.
+        self.tracks_sources = self.parent is not None and self.parent.tracks_sources
+        self._values: dict[Var, Array | None] = {}
+        self._evaluated = 0
+
+    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        if primitive.name == "opaque":  # Only running its body tells the types of its results.
+            values = [self.value_of(self.atom(x)) for x in operands]
+            with untraced():
+                primitive(*values, **params)
+        out = super().process(primitive, operands, params)
+        results = [SegmentTracer(self, x.var) for x in (out if primitive.multiple else [out])]
+        return results if primitive.multiple else results[0]
+
+    def value_of(self, atom: Atom) -> Array | None:
+        if type(atom) is not Var:
+            return atom
+        if self.is_open and self.runs_on_known_values and atom not in self._values:
+            self._catch_up()
+        return self._values.get(atom)
+
+    def _catch_up(self) -> None:
+        known = self._values
+        known.update((var, _contents(x)) for x, var in self.captured.values() if var not in known)
+        for equation in self.equations[self._evaluated :]:
+            inputs = list({atom: None for atom in equation.inputs if type(atom) is Var})
+            outs: Sequence[Any] = [None] * len(equation.outputs)
+            if all(known[var] is not None for var in inputs):
+                step = without_effects(Program(inputs, [equation], equation.outputs))
+                with untraced():
+                    outs = evaluate(step, [known[var] for var in inputs])
+            known.update(zip(equation.outputs, outs, strict=True))
+            self._evaluated += 1
+
+    def finish(self, results: Sequence[Array]) -> tuple[Program, list[Array]]:
+        self._values, self.runs_on_known_values = {}, False
+        return super().finish(results)
