@@ -1,25 +1,108 @@
-"""A program ready to run."""
+"""The compiler from end to end, and the object that runs what it makes."""
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Sequence
 
 import numpy as np
 
+from funcgrad.compiler.loops.expressions import forget_nodes
+from funcgrad.compiler.loops.fusion import fuse
+from funcgrad.compiler.loops.literals import Literals
+from funcgrad.compiler.loops.scheduling import schedule
+from funcgrad.compiler.loops.steps import Block
+from funcgrad.compiler.loops.storage import ALIGNMENT
+from funcgrad.compiler.native import gemm  # noqa: F401
+from funcgrad.compiler.native.blocks import Writer
+from funcgrad.compiler.native.entry import BAD_LAYOUT, data_pointers, enter
+from funcgrad.compiler.native.machine import MachineCode, vector_bytes
+from funcgrad.compiler.native.python import take_exception
+from funcgrad.compiler.native.text import Function, Module
+from funcgrad.compiler.passes import lowering, simplifying  # noqa: F401
+from funcgrad.compiler.passes.dead_code import drop_dead_code
+from funcgrad.compiler.passes.rewriting import rewrite
 from funcgrad.core.ir import Array, Program
-from funcgrad.core.recording import evaluate
-from funcgrad.core.trace import untraced
+
+_STACK_ARENA = 32 << 10
+
+_compiling = threading.RLock()
+os.register_at_fork(
+    before=_compiling.acquire,
+    after_in_parent=_compiling.release,
+    after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
+)
+
+
+def simplified(program: Program) -> Program:
+    return drop_dead_code(rewrite(program))
+
+
+def planned(program: Program, literals: Literals) -> Block:
+    block = fuse(simplified(program), literals)
+    schedule(block, vector_bytes())
+    return block
+
+
+def _written(block: Block, literals: Literals) -> Writer:
+    """A module whose `main` takes a tuple of the inputs, the outputs and perhaps the scratch."""
+    module, count = Module(), len(block.inputs)
+    total = count + len(block.outputs)
+    body = Function(module, ["ptr %arrays", "ptr %arena"], "i64")
+    pointers = data_pointers(body, count, total)
+    writer = Writer(body, literals.arrays)
+    writer.block(block, pointers[:count], pointers[count:])
+    body.do("ret i64 0")
+    main = Function(module, ["ptr %arrays"], "i64")
+    if writer.arena.size <= _STACK_ARENA:
+        arena = main.slot(f"[{writer.arena.size} x i8]", align=ALIGNMENT)
+    else:
+        start = main.offset(data_pointers(main, 0, total + 1)[-1], ALIGNMENT - 1)
+        arena = main.call("ptr", "llvm.ptrmask.p0.i64", f"ptr {start}", f"i64 {-ALIGNMENT}")
+    main.do(f"ret i64 {main.call('i64', module.define(body), 'ptr %arrays', f'ptr {arena}')}")
+    module.define(main, "main")
+    return writer
 
 
 class Executable:
     """Call it with one array for each input; it returns new arrays."""
 
     def __init__(self, program: Program) -> None:
-        self.program = program
-        self.llvm = ""
-        self.callbacks = [equation.primitive.name for equation in program.equations]
+        with _compiling:
+            try:
+                literals = Literals()
+                writer = _written(planned(program, literals), literals)
+            finally:
+                forget_nodes()
+            self.code = MachineCode(writer.f.module.text())
+        self.callbacks = writer.callbacks
+        self.scratch_bytes = writer.arena.size
+        self._kept = literals.arrays, writer.kept
+        self._address = self.code.address("main")
+        self._results = [(x.shape, x.dtype) for x in program.outputs]
+        self._scalars = [n for n, x in enumerate(program.outputs) if not x.shape]
+        self._scratch = self.scratch_bytes + ALIGNMENT if self.scratch_bytes > _STACK_ARENA else 0
+
+    @property
+    def llvm(self) -> str:
+        return self.code.text()
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        with untraced(), np.errstate(all="ignore"):
-            outs = evaluate(self.program, arguments)
-        return [np.array(out, order="C") if out.shape else out[()] for out in outs]
+        return self.run(tuple(map(np.asarray, arguments)))
+
+    def run(self, arguments: tuple[np.ndarray, ...]) -> list[Array]:
+        """The same for a tuple of true ndarrays."""
+        results = [np.empty(shape, dtype) for shape, dtype in self._results]
+        if self._scratch:
+            arrays = (*arguments, *results, np.empty(self._scratch, np.uint8))
+        else:
+            arrays = (*arguments, *results)
+        if status := enter(self._address, id(arrays)):
+            if status != BAD_LAYOUT:
+                raise take_exception(status)
+            del results, arrays
+            return self.run(tuple(np.require(x, requirements="CA") for x in arguments))
+        for place in self._scalars:
+            results[place] = results[place][()]
+        return results

@@ -194,7 +194,7 @@ def _is_importable(jitted: Any) -> bool:
 
 
 def _direct_call(executable: Any, traced: Traced) -> Callable[..., Any]:
-    run = executable.__call__
+    run = executable.run
     if traced.structure.is_leaf() and not traced.static_results:
         return lambda args: run(args)[0]
     return lambda args: traced.result(run(args))

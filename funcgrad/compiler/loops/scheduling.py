@@ -1,0 +1,284 @@
+"""Turns kernels into loop nests: chooses the vector loop, the layouts, and the work for threads.
+
+for i < 512, k < 64: y[k] += x[k, i]     ->     for k: for i, 16 lanes at a time: total += x[k, i]
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from funcgrad.compiler.loops.expressions import I64, Node, cycles, in_order, node
+from funcgrad.compiler.loops.formulas import identity
+from funcgrad.compiler.loops.indices import (
+    Index,
+    as_index,
+    as_node,
+    load,
+    loop,
+    loops_of,
+    offset,
+    rebuild,
+    row_major,
+    size_of,
+    stride_of,
+    terms,
+    weighted_sum,
+)
+from funcgrad.compiler.loops.steps import Block, Call, Kernel, Nest, Store
+from funcgrad.compiler.loops.survey import traffic
+from funcgrad.core.ir import Var
+
+CHUNK_CYCLES = 12_000
+"""The least work that is worth handing to another thread."""
+
+MAX_CHUNKS = 64
+_REUSE_TO_PACK = 6
+
+
+def schedule(block: Block, vector_bytes: int) -> None:
+    """Replaces the kernels of `block`, and of the blocks inside it, with nests."""
+    scheduler, steps = _Scheduler(block, vector_bytes), []
+    for step in block.steps:
+        for inner in step.blocks if type(step) is Call else ():
+            schedule(inner, vector_bytes)
+        steps += scheduler.nests(step) if type(step) is Kernel else [step]
+    block.steps = steps
+
+
+def chunk_counter(count: int) -> Node:
+    return node("chunk", I64, (), (count,))
+
+
+def register_loops(loops: Sequence[Node], store: Store) -> int:
+    """How many of the innermost loops a reduction runs through with its total in a register."""
+    outer = [n + 1 for n, each in enumerate(loops) if each.loops & store.place.loops]
+    return len(loops) - max(outer, default=0) if store.combine else 0
+
+
+def rebuilt(stores: Sequence[Store], **how: Any) -> list[Store]:
+    """`rebuild` for the places and the values of a nest's stores."""
+    new = rebuild([x for store in stores for x in (store.place, store.value)], **how)
+    return [
+        s._replace(place=p, value=v) for s, p, v in zip(stores, new[::2], new[1::2], strict=True)
+    ]
+
+
+def _nodes(stores: Sequence[Store]) -> list[Node]:
+    return in_order(x for store in stores for x in (store.place, store.value))
+
+
+def _size(loops: Sequence[Node]) -> int:
+    return math.prod(map(size_of, loops))
+
+
+def _is_indirect(place: Index, counter: Node) -> bool:
+    return any(atom.op == "wrap" and atom.loops & counter.loops for atom, _ in terms(place))
+
+
+def _step(place: Index, counter: Node) -> int:
+    """How far an access moves along a loop, away from the edges at which it is clamped."""
+    inner = [w * _step(atom.data[0], counter) for atom, w in terms(place) if atom.op == "clamp"]
+    return stride_of(place, counter) + sum(inner)
+
+
+def _is_packable(place: Index, loops: Sequence[Node]) -> bool:
+    reuse = _size([each for each in loops if not each.loops & loops_of(place)])
+    return reuse >= _REUSE_TO_PACK and all(atom.op == "loop" for atom, _ in terms(place))
+
+
+class _Scheduler:
+    def __init__(self, block: Block, vector_bytes: int) -> None:
+        self.block, self.vector_bytes = block, vector_bytes
+        self.layouts: dict[Var, list[int]] = {}
+
+    def _load(self, op: str, var: Var, place: Any) -> Node:
+        if op == "reference":
+            place = offset(place, self.layouts.get(var) or row_major(var.shape))
+        return load(var, place)
+
+    def nests(self, kernel: Kernel) -> list[Nest]:
+        # Offsets in C order stand in for those of the targets whose layout is still open.
+        stores = [
+            s._replace(place=as_node(offset(s.place, row_major(s.target.shape))))
+            for s in kernel.stores
+        ]
+        stores = rebuilt(stores, definitions=kernel.definitions, memory=self._load)
+        if not kernel.loops:
+            return [self._nest((), stores)]
+        nodes = _nodes(stores)
+        free = [each for each in kernel.loops if each not in kernel.ordered]
+        vector = min(
+            free[::-1], key=lambda each: self._cost(each, kernel, stores, nodes), default=None
+        )
+        if vector is not None and kernel.ordered and self._is_scalar_better(vector, kernel, stores):
+            vector = None
+        loops = sorted(kernel.loops, key=lambda each: (each is vector, each in kernel.ordered))
+        stores = [
+            self._laid_out(old, new, loops) for old, new in zip(kernel.stores, stores, strict=True)
+        ]
+        before: list[Nest] = []
+        if vector is not None:
+            stores = self._packed(stores, loops, before)
+        if not kernel.ordered:
+            loops, stores = _collapsed(loops, stores)
+        is_divisible = loops[0] not in kernel.ordered
+        return before + self._with_totals(
+            self._nest(loops, stores, vector is not None, is_divisible)
+        )
+
+    def _lanes(self, nodes: Sequence[Node]) -> int:
+        sizes = [x.dtype.itemsize for x in nodes if x.loops and x.op not in _INDEX_OPERATIONS]
+        return self.vector_bytes // max(4, *sizes) if sizes else self.vector_bytes // 8
+
+    def _cost(self, counter: Node, kernel: Kernel, stores: list[Store], nodes: list[Node]) -> float:
+        """Estimated cycles for each element, with `counter` as the vector loop."""
+        lanes = self._lanes(nodes)
+
+        def access(buffer: Var, place: Index) -> float:
+            step = abs(_step(place, counter))
+            if _is_indirect(place, counter):
+                return 3 * lanes
+            return 1 if step <= 1 else lanes * (traffic(buffer) if step > 8 else 1)
+
+        per_vector, per_row = 1.0, 4.0
+        for x in nodes:
+            if not x.loops & counter.loops:
+                per_row += cycles(x) * bool(x.loops)
+            elif x.op == "load":
+                per_vector += 1.2 if _is_packable(x.data[1], kernel.loops) else access(*x.data)
+            elif x.op in ("inside", "clamp"):
+                per_row += 2
+            elif x.op not in _INDEX_OPERATIONS:
+                per_vector += cycles(x)
+        for store in stores:
+            if not store.place.loops & counter.loops:
+                per_row += 10
+            else:
+                is_fixed = store.target in self.block.row_major
+                cost = access(store.target, as_index(store.place)) if is_fixed else 1
+                per_vector += cost * (2 if store.combine else 1)
+        return (per_vector * math.ceil(size_of(counter) / lanes) + per_row) / size_of(counter)
+
+    def _is_scalar_better(self, vector: Node, kernel: Kernel, stores: list[Store]) -> bool:
+        """Whether the only loops free to vectorise would jump about in memory."""
+        return abs(_step(as_index(stores[0].place), vector)) > 1
+
+    def _laid_out(self, original: Store, store: Store, loops: list[Node]) -> Store:
+        """Lays the target out in the order in which it is written, unrolled axes outermost."""
+        target, point = store.target, original.place
+        if target in self.block.row_major:
+            return store
+        ranks = [loops.index(terms(index)[0][0]) if terms(index) else -1 for index in point]
+        order = sorted(range(target.ndim), key=ranks.__getitem__)
+        strides = row_major(tuple(target.shape[axis] for axis in order))
+        self.layouts[target] = [strides[order.index(axis)] for axis in range(target.ndim)]
+        return store._replace(place=as_node(offset(point, self.layouts[target])))
+
+    def _packed(self, stores: list[Store], loops: list[Node], before: list[Nest]) -> list[Store]:
+        """Copies what would be read with a stride, many times over, into the order of the loops."""
+        copies: dict[tuple[Node, ...], list[Store]] = {}
+
+        def packed(_: str, buffer: Var, place: Index) -> Node:
+            if abs(stride_of(place, loops[-1])) < 2 or not _is_packable(place, loops):
+                return load(buffer, place)
+            own = tuple(each for each in loops if stride_of(place, each))
+            copy = Var(tuple(map(size_of, own)), buffer.dtype)
+            there = offset(tuple(map(as_index, own)), row_major(copy.shape))
+            copies.setdefault(own, []).append(Store(copy, as_node(there), load(buffer, place)))
+            return load(copy, there)
+
+        stores = rebuilt(stores, memory=packed)
+        before += [self._nest(own, each) for own, each in copies.items()]
+        return stores
+
+    def _nest(
+        self,
+        loops: Sequence[Node],
+        stores: list[Store],
+        vector: bool = True,
+        divisible: bool = True,
+    ) -> Nest:
+        nodes = _nodes(stores)
+        reads = tuple(dict.fromkeys(x.data[0] for x in nodes if x.op == "load"))
+        if not loops:
+            return Nest((), stores, cycles=sum(map(cycles, nodes)), reads=reads)
+        inner = [x for x in nodes if x.loops & loops[-1].loops and x.op not in _INDEX_OPERATIONS]
+        body = sum(traffic(x.data[0]) if x.op == "load" else cycles(x) for x in inner)
+        body += sum(traffic(store.target) for store in stores)
+        lanes = self._lanes(inner) if vector else 1
+        # Several vectors at once hide the latency of a short body, and of running totals.
+        totals = sum(register_loops(loops, store) > 0 for store in stores)
+        is_plain = not any(x.op in ("extern", "wrap") for x in nodes)
+        copies = 1 if len(inner) > 60 or totals > 4 else 4 if len(inner) < 8 and totals == 1 else 2
+        width = lanes * copies if vector and is_plain else lanes
+        while width > lanes and width >= 2 * size_of(loops[-1]):
+            width //= 2
+        work = int(_size(loops) / lanes * body / 2)
+        limit = size_of(loops[0]) // (1 if len(loops) > 1 else 4 * width)
+        for store in stores:
+            if store.combine and not store.place.loops & loops[0].loops:
+                limit = min(limit, _size(loops) // (8 * store.target.size) if store.fresh else 1)
+        count = max(1, min(work // CHUNK_CYCLES, limit, MAX_CHUNKS)) if divisible else 1
+        count = min(count, 4 * math.isqrt(count) // 2 + 2)
+        return Nest(tuple(loops), stores, width, 1 << count.bit_length() - 1, work, reads)
+
+    def _with_totals(self, nest: Nest) -> list[Nest]:
+        """Gives each chunk its own totals, to be combined in a fixed order afterwards, and starts
+        off the totals that are kept in memory."""
+        before, after, stores = {}, {}, []
+        partials: dict[Var, Var] = {}
+        for store in nest.stores:
+            if store.combine and store.fresh:
+                target, start = store.target, identity(store.combine, store.target.dtype)
+                if nest.chunks > 1 and not store.place.loops & nest.loops[0].loops:
+                    row = -(-target.size // 16) * 16  # No two threads share a cache line.
+                    partial = partials.setdefault(target, Var((nest.chunks, row), target.dtype))
+                    parts = [
+                        (as_index(store.place), 1),
+                        (as_index(chunk_counter(nest.chunks)), row),
+                    ]
+                    store = store._replace(target=partial, place=as_node(weighted_sum(parts)))
+                    after[target] = partial, store.combine
+                outer = nest.loops[: len(nest.loops) - register_loops(nest.loops, store)]
+                if any(not each.loops & store.place.loops for each in outer):
+                    before[store.target] = start
+                    store = store._replace(fresh=False)
+            stores.append(store)
+        return [
+            *[self._filled(target, start) for target, start in before.items()],
+            nest._replace(stores=stores),
+            *[each for target, how in after.items() for each in self._combined(target, *how)],
+        ]
+
+    def _filled(self, target: Var, value: Node) -> Nest:
+        counter = loop(0, target.size)
+        return self._nest([counter], [Store(target, as_node(as_index(counter)), value)])
+
+    def _combined(self, target: Var, partial: Var, combine: Any) -> list[Nest]:
+        chunk, item = loop(0, partial.shape[0]), loop(1, target.size)
+        place = as_index(item) if target.size > 1 else 0
+        value = load(partial, offset((as_index(chunk), place), row_major(partial.shape)))
+        loops = [chunk, item] if target.size > 1 else [chunk]
+        store = Store(target, as_node(place), value, combine)
+        return self._with_totals(self._nest(loops, [store], target.size > 1, divisible=False))
+
+
+_INDEX_OPERATIONS = ("loop", "index", "clamp", "inside")
+
+
+def _collapsed(loops: list[Node], stores: list[Store]) -> tuple[list[Node], list[Store]]:
+    """Merges neighbouring loops along which every access is contiguous."""
+    for level in range(len(loops) - 1, 0, -1):
+        outer, inner = loops[level - 1], loops[level]
+        indices = [
+            x.data if x.op == "index" else x.data[x.op == "load"]
+            for x in _nodes(stores)
+            if x.op in ("index", "load", "clamp", "inside")
+        ]
+        if all(stride_of(i, outer) == stride_of(i, inner) * size_of(inner) for i in indices):
+            merged = loop(inner.data[0], size_of(outer) * size_of(inner))
+            stores = rebuilt(stores, definitions={outer: as_node(0), inner: merged})
+            loops = [*loops[: level - 1], merged, *loops[level + 1 :]]
+    return loops, stores

@@ -1,0 +1,90 @@
+"""What a program becomes before LLVM: a block of steps over variables that live in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from funcgrad.compiler.loops.expressions import Node
+from funcgrad.compiler.loops.formulas import Formula
+from funcgrad.core.ir import Equation, Var
+
+
+class Store(NamedTuple):
+    """`target[place] = value`, or with `combine`, `target[place] = combine(total, value)`."""
+
+    target: Var
+    place: Any
+    """A point in a kernel; in a nest, the node for an offset."""
+    value: Node
+    combine: Formula | None = None
+    fresh: bool = True
+    """The total starts from nothing, and not from what the target holds."""
+
+
+@dataclass(eq=False)
+class Kernel:
+    """Stores that share their loops, whose order is not yet chosen."""
+
+    loops: tuple[Node, ...]
+    position: int
+    """Counted from the end of the block."""
+    stores: list[Store] = field(default_factory=list)
+    definitions: dict[Node, Node] = field(default_factory=dict)
+    """The references that it computes. It loads the others."""
+    ordered: tuple[Node, ...] = ()
+    """Loops whose steps depend on each other."""
+    ancestry: int = 0
+    size: int = 0
+    sealed: bool = False
+
+
+class Nest(NamedTuple):
+    """A scheduled kernel. Loops run from outer to inner, and the last on `width` lanes at once."""
+
+    loops: tuple[Node, ...]
+    stores: list[Store]
+    width: int = 1
+    chunks: int = 1
+    """How many pieces the first loop is cut into, for threads. It is the same on any machine."""
+    cycles: int = 0
+    reads: tuple[Var, ...] = ()
+
+
+class Takeover(NamedTuple):
+    """`target` starts out as `source`: in the same memory if that is done with, else as a copy."""
+
+    source: Var
+    target: Var
+
+
+class Strided(NamedTuple):
+    """A view of a variable's memory, in elements."""
+
+    buffer: Var
+    start: int
+    strides: tuple[int, ...]
+
+
+class Call(NamedTuple):
+    """An equation that is not fused: a loop, a branch, a library's routine, or Python."""
+
+    equation: Equation
+    operands: tuple[Strided, ...]
+    blocks: tuple[Block, ...] = ()
+
+
+@dataclass
+class Block:
+    inputs: tuple[Var, ...]
+    steps: list[Any]
+    outputs: tuple[Var, ...]
+    aliases: dict[Var, Var]
+    """Variables that are another's memory under a new shape."""
+    row_major: set[Var]
+    """Variables that must be in C order. The layout of the others is for us to choose."""
+
+    def root(self, var: Var) -> Var:
+        while var in self.aliases:
+            var = self.aliases[var]
+        return var

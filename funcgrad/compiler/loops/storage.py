@@ -1,0 +1,94 @@
+"""Gives variables their memory: who shares a buffer, when it is free, and where it lies."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from funcgrad.compiler.loops.steps import Block, Nest, Takeover
+from funcgrad.core.ir import Var
+
+ALIGNMENT = 64
+
+
+def byte_size(var: Var) -> int:
+    return var.size * var.dtype.itemsize
+
+
+def touched(step: Any) -> Iterator[Var]:
+    if type(step) is Nest:
+        yield from step.reads
+        yield from (store.target for store in step.stores)
+    elif type(step) is Takeover:
+        yield from step
+    else:
+        yield from (operand.buffer for operand in step.operands)
+        yield from step.equation.outputs
+
+
+class Buffers:
+    """Names each variable's buffer after the first variable that lives in it."""
+
+    def __init__(
+        self, block: Block, read_only: Collection[Var], constants: Collection[Var]
+    ) -> None:
+        self._block = block
+        self._taken_over: dict[Var, Var] = {}
+        last_use = {
+            block.root(var): n for n, step in enumerate(block.steps) for var in touched(step)
+        }
+        last_use.update((block.root(var), len(block.steps)) for var in block.outputs)
+        for position, step in enumerate(block.steps):
+            if type(step) is Takeover:
+                source = block.root(step.source)
+                if (
+                    last_use[source] == position
+                    and source not in read_only
+                    and source not in constants
+                ):
+                    self._taken_over[step.target] = self.of(source)
+        ends: dict[Var, int] = {}
+        for var, position in last_use.items():
+            ends[self.of(var)] = max(position, ends.get(self.of(var), -1))
+        self.freed_after: dict[int, list[Var]] = {}
+        for buffer, position in ends.items():
+            self.freed_after.setdefault(position, []).append(buffer)
+
+    def of(self, var: Var) -> Var:
+        root = self._block.root(var)
+        return self._taken_over.get(root, root)
+
+
+class Arena:
+    """Offsets into a call's scratch memory. The smallest gap that fits is used first."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[tuple[int, int]] = []
+
+    def allocate(self, size: int) -> tuple[int, int]:
+        """The start and end of a free range."""
+        # The odd line keeps arrays of a power-of-two size from landing in the same cache sets.
+        size = -(-size // ALIGNMENT) * ALIGNMENT + ALIGNMENT * (size >= 4096) or ALIGNMENT
+        fitting = [gap for gap in self._gaps if gap[1] - gap[0] >= size]
+        if fitting:
+            start, end = gap = min(fitting, key=lambda gap: gap[1] - gap[0])
+            self._gaps.remove(gap)
+            if end > start + size:
+                bisect.insort(self._gaps, (start + size, end))
+        else:
+            is_open_ended = self._gaps and self._gaps[-1][1] == self.size
+            start = self._gaps.pop()[0] if is_open_ended else self.size
+            self.size = start + size
+        return start, start + size
+
+    def free(self, span: tuple[int, int]) -> None:
+        start, end = span
+        place = bisect.bisect(self._gaps, span)
+        if place < len(self._gaps) and self._gaps[place][0] == end:
+            end = self._gaps.pop(place)[1]
+        if place and self._gaps[place - 1][1] == start:
+            place -= 1
+            start = self._gaps.pop(place)[0]
+        self._gaps.insert(place, (start, end))

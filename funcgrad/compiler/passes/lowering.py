@@ -1,0 +1,85 @@
+"""Rules that express primitives through the few that kernels and native routines know.
+
+contract(matrix, matrix)  ->  gemm               contract(matrix, vector)  ->  sum(a * b)
+argmax(x)  ->  min(where(x == max(x), position, length))
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from funcgrad.compiler.passes.operations import gemm, raise_if
+from funcgrad.compiler.passes.rewriting import is_constant, rewrites
+from funcgrad.core.ir import Array
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.recording import evaluate
+from funcgrad.primitives.contraction import Labels, Names, label_sizes, roles
+from funcgrad.primitives.reductions import kept_shape, reduce_max, reduce_min, reduce_sum
+from funcgrad.primitives.shapes import reshape, transpose
+
+_THIN, _TINY = 4, 1024
+"""With a side this short, or this few products, fusing with the neighbours beats a GEMM."""
+
+
+def _arranged(x: Array, names: Names, order: Names) -> Array:
+    return transpose(x, [names.index(name) for name in order if name in names])
+
+
+@rewrites("contract")
+def _contraction(a: Array, b: Array, labels: Labels) -> Array:
+    if a.dtype.kind == "c" or a.dtype == np.float16:
+        return NotImplemented
+    left, right, out = labels
+    free = [name for name in out if (name in left) != (name in right)]
+    if free and free[-1] in left:  # The result's last axis is best left contiguous.
+        a, b, left, right = b, a, right, left
+    sizes = label_sizes(a, b, (left, right, out))
+    batch, rows, inner, columns = roles((left, right, out))
+    m, k, n = (math.prod(sizes[name] for name in names) for names in (rows, inner, columns))
+    if a.dtype not in (np.float32, np.float64) or min(m, k, n) <= _THIN or m * k * n <= _TINY:
+        order = out if not inner else batch + rows + inner + columns
+        order = next((own for own in (left, right) if len(own) == len(order) and inner), order)
+        a, b = (
+            reshape(_arranged(x, own, order), tuple(sizes[i] if i in own else 1 for i in order))
+            for x, own in ((a, left), (b, right))
+        )
+        product = reduce_sum(a * b, axes=tuple(sorted(map(order.index, inner)))) if inner else a * b
+        return _arranged(product, tuple(name for name in order if name not in inner), out)
+    stack = tuple(sizes[name] for name in batch)
+    rows, columns = (
+        tuple(i for i in own if i in part) for own, part in ((left, rows), (right, columns))
+    )
+    product = gemm(
+        reshape(_arranged(a, left, batch + rows + inner), (*stack, m, k)),
+        reshape(_arranged(b, right, batch + inner + columns), (*stack, k, n)),
+    )
+    order = batch + rows + columns
+    return _arranged(reshape(product, tuple(sizes[name] for name in order)), order, out)
+
+
+def _first_place(extremum: Primitive, x: Array, axis: int) -> Array:
+    if x.dtype.kind == "c":
+        return NotImplemented
+    best = reshape(extremum(x, axes=(axis,)), kept_shape(x.shape, (axis,)))
+    places = np.arange(x.shape[axis]).reshape((-1,) + (1,) * (x.ndim - axis - 1))
+    return reduce_min(np.where((x == best) | (x != x), places, x.shape[axis]), axes=(axis,))
+
+
+rewrites("argmax")(lambda x, axis: _first_place(reduce_max, x, axis))
+rewrites("argmin")(lambda x, axis: _first_place(reduce_min, x, axis))
+
+
+@rewrites("check")
+def _guarded_check(failed: Array, *details: Array, error: Any) -> list[Array]:
+    anywhere = reduce_sum(failed, axes=tuple(range(failed.ndim))) if failed.shape else failed
+    if is_constant(anywhere) and not anywhere:
+        return []
+    return raise_if(anywhere, failed, *details, error=error)
+
+
+@rewrites("cond")
+def _known_branch(index: Array, *operands: Array, branches: Any) -> list[Array]:
+    return evaluate(branches[index], operands) if is_constant(index) else NotImplemented
