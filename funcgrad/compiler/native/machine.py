@@ -10,6 +10,10 @@ import llvmlite.binding as llvm
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
+# The memory manager reserves whole pages up front, by sizes that leave out the table through which
+# C functions are called. One writable word earns a page, and the table fits in the rest of it.
+_WRITABLE_PAGE = "@writable = global i64 1\n"
+
 
 @functools.cache
 def _host() -> tuple[str, str]:
@@ -41,7 +45,7 @@ def target_machine(effort: int = 2) -> Any:
 
 def optimised(text: str, machine: Any, context: Any) -> Any:
     """Kernels arrive vectorised, hoisted and free of repeats, so few of LLVM's passes would pay."""
-    module = llvm.parse_assembly(text, context)
+    module = llvm.parse_assembly(_WRITABLE_PAGE + text, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     with (
