@@ -1,0 +1,144 @@
+"""Convolution and its transpose, each as sliding windows and one matrix product."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from funcgrad import numpy as fnp
+from funcgrad.core.errors import explain
+from funcgrad.errors import StructureError
+from funcgrad.nn.arguments import Array, Shape, Sizes, count, counts, layer_input
+from funcgrad.nn.windows import Window, fold, require_room, unfold
+
+Padding: TypeAlias = str | int | Sequence[int | tuple[int, int]]
+
+
+def conv(
+    x: Array,
+    w: Array,
+    *,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Array:
+    """Cross-correlates (..., in, *spatial) with `w` of shape (out, in / groups, *kernel).
+
+    `padding` is "valid", "same", a number, or for each axis a number or a (before, after) pair.
+    """
+    x, w, rank = _operands(x, w, groups)
+    _require_channels(x, w, w.shape[1] * groups, "(out, in / groups, *kernel)")
+    windows = make_windows(w.shape[2:], stride, padding, dilation)
+    require_room(x.shape[-rank:], windows)
+    patches = unfold(_batch_last(x, rank, groups), range(-rank - 1, -1), windows)
+    places = patches.shape[-rank - 1 :]
+    patches = patches.reshape(math.prod(w.shape[2:]), groups, w.shape[1], math.prod(places))
+    columns = np.swapaxes(patches, 0, 1).reshape(groups, w.size // len(w), math.prod(places))
+    y = _matrices(w, groups) @ columns
+    return _batch_first(y.reshape(len(w), *places), x.shape[: -rank - 1])
+
+
+def conv_transpose(
+    x: Array,
+    w: Array,
+    *,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    output_padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Array:
+    """The transpose of `conv` in `x`, with `w` of shape (in, out / groups, *kernel).
+
+    A strided `conv` maps several lengths to one; `output_padding` is added to the least of them.
+    """
+    x, w, rank = _operands(x, w, groups)
+    _require_channels(x, w, len(w), "(in, out / groups, *kernel)")
+    windows = make_windows(w.shape[2:], stride, padding, dilation)
+    lengths = _transposed_lengths(x.shape[-rank:], windows, output_padding)
+    columns = _batch_last(x, rank, groups)
+    places = columns.shape[2:]
+    columns = columns.reshape(*columns.shape[:2], math.prod(places))
+    patches = np.swapaxes(_matrices(w, groups), 1, 2) @ columns
+    patches = patches.reshape(groups, math.prod(w.shape[2:]), w.shape[1], math.prod(places))
+    patches = np.swapaxes(patches, 0, 1).reshape(*w.shape[2:], groups * w.shape[1], *places)
+    y = fold(patches, range(-rank - 1, -1), windows, lengths)
+    return _batch_first(y, x.shape[: -rank - 1])
+
+
+def make_windows(kernel: Shape, stride: Sizes, padding: Padding, dilation: Sizes) -> list[Window]:
+    rank = len(kernel)
+    steps = zip(
+        kernel, counts(stride, rank, "stride"), counts(dilation, rank, "dilation"), strict=True
+    )
+    bare = [Window(*step, 0, 0) for step in steps]
+    pairs = zip(bare, _pads(padding, bare), strict=True)
+    return [window._replace(before=before, after=after) for window, (before, after) in pairs]
+
+
+def _pads(padding: Any, windows: list[Window]) -> list[Shape]:
+    if not isinstance(padding, str):
+        entries = padding if isinstance(padding, tuple | list) else [padding] * len(windows)
+        if len(entries) != len(windows):
+            problem = f"gives padding={padding!r} for {len(windows)} spatial axes"
+            raise StructureError(explain(problem, "Give each a number or a (before, after) pair."))
+        return [counts(entry, 2, "padding", 0) for entry in entries]
+    if padding == "valid":
+        return [(0, 0)] * len(windows)
+    if padding != "same":
+        raise ValueError(explain(f"gives padding={padding!r}", "Give 'valid', 'same' or numbers."))
+    if any(window.stride > 1 for window in windows):
+        problem = "gives padding='same' with a stride, which cannot keep the size the same"
+        raise ValueError(explain(problem, "Give the padding as numbers."))
+    return [((window.span - 1) // 2, window.span // 2) for window in windows]
+
+
+def _transposed_lengths(places: Shape, windows: list[Window], output_padding: Sizes) -> Shape:
+    extras, lengths = counts(output_padding, len(places), "output_padding", 0), []
+    for number, window, extra in zip(places, windows, extras, strict=True):
+        if extra >= max(window.stride, window.dilation):
+            problem = f"gives output_padding={output_padding}"
+            raise ValueError(explain(problem, "Keep it below the stride or the dilation."))
+        covered = (number - 1) * window.stride + window.span
+        lengths.append(covered - window.before - window.after + extra)
+    if min(*lengths, *places) < 1:
+        problem = f"transposes a convolution from the size {places} to {tuple(lengths)}"
+        raise StructureError(explain(problem, "Use less padding, or a larger input."))
+    return tuple(lengths)
+
+
+def _operands(x: Array, w: Array, groups: int) -> tuple[Array, Array, int]:
+    w = fnp.asarray(w)
+    if w.ndim < 3 or not w.size or len(w) % count(groups, "groups"):
+        problem = f"convolves with a weight of shape {w.shape} and groups={groups}"
+        fix = "Give two axes of channels, the first a multiple of groups, and then the kernel's."
+        raise StructureError(explain(problem, fix))
+    return layer_input(x, w.dtype) if w.dtype.kind == "f" else fnp.asarray(x), w, w.ndim - 2
+
+
+def _require_channels(x: Array, w: Array, channels: int, layout: str) -> None:
+    if x.ndim < w.ndim - 1 or x.shape[1 - w.ndim] != channels:
+        problem = f"convolves an input of shape {x.shape} with a weight of shape {w.shape}"
+        wanted = ", ".join(["...", str(channels), *["length"] * (w.ndim - 2)])
+        fix = f"Channels come first: the weight is {layout}, so the input must be ({wanted})."
+        raise StructureError(explain(problem, fix))
+
+
+def _matrices(w: Array, groups: int) -> Array:
+    """For each group a matrix, whose columns run over the kernel and within that the channels."""
+    return np.moveaxis(w, 1, -1).reshape(groups, len(w) // groups, -1)
+
+
+def _batch_last(x: Array, rank: int, groups: int) -> Array:
+    """(groups, channels, *spatial, batch), in which windows are long contiguous runs."""
+    channels, *spatial = x.shape[-rank - 1 :]
+    x = x.reshape(math.prod(x.shape[: -rank - 1]), groups, channels // groups, *spatial)
+    return np.moveaxis(x, 0, -1)
+
+
+def _batch_first(y: Array, batch: Shape) -> Array:
+    return np.moveaxis(y, -1, 0).reshape(batch + y.shape[:-1])

@@ -1,0 +1,59 @@
+"""The maximum or the mean of each window over the last axes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from funcgrad import numpy as fnp
+from funcgrad.core.errors import explain
+from funcgrad.errors import StructureError
+from funcgrad.nn.arguments import Array, Shape, Sizes, counts, floating
+from funcgrad.nn.windows import Window, require_room, unfold
+
+
+def max_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
+    """The maximum in each window over the last `len(size)` axes. Ties share the gradient.
+
+    One number as `size` means a square, on (batch, channels, height, width). `stride` is `size`
+    by default, and what does not fill a window is dropped.
+    """
+    x = fnp.asarray(x)
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min if x.dtype != bool else False
+    patches, positions = _patches(x, size, stride, padding, lowest)
+    return patches.max(positions)
+
+
+def avg_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
+    """The mean of each window, placed as in `max_pool`. Padding counts as zeros."""
+    patches, positions = _patches(floating(x), size, stride, padding, 0)
+    return patches.mean(positions)
+
+
+def _patches(
+    x: Array, size: Sizes, stride: Sizes | None, padding: Sizes, fill: float
+) -> tuple[Array, Shape]:
+    rank = _rank(x, size)
+    sizes, pads = counts(size, rank, "size"), counts(padding, rank, "padding", 0)
+    strides = sizes if stride is None else counts(stride, rank, "stride")
+    windows = [
+        Window(n, step, 1, pad, pad) for n, step, pad in zip(sizes, strides, pads, strict=True)
+    ]
+    if any(2 * window.before > window.size for window in windows):
+        problem = f"pools with size={size} and padding={padding}"
+        raise ValueError(explain(problem, "Pad by at most half of the window."))
+    require_room(x.shape[-rank:], windows)
+    return unfold(x, range(-rank, 0), windows, fill), tuple(range(rank))
+
+
+def _rank(x: Array, size: Sizes) -> int:
+    if isinstance(size, tuple | list):
+        if not 0 < len(size) <= x.ndim:
+            problem = f"pools an array of shape {x.shape} with size={size}"
+            raise StructureError(explain(problem, "Give one size for each of the last axes."))
+        return len(size)
+    if x.ndim != 4:
+        # (channels, height, width) cannot be told from (batch, channels, length).
+        problem = f"pools the shape {x.shape} with size={size}, which leaves open over which axes"
+        fix = f"Write ({size},) for the last axis, ({size}, {size}) for the last two, and so on."
+        raise StructureError(explain(problem, fix))
+    return 2

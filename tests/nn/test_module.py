@@ -1,0 +1,154 @@
+"""Modules as immutable pytrees."""
+
+import copy
+import dataclasses
+import functools
+import pickle
+
+import numpy as np
+import pytest
+
+import funcgrad as fg
+from funcgrad import nn, random
+from tests.nn.references import KEY, assert_close, floats
+
+
+class Scale(nn.Module):
+    factor: np.ndarray
+    power: int = 1
+
+    def __call__(self, x):
+        return self.factor * x**self.power
+
+
+class Chain(nn.Module):
+    steps: list
+    extras: dict
+
+    def __init__(self, *factors):
+        self.steps = [step for factor in factors for step in (Scale(np.float64(factor)), np.sin)]
+        self.extras = {"sizes": [1, 2], "offset": np.zeros(()), "name": "chain"}
+        self.undeclared = 0.5
+
+    def __call__(self, x):
+        for step in self.steps:
+            x = step(x)
+        return x + self.extras["offset"]
+
+
+def test_only_arrays_are_leaves():
+    assert fg.tree.leaves(Chain(2, 3)) == [2, 3, 0]
+    gradient = fg.jit(fg.grad(lambda model: model(1.0)))(Chain(2, 3))
+    outer = np.cos(3 * np.sin(2))
+    assert_close(fg.tree.leaves(gradient), [outer * 3 * np.cos(2), outer * np.sin(2), 1.0])
+    assert type(gradient) is Chain and gradient.steps[1] is np.sin
+    assert gradient.extras["sizes"] == [1, 2] and gradient.undeclared == 0.5
+
+
+def test_map_keeps_the_structure_whatever_the_leaves():
+    model = Chain(2, 3)
+    labels = fg.tree.map(str, model)
+    assert fg.tree.leaves(labels) == ["2.0", "3.0", "0.0"]
+    assert fg.tree.flatten(labels)[1] == fg.tree.flatten(Chain(4, 5))[1]
+
+
+def test_static_fields_are_part_of_jits_signature():
+    traced = []
+
+    @fg.jit
+    def run(model):
+        traced.append(model.power)
+        return model(2)
+
+    assert [run(Scale(np.int64(n), power)) for n, power in [(1, 1), (3, 1), (3, 2)]] == [2, 6, 12]
+    assert run(Scale(np.int64(3), 2.0)).dtype == np.float64
+    assert len(traced) == 3
+
+
+def test_an_ensemble_is_built_and_run_by_vmap():
+    keys, x = random.split(KEY, 3), floats(2)
+    ensemble = fg.vmap(lambda key: nn.MLP([2, 4, 1], key=key))(keys)
+    expected = np.stack([nn.MLP([2, 4, 1], key=key)(x) for key in keys])
+    assert_close(fg.vmap(lambda model: model(x))(ensemble), expected)
+
+
+def test_modules_are_frozen_dataclasses():
+    model = Scale(np.ones(2))
+    assert [field.name for field in dataclasses.fields(model)] == ["factor", "power"]
+    with pytest.raises(dataclasses.FrozenInstanceError, match=r"replace\(power="):
+        model.power = 2
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        del model.factor
+    assert (model.replace(power=2).power, model.power) == (2, 1)
+    assert fg.tree.leaves(model.replace(factor=None)) == []
+    assert dataclasses.replace(model, power=3).power == 3
+
+
+def test_subclasses_inherit_init():
+    class Doubled(nn.Linear):
+        def __call__(self, x):
+            return 2 * super().__call__(x)
+
+    @dataclasses.dataclass
+    class Shifted(Scale):
+        shift: float = 0.0
+
+    assert_close(Doubled(2, 3, key=KEY)(floats(2)), 2 * nn.Linear(2, 3, key=KEY)(floats(2)))
+    assert fg.tree.map(np.negative, Shifted(np.ones(()), 2, 0.5))(3) == -9
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_copies(duplicate):
+    model = nn.freeze(Chain(2, 3), "extras")
+    assert fg.tree.flatten(duplicate(model)) == fg.tree.flatten(model)
+
+
+def test_frozen_fields_have_no_gradient():
+    def slopes(model):
+        return [bool(x.any()) for x in fg.tree.leaves(fg.grad(lambda m: m(floats(2)).sum())(model))]
+
+    model = nn.MLP([2, 3, 1], key=KEY, activation=nn.tanh)
+    first, second = model.layers
+    frozen = model.replace(layers=[nn.freeze(first), nn.freeze(second, "bias")])
+    assert slopes(frozen) == [False, False, True, False]
+    assert slopes(nn.freeze(model)) == [False] * 4
+    assert slopes(nn.unfreeze(nn.freeze(frozen))) == [True] * 4
+    assert fg.grad(lambda x: frozen(x).sum())(floats(2)).all()
+
+
+def test_repr():
+    model = nn.Sequential(
+        nn.Linear(784, 64, key=KEY), nn.relu, nn.freeze(nn.Linear(64, 2, key=KEY))
+    )
+    assert repr(model).splitlines() == [
+        "Sequential(",
+        "  layers=[",
+        "    Linear(weight=float32[64, 784], bias=float32[64]),",
+        "    relu,",
+        "    Linear(frozen weight=float32[2, 64], frozen bias=float32[2]),",
+        "  ],",
+        ")  # 50,370 parameters, 130 frozen",
+    ]
+
+
+def test_mistakes():
+    class Forgetful(nn.Module):
+        weight: np.ndarray
+
+        def __init__(self):
+            pass
+
+    with pytest.raises(TypeError, match="does not set `weight`"):
+        Forgetful()
+    layer = nn.Linear(2, 2, key=KEY)
+    with pytest.raises(TypeError, match="Choose among: weight, bias"):
+        layer.replace(weights=0)
+    with pytest.raises(TypeError, match="name its field"):
+        nn.freeze(layer.weight)
+    for hidden in (fg.vmap(layer), layer.__call__, functools.partial(fg.jit(layer))):
+        with pytest.raises(TypeError, match="hiding its parameters"):
+            nn.Sequential(hidden)
+    model = nn.Sequential(layer, nn.relu)
+    model.layers[1] = nn.tanh
+    with pytest.raises(fg.errors.MutationError, match="changed after"):
+        fg.tree.leaves(model)
