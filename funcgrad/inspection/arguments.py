@@ -1,0 +1,89 @@
+"""The arguments of an inspected call, as named flat values."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.core import trees
+from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.core.ir import Array
+from funcgrad.core.trace import current_trace
+from funcgrad.core.trees import Structure, Tree
+from funcgrad.transforms.boundary import is_array_like, private, to_value, to_values
+
+
+def require_untraced(tool: str) -> None:
+    if (trace := current_trace.get()) is not None:
+        fix = f"Put {tool} outermost and give it the transformed function."
+        raise UnsupportedError(explain(f"calls {tool} inside {trace.name}", fix))
+
+
+class Arguments:
+    """Arrays and floats are data. Python's integers are counts and sizes, and pass through, unless
+    no argument is floating: then they stand for floats, as they do for `grad`."""
+
+    def __init__(
+        self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> None:
+        self.function = function
+        self._leaves, self._structure = trees.flatten_in_order((*args, *kwargs.values()))
+        self._keywords = list(kwargs)
+        data = {n: np.array(to_value(x)) for n, x in enumerate(self._leaves) if _is_data(x)}
+        if not any(value.dtype.kind in "fc" for value in data.values()):
+            data |= {n: np.array(float(x)) for n, x in enumerate(self._leaves) if type(x) is int}
+        self._places = sorted(data)
+        self.values: list[Array] = [data[n][()] for n in self._places]
+        self.weak = [type(self._leaves[n]) in (int, float, complex) for n in self._places]
+        roots = [*_parameter_names(function, len(args)), *kwargs]
+        names = [
+            path
+            for root, part in zip(roots, self._structure.children(), strict=True)
+            for path in trees.paths(part, root)
+        ]
+        self.names = [names[n] for n in self._places]
+
+    def call(self, values: Sequence[Array]) -> Any:
+        """The function's result with `values` for its data. It may write to what it is given."""
+        leaves = list(self._leaves)
+        for place, value, weak in zip(self._places, values, self.weak, strict=True):
+            # A plain Python float would raise at 1 / 0, where a traced one gives infinity.
+            stays_weak = weak and (self._meets_narrower or not isinstance(value, np.generic))
+            leaves[place] = private(
+                value.view() if type(value) is np.ndarray else value, stays_weak
+            )
+        parts = self._structure.unflatten(leaves)
+        count = len(parts) - len(self._keywords)
+        keywords = dict(zip(self._keywords, parts[count:], strict=True))
+        return self.function(*parts[:count], **keywords)
+
+    @property
+    def _meets_narrower(self) -> bool:
+        return any(x.dtype.char in "efF" for x in self.values)
+
+
+def _is_data(leaf: Any) -> bool:
+    if not is_array_like(leaf) or type(leaf) in (int, bool) or isinstance(leaf, enum.Enum):
+        return False
+    return np.asarray(leaf).dtype.kind in "biufc"
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return [names[n] if n < len(names) else f"args[{n}]" for n in range(count)]
+
+
+def numeric_results(result: Tree) -> tuple[list[Array], list[str], Structure]:
+    """The leaves of a result, their names and its structure. Strings in it count as None."""
+    leaves, structure = trees.flatten(result)
+    numeric = [None if isinstance(leaf, str | bytes) else leaf for leaf in leaves]
+    values, structure = to_values(trees.unflatten(structure, numeric), "result")
+    return values, trees.paths(structure, "result"), structure

@@ -1,0 +1,1 @@
+"""`make_graph`: the graph of one call, its gradients, its summary and its picture."""

@@ -1,0 +1,68 @@
+"""`name`: a label on a value, which graphs and printed programs show and compiled code drops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from funcgrad.core import trees
+from funcgrad.core.errors import explain
+from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.trace import current_trace
+from funcgrad.core.tracer import Tracer
+from funcgrad.core.trees import Tree
+from funcgrad.numpy.cell import TracedArray, contents, wrap
+from funcgrad.numpy.views import view_of
+from funcgrad.primitives.control import wrapper
+
+label_primitive = wrapper("name")
+
+
+def _labelled(value: Array, label: str) -> Array:
+    if not isinstance(value, Tracer):
+        return value
+    var = Var.like(value)
+    return label_primitive(value, program=Program([var], [], [var]), label=label)[0]
+
+
+def _batch(size: int, mapped: Sequence[bool], x: Array, program: Program, label: str) -> Any:
+    return [_labelled(x, label)], mapped
+
+
+label_primitive.batch = _batch
+label_primitive.jvp = lambda tangents, out, x, **_: list(tangents)
+label_primitive.vjp = lambda cotangents, needed, out, x, **_: cotangents
+label_primitive.takes_masks = True
+
+
+def _named_cell(cell: TracedArray, label: str) -> Any:
+    value = _labelled(contents(cell), label)
+    if cell.shape:
+        named = view_of(cell, value, lambda whole: whole)
+        named._ordered = cell._ordered
+    elif getattr(cell, "_boxed", False):
+        return cell  # It can be written to, and a view of a 0-d array cannot be made.
+    else:
+        named = wrap(value, cell._weak)
+    if type(named) is TracedArray:
+        named._squared = getattr(cell, "_squared", None)
+    return named
+
+
+def name(x: Tree, label: str) -> Tree:
+    """`x`, labelled so that `graph[label]` finds it. Leaves of a pytree get `label` and their path.
+
+    It changes no value and no derivative, and costs nothing in compiled code.
+    """
+    if not isinstance(label, str):
+        problem = f"gives name a {type(label).__name__} as the label"
+        raise TypeError(explain(problem, 'Write name(x, "label").'))
+    trace = current_trace.get()
+    if trace is None or not trace.tracks_sources:
+        return x
+    leaves, structure = trees.flatten(x)
+    named = [
+        _named_cell(leaf, path) if type(leaf) is TracedArray else leaf
+        for leaf, path in zip(leaves, trees.paths(structure, label), strict=True)
+    ]
+    return trees.unflatten(structure, named)

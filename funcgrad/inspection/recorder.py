@@ -1,0 +1,89 @@
+"""Runs a function and writes down every operation, with every value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from funcgrad.core.errors import TracerConversionError, UnsupportedError
+from funcgrad.core.ir import Array, Params, Program, Var, is_inexact
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.recording import evaluate
+from funcgrad.inspection.naming import label_primitive
+from funcgrad.inspection.stepping import STEPPED, step_through
+from funcgrad.primitives.control import call
+from funcgrad.transforms.valued import ValuedTrace
+
+Result = TypeVar("Result")
+
+_UNROLLED_EQUATIONS = 20_000
+"""Loops that would take a recording past this size are kept whole."""
+
+
+def following_all_if_possible(run: Callable[[bool], Result]) -> Result:
+    """`run(True)` also follows comparisons, integers and stopped gradients. `grad` lets a function
+    turn those into plain values; for one that does, `run(False)` follows only what `grad` does."""
+    try:
+        return run(True)
+    except (TracerConversionError, UnsupportedError):
+        pass
+    return run(False)
+
+
+def is_transparent(primitive: Primitive) -> bool:
+    """Whether its program alone gives both its value and its derivative."""
+    return primitive is call or primitive.name == "checkpoint"
+
+
+class Recorder(ValuedTrace):
+    def __init__(self, name: str, follows_all: bool, unrolls: bool) -> None:
+        super().__init__(name, outlives=True)
+        self.tracks_sources = True
+        self.follows_all = follows_all
+        self.unrolls = unrolls
+        self.labels: list[tuple[str, Var]] = []
+
+    def follows(self, primitive: Primitive, result: Array) -> bool:
+        return self.follows_all or super().follows(primitive, result)
+
+    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        if primitive.holds_programs and any(map(self.owns, operands)):
+            if primitive is label_primitive:
+                self.labels.append((params["label"], operands[0].var))
+                return list(operands)
+            if is_transparent(primitive):
+                return evaluate(params["program"], operands)
+            if primitive in STEPPED and self._has_room(params):
+                return step_through(primitive, operands, params, lambda p, xs, _: evaluate(p, xs))
+        return super().process(primitive, operands, params)
+
+    def _has_room(self, params: Params) -> bool:
+        size = params.get("length", 1) * len(params.get("body", ()))
+        return self.unrolls and len(self.equations) + size < _UNROLLED_EQUATIONS
+
+
+class Recording(NamedTuple):
+    program: Program
+    values: dict[Var, Array]
+    labels: list[tuple[str, Var]]
+
+
+def recording_of(
+    function: Callable[..., Sequence[Array]],
+    inputs: Sequence[Array],
+    name: str,
+    *,
+    unrolls: bool = False,
+) -> Recording:
+    """Records a flat function. With `unrolls`, loops and branches leave only their operations."""
+
+    def run(follows_all: bool) -> Recording:
+        with Recorder(name, follows_all, unrolls) as trace, np.errstate(all="ignore"):
+            watched = list(map(trace.watch, inputs))
+            given = [x if follows_all or is_inexact(x) else x.value for x in watched]
+            program = trace.finish(function(*given))
+        return Recording(program, trace.values, trace.labels)
+
+    return following_all_if_possible(run)

@@ -1,0 +1,66 @@
+"""Runs loops and branches one operation at a time, so that the open trace sees inside them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from funcgrad.core.ir import Array, Params, Program
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.tracer import concrete
+from funcgrad.primitives.control import cond, scan, while_loop
+from funcgrad.primitives.shapes import concatenate, reshape
+
+Run = Callable[[Program, Sequence[Array], int | None], list[Array]]
+"""`run(program, operands, step)`, where `step` is None for a branch."""
+
+STEPPED = (scan, while_loop, cond)
+
+
+def step_through(
+    primitive: Primitive, operands: Sequence[Array], params: Params, run: Run
+) -> list[Array]:
+    if primitive is cond:
+        return run(params["branches"][_plain(operands[0])], operands[1:], None)
+    return (_scan if primitive is scan else _while)(list(operands), run, **params)
+
+
+def _plain(value: Array) -> Array:
+    return concrete(value, "steps through a loop")
+
+
+def _scan(
+    operands: list[Array],
+    run: Run,
+    body: Program,
+    length: int,
+    reverse: bool,
+    constants: int,
+    carries: int,
+) -> list[Array]:
+    fixed, state = operands[:constants], operands[constants : constants + carries]
+    rows: list[list[Array]] = [[]] * length
+    for step in range(length)[:: -1 if reverse else 1]:
+        slices = [sequence[step] for sequence in operands[constants + carries :]]
+        results = run(body, [*fixed, *state, *slices], step)
+        state, rows[step] = results[:carries], results[carries:]
+    stacked = [
+        concatenate([reshape(row[n], (1, *like.shape)) for row in rows], 0)
+        if length
+        else np.empty((0, *like.shape), like.dtype)
+        for n, like in enumerate(body.outputs[carries:])
+    ]
+    return [*state, *stacked]
+
+
+def _while(
+    operands: list[Array], run: Run, test: Program, body: Program, constants: int
+) -> list[Array]:
+    fixed, state = operands[:constants], operands[constants:]
+    for step in itertools.count():
+        if not _plain(run(test, [*fixed, *state], step)[0]):
+            break
+        state = run(body, [*fixed, *state], step)
+    return state
