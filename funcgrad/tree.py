@@ -73,7 +73,10 @@ def register_node(
     flatten: Callable[[Any], tuple[Iterable[Any], Hashable]],
     unflatten: Callable[[Any, Sequence[Any]], Any],
 ) -> Class:
-    """Makes `cls` a container: `flatten(x) -> (children, static)`, `unflatten(static, children)`."""
+    """Makes `cls` a container.
+
+    `flatten(node)` gives `(children, static)`, and `unflatten(static, children)` undoes it.
+    """
     trees.register(cls, flatten, unflatten)
     return cls
 
@@ -83,7 +86,13 @@ def register_dataclass(
 ) -> Class:
     """Makes a dataclass a container. `meta_fields`, by default those with
     `metadata={"static": True}`, are static; `__init__` does not run when it is rebuilt."""
-    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    if not dataclasses.is_dataclass(cls):
+        problem = f"registers {cls!r}, which is not a dataclass"
+        raise TypeError(explain(problem, "Apply @dataclass first, or use tree.register_node."))
+    fields = dataclasses.fields(cls)
+    if unknown := {*(data_fields or ()), *(meta_fields or ())} - {field.name for field in fields}:
+        problem = f"registers {cls.__name__} with a field {min(unknown)!r} that it does not have"
+        raise StructureError(explain(problem, "Check data_fields and meta_fields."))
     if meta_fields is None:
         meta_fields = [
             field.name

@@ -29,8 +29,7 @@ class Constants:
     def snapshot(self, array: np.ndarray) -> np.ndarray:
         """A read-only array with today's contents of `array`, which will not change."""
         size = array.nbytes
-        if size > COPY_LIMIT and not self.copies_all:
-            self._hold(array)
+        if size > COPY_LIMIT and not self.copies_all and self._hold(array):
             return read_only(array)
         if size < _SHARING_LIMIT:
             copy = array.copy()
@@ -58,14 +57,23 @@ class Constants:
                     del _waiting[key]
                     array.setflags(write=True)
 
-    def _hold(self, array: np.ndarray) -> None:
+    @property
+    def has_locks(self) -> bool:
+        return bool(self._held)
+
+    def _hold(self, array: np.ndarray) -> bool:
+        """Locks the array and its bases, unless they could not be unlocked again."""
         with _lock:
-            for link in _chain(array):
+            chain = _chain(array)
+            if not _can_be_unlocked(chain[-1]):
+                return False
+            for link in chain:
                 key = id(link)
                 if key not in self._held and (link.flags.writeable or key in _holders):
                     self._held[key] = link
                     _holders[key] = _holders.get(key, 0) + 1
                     link.setflags(write=False)
+        return True
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -80,6 +88,15 @@ def _chain(array: Any) -> list[np.ndarray]:
         links.append(array)
         array = array.base
     return links
+
+
+def _can_be_unlocked(root: np.ndarray) -> bool:
+    """NumPy refuses that for memory lent by another object, as by `as_strided` or a tensor."""
+    try:
+        root.setflags(write=root.flags.writeable)
+    except ValueError:
+        return False
+    return True
 
 
 def _compact_copy(array: np.ndarray) -> np.ndarray:

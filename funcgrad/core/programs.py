@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.core.ir import Array, Atom, Equation, Program, Var
+from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var
 
 
 def prune(program: Program, outputs: Sequence[Atom] | None = None) -> Program:
@@ -26,18 +26,21 @@ def without_effects(program: Program) -> Program:
     """For running a program again: drops its checks and prints, also from inner programs."""
     if not program.has_effects:
         return program
+    equations = [
+        each._replace(params=params_without_effects(each.params))
+        for each in program.equations
+        if each.outputs
+    ]
+    return prune(Program(program.inputs, equations, program.outputs))
 
+
+def params_without_effects(params: Params) -> Params:
     def quiet(value: Any) -> Any:
         if type(value) is tuple and value and type(value[0]) is Program:
             return tuple(map(without_effects, value))
         return without_effects(value) if type(value) is Program else value
 
-    equations = [
-        each._replace(params={key: quiet(value) for key, value in each.params.items()})
-        for each in program.equations
-        if each.outputs
-    ]
-    return prune(Program(program.inputs, equations, program.outputs))
+    return {key: quiet(value) for key, value in params.items()}
 
 
 def used_variables(program: Program) -> set[Var]:
@@ -62,7 +65,7 @@ def lift_constants(program: Program) -> tuple[Program, list[Array]]:
 
 def fingerprint(value: Any) -> Hashable:
     """A key that is equal for programs, parameters or constants that mean the same."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is int or kind is str or value is None:
         return value
     if kind is tuple or kind is list:

@@ -21,6 +21,11 @@ current_trace: ContextVar[Trace | None] = ContextVar("current_trace", default=No
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 """While false, the results of the user's operations are constants to every derivative."""
 
+_LOCK_ADVICE = (
+    "Once a traced function has used an array of over 1 MB, the array is read-only until the "
+    "transform ends. Write to a new array, or use a copy of this one in the traced operation."
+)
+
 
 class Trace:
     """Interprets the primitives called inside its `with` block.
@@ -62,6 +67,8 @@ class Trace:
         self.is_open = False
         current_trace.reset(self._token)
         if self._owns_constants:
+            if type(error) is ValueError and self.constants.has_locks and "read-only" in str(error):
+                error.add_note(_LOCK_ADVICE)
             self.constants.release()
         if error is not None and (cause := buried_cause(error)) is not None:
             raise cause.with_traceback(traceback) from None

@@ -10,7 +10,7 @@ import numpy as np
 from funcgrad.core.ir import Array, Params, Shape, Var
 from funcgrad.core.ownership import is_sole_holder
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.sources import attributed, attributed_to
+from funcgrad.core.sources import attributed
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.cotangents import Masked, Sparse, moved_mask, same_mask
 from funcgrad.primitives.families import zeros_like
@@ -20,7 +20,10 @@ from funcgrad.primitives.shapes import broadcast_to
 
 Tape: TypeAlias = list[tuple[Shape, Any, Any]]
 """For each node its shape, its dtype, and None or the step that made it:
-(primitive, pullback, operands' nodes, params, source, results' nodes if there are several)."""
+(primitive, pullback, operands' nodes, params, source, results' nodes if there are several),
+or for an elementwise step on plain arrays, a list of (operand's node, slope, what it reads)."""
+
+_SPENT = (), None, None
 
 _BOOL = np.dtype(bool)
 
@@ -43,8 +46,11 @@ class Pullback:
         for node, cotangent in zip(self.outputs, cotangents, strict=True):
             if node and cotangent is not None:
                 _accumulate(totals, node, cotangent, self.tape[node])
-        with attributed_to(attributed.get()):
+        token = attributed.set(attributed.get())
+        try:
             _walk(self.tape, totals, once)
+        finally:
+            attributed.reset(token)
         results = [totals[node] for node in self.inputs]
         return results if keep_masks else list(map(unmasked, results))
 
@@ -67,43 +73,58 @@ class _Holder:
 
 def _walk(tape: Tape, totals: list[Any], once: bool) -> None:
     for node in range(len(tape) - 1, 0, -1):
-        if (step := tape[node][2]) is None:
-            continue
-        primitive, pullback, operands, params, source, outputs = step
-        if source is not None:
-            attributed.set(source)
-        if outputs is not None:
-            results = _pull_several(primitive, pullback, totals, outputs)
-        elif totals[node] is None:
-            continue
-        elif type(totals[node]) is Masked:
-            results = _pull_masked(primitive, pullback, _Holder(totals, node).value, params)
-        elif primitive.overwrites:
-            consume = is_sole_holder(holder := _Holder(totals, node), "value")
-            results = pullback(holder.value, consume)
-            del holder
-        else:
-            results = pullback(totals[node])
+        step = tape[node][2]
+        if type(step) is list:
+            if (g := totals[node]) is None:
+                continue
             totals[node] = None
-        if once:
-            tape[node] = ((), None, None)
-        for operand, result in zip(operands, results, strict=False):
-            if operand and result is not None:
-                entry = tape[operand]
-                kind = type(result)
-                if (
-                    kind is Masked
-                    or kind is Sparse
-                    or result.shape != entry[0]
-                    or result.dtype is not entry[1]
-                    or type(totals[operand]) is Masked
-                ):
-                    _accumulate(totals, operand, result, entry)
-                elif totals[operand] is None:
-                    totals[operand] = result
+            if type(g) is Masked:
+                _pull_masked_edges(tape, totals, step, g)
+                continue
+            for operand, slope, saved in step:
+                new, entry, total = slope(g, saved), tape[operand], totals[operand]
+                if new.shape != entry[0] or new.dtype is not entry[1] or type(total) is Masked:
+                    total = None
+                    _accumulate(totals, operand, new, entry)
                 else:
-                    totals[operand] = totals[operand] + result
-        results = result = None
+                    totals[operand] = new if total is None else total + new
+            g = new = total = saved = None
+        elif step is not None:
+            _pull_step(tape, totals, node, step)
+        if once:
+            tape[node] = _SPENT
+
+
+def _pull_masked_edges(tape: Tape, totals: list[Any], edges: list[Any], g: Masked) -> None:
+    for operand, slope, saved in edges:
+        _accumulate(totals, operand, Masked(slope(g.value, saved), g.mask), tape[operand])
+
+
+def _pull_step(tape: Tape, totals: list[Any], node: int, step: tuple[Any, ...]) -> None:
+    primitive, pullback, operands, params, source, outputs = step
+    if source is not None:
+        attributed.set(source)
+    if outputs is not None:
+        results = _pull_several(primitive, pullback, totals, outputs)
+    elif totals[node] is None:
+        return
+    elif type(totals[node]) is Masked:
+        results = _pull_masked(primitive, pullback, _Holder(totals, node).value, params)
+    elif primitive.overwrites:
+        consume = is_sole_holder(holder := _Holder(totals, node), "value")
+        results = pullback(holder.value, consume)
+        del holder
+    else:
+        results = pullback(totals[node])
+        totals[node] = None
+    for operand, new in zip(operands, results, strict=False):
+        if operand and new is not None:
+            entry = tape[operand]
+            is_plain = type(new) is np.ndarray and totals[operand] is None
+            if is_plain and new.shape == entry[0] and new.dtype is entry[1]:
+                totals[operand] = new
+            else:
+                _accumulate(totals, operand, new, entry)
 
 
 def _pull_several(
@@ -129,7 +150,8 @@ def _pull_masked(primitive: Primitive, pullback: Any, cotangent: Masked, params:
             return Masked(result.value, result.mask & mask)
         return None if result is None else Masked(result, mask, applied=rule is moved_mask)
 
-    return list(map(with_mask, pullback(value), rule(mask, pullback, **params)))
+    with np.errstate(all="ignore"):  # The slopes of what was not selected are of no concern.
+        return list(map(with_mask, pullback(value), rule(mask, pullback, **params)))
 
 
 def _accumulate(totals: list[Any], node: int, new: Any, entry: tuple[Shape, Any, Any]) -> None:
@@ -160,11 +182,14 @@ def _accumulate(totals: list[Any], node: int, new: Any, entry: tuple[Shape, Any,
 
 
 def _sum(holder: Any, attribute: str, new: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    consume = is_sole_holder(holder, attribute)
+    consume = getattr(holder, attribute) is not None and is_sole_holder(holder, attribute)
     total = getattr(holder, attribute)
     if type(new) is Sparse:
         return new.add_to(zeros_like(Var(shape, dtype)) if total is None else total, consume)
     if new.shape != shape:
         new = sum_to_shape(broadcast_to(new, np.broadcast_shapes(new.shape, shape)), shape)
-    new = cast(new, dtype)
+    if new.dtype is not dtype:
+        new = cast(new, dtype)
+    if consume and type(total) is np.ndarray and type(new) is np.ndarray:
+        return np.add(total, new, out=total)
     return new if total is None else total + new

@@ -62,9 +62,10 @@ def map_leading_axis(
 def _checked_axis(axis: Any, rank: int, name: Callable[[], str], option: str) -> int:
     if not hasattr(axis, "__index__") or isinstance(axis, bool) or not -rank <= axis < rank:
         problem = f"gives {option}={axis!r} for {name()}, which has {rank} axes"
-        raise StructureError(
-            explain(problem, "Name one of its axes, or None to leave it unmapped.")
-        )
+        fix = "Name one of its axes, or None to leave it unmapped."
+        if not rank and option == "in_axes":
+            fix += " A list is a container of separate arguments: convert it with np.array."
+        raise StructureError(explain(problem, fix))
     return int(axis)
 
 
@@ -133,7 +134,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
             pairs = zip(leaves, mapped, strict=True)
             examples = [read_only(BatchTracer(trace, x)) if own else x for x, own in pairs]
             example_args, example_kwargs = trees.unflatten(structure, examples)
-            with watching_random_draws(fun, "vmap"):
+            with watching_random_draws(fun, "vmap", leaves):
                 outs, out_structure = to_values(fun(*example_args, **example_kwargs), "result")
         return placed_results(*trace.split(outs), trace.size, out_structure, out_axes)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +26,11 @@ def is_array_like(leaf: Any) -> bool:
     if isinstance(leaf, str | bytes):
         return False
     return isinstance(leaf, int | float | complex) or hasattr(type(leaf), "__array__")
+
+
+def is_plain(leaf: Any) -> bool:
+    """Whether a leaf is an ordinary array of numbers, through which someone could write."""
+    return type(leaf) is np.ndarray and leaf.dtype.kind in "biufc"
 
 
 def to_value(leaf: Any, name: str | Callable[[], str] = "a value") -> Array:
@@ -91,9 +96,9 @@ def shared(value: Array) -> Array:
 
 
 def map_cells(function: Callable[[Array], Array], tree: Tree) -> Callable[[], Tree]:
-    """Takes `function` of the contents of each cell now, and hands the tree to the user later."""
+    """Takes `function` of the contents of each array now, and hands the tree to the user later."""
     leaves, structure = trees.flatten(tree)
-    places = [n for n, leaf in enumerate(leaves) if type(leaf) is TracedArray]
+    places = [n for n, leaf in enumerate(leaves) if type(leaf) is TracedArray or is_plain(leaf)]
     values = [shared(function(unwrap(leaves[n]))) for n in places]
 
     def finish() -> Tree:
@@ -105,7 +110,10 @@ def map_cells(function: Callable[[Array], Array], tree: Tree) -> Callable[[], Tr
 
 
 def positions(argnums: int | Sequence[int], count: int, name: str = "argnums") -> list[int]:
-    numbers = [argnums] if isinstance(argnums, int | np.integer) else list(argnums)
+    numbers = list(argnums) if isinstance(argnums, Iterable) else [argnums]
+    if not all(isinstance(number, int | np.integer) for number in numbers):
+        problem = f"gives {name}={argnums!r}"
+        raise TypeError(explain(problem, "Give an argument's position, or a tuple of positions."))
     places = [int(number) % count for number in numbers if -count <= number < count]
     if len(set(places)) != len(numbers):
         problem = f"passes {count} positional argument(s), but {name} is {argnums}"
@@ -127,6 +135,6 @@ def require_function(function: Any, construct: str) -> None:
 def named_after(function: Callable[..., Any], transform: str) -> Callable[[Function], Function]:
     """Like `functools.wraps`, but leaves behind attributes such as a jitted function's `lower`."""
     if not callable(function):
-        problem = f"gives {transform} a {type(function).__name__}, which is not a function"
+        problem = f"gives {transform} a {function.__class__.__name__}, which is not a function"
         raise TypeError(explain(problem, f"Write {transform}(f)(x), and not {transform}(f(x))."))
     return functools.wraps(function, updated=())  # type: ignore[return-value]

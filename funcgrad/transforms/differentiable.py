@@ -45,6 +45,7 @@ class Call:
         self.is_single = isinstance(argnums, int | np.integer)
         chosen = args[self.places[0]] if self.is_single else tuple(args[n] for n in self.places)
         leaves, self.in_structure = trees.flatten(chosen)
+        leaves = [float(leaf) if type(leaf) is int else leaf for leaf in leaves]
         self.weak = list(map(is_weak, leaves))
         self.inputs = [
             cast(value, np.float64) if weak and value.dtype.kind == "i" else value

@@ -45,6 +45,15 @@ def _callables_inside(value: Any) -> list[Any]:
     return [x for x in own.values() if callable(x)] if is_ours else methods
 
 
+def _methods(value: Any, home: dict[str, Any] | None) -> list[Any]:
+    """The functions of `value`'s class, or of `value` if it is one, defined in module `home`."""
+    kind = value if issubclass(type(value), type) else type(value)
+    module = home and home.get("__name__")
+    found = [x for base in kind.__mro__ if base.__module__ == module for x in vars(base).values()]
+    functions = [x.fget if type(x) is property else x for x in found]
+    return [x.__func__ if type(x) in (staticmethod, classmethod) else x for x in functions]
+
+
 class FreeVariables:
     """What some functions read, directly or through transforms and functions of their modules."""
 
@@ -55,9 +64,12 @@ class FreeVariables:
         pending: list[tuple[Any, Any]] = [(function, None) for function in functions]
         while pending:
             value, home = pending.pop()
-            if id(value) in seen or not callable(value):
+            if id(value) in seen:
                 continue
             seen.add(id(value))
+            if type(value) is MethodType:
+                home = home or getattr(value.__func__, "__globals__", None)
+            pending += [(method, home) for method in _methods(value, home) if callable(method)]
             if type(value) is not FunctionType or is_library_file(value.__code__.co_filename):
                 pending += [(inner, home) for inner in _callables_inside(value)]
                 continue

@@ -3,41 +3,67 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import pickle
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from funcgrad.core.errors import FrozenRandomWarning, explain
 from funcgrad.transforms.free_variables import FreeVariables
 
 
-def _generators(function: Any) -> dict[str, Any]:
-    """NumPy's generators that the function can reach by name, the global one included."""
+def _within_reach(function: Any, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    """What the function reads by name or is given, and the attributes of those objects."""
+    named = [*FreeVariables(function).values(), ("self", getattr(function, "__self__", function))]
+    if type(function) is functools.partial:
+        arguments = [*arguments, *function.args, *function.keywords.values()]
+    for name, value in [*named, *(("an argument", x) for x in arguments)]:
+        yield name, value
+        if type(value).__module__ != "builtins" and type(value).__dictoffset__:
+            yield from ((f"{name}.{key}", x) for key, x in list(vars(value).items()))
+
+
+def _generators(function: Any, arguments: Sequence[Any]) -> dict[str, Any]:
+    found = {"random": sys.modules["random"]} if "random" in sys.modules else {}
     if (random := sys.modules.get("numpy.random")) is None:
-        return {}
+        return found
     kinds = (random.Generator, random.RandomState)
-    found = {name: x for name, x in FreeVariables(function).values() if type(x) in kinds}
-    return {"np.random": random, **found}
+    reached = {name: x for name, x in _within_reach(function, arguments) if type(x) in kinds}
+    return {**found, "np.random": random, **reached}
 
 
-def _state(generator: Any) -> bytes:
+def _state(generator: Any) -> Any:
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
     if hasattr(generator, "get_state"):
         return pickle.dumps(generator.get_state(legacy=False))
     return pickle.dumps(generator.bit_generator.state)
 
 
+def _has_drawn_since_import() -> bool:
+    """NumPy imports `random` on first use, which may be the very draw that is watched for."""
+    if (random := sys.modules.get("numpy.random")) is None:
+        return False
+    return bool(random.get_state()[2] != random.RandomState().get_state()[2])
+
+
 @contextlib.contextmanager
-def watching_random_draws(function: Any, transform: str) -> Iterator[None]:
-    generators = _generators(function)
+def watching_random_draws(
+    function: Any, transform: str, arguments: Sequence[Any] = ()
+) -> Iterator[None]:
+    """`arguments` are the leaves that `function` is about to be given."""
+    generators = _generators(function, arguments)
     before = {name: _state(generator) for name, generator in generators.items()}
     yield
-    for name, generator in generators.items():
-        if _state(generator) != before[name]:
-            problem = (
-                f"traces a function that draws from `{name}`. Under {transform} Python runs once, "
-                "so the draw is frozen: every call, example or step gets the same numbers"
-            )
-            fix = "Draw outside and pass the numbers in, or use funcgrad.random with a key."
-            warnings.warn(explain(problem, fix), FrozenRandomWarning, stacklevel=4)
+    drawn = [name for name, generator in generators.items() if _state(generator) != before[name]]
+    if "np.random" not in generators and _has_drawn_since_import():
+        drawn.append("np.random")
+    if drawn:
+        problem = (
+            f"traces a function that draws from `{drawn[0]}`. Under {transform} Python runs once, "
+            "so the draw is frozen: every call, example or step gets the same numbers"
+        )
+        fix = "Draw outside and pass the numbers in, or use funcgrad.random with a key."
+        warnings.warn(explain(problem, fix), FrozenRandomWarning, stacklevel=4)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from funcgrad.core import trees
@@ -11,16 +11,21 @@ from funcgrad.core.trace import grad_enabled
 from funcgrad.core.trees import Tree
 from funcgrad.numpy.cell import TracedArray, contents, wrap
 from funcgrad.primitives import logic
+from funcgrad.transforms.boundary import is_plain, named_after
+
+_earlier_modes: ContextVar[tuple[bool, ...]] = ContextVar("earlier_modes", default=())
 
 
 def stop_gradient(x: Tree) -> Tree:
-    """`x`, as a constant to every derivative."""
+    """A copy of `x` that is a constant to every derivative."""
+
+    def stopped(leaf: Any) -> Any:
+        if type(leaf) is TracedArray:
+            return wrap(logic.stop_gradient(contents(leaf)), leaf._weak, leaf._ordered)
+        return leaf.copy("K") if is_plain(leaf) else leaf
+
     leaves, structure = trees.flatten(x)
-    stopped = [
-        wrap(logic.stop_gradient(contents(leaf)), leaf._weak) if type(leaf) is TracedArray else leaf
-        for leaf in leaves
-    ]
-    return trees.unflatten(structure, stopped)
+    return trees.unflatten(structure, map(stopped, leaves))
 
 
 def is_grad_enabled() -> bool:
@@ -28,29 +33,48 @@ def is_grad_enabled() -> bool:
     return grad_enabled.get()
 
 
-@contextlib.contextmanager
-def set_grad_enabled(mode: bool) -> Iterator[None]:
+class GradMode:
+    """It holds no state of its own, so it may be reused, nested and shared between threads."""
+
+    def __init__(self, mode: bool) -> None:
+        self._mode = mode
+
+    def __enter__(self) -> None:
+        _earlier_modes.set((*_earlier_modes.get(), grad_enabled.get()))
+        grad_enabled.set(self._mode)
+
+    def __exit__(self, *_: object) -> None:
+        *earlier, last = _earlier_modes.get()
+        _earlier_modes.set(tuple(earlier))
+        grad_enabled.set(last)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @named_after(function, "enable_grad" if self._mode else "no_grad")
+        def in_mode(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        return in_mode
+
+
+def set_grad_enabled(mode: bool) -> GradMode:
     """A context manager or decorator. With `mode` false, results inside it are constants."""
-    token = grad_enabled.set(bool(mode))
-    try:
-        yield
-    finally:
-        grad_enabled.reset(token)
+    return GradMode(bool(mode))
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """`set_grad_enabled(False)`, as `with no_grad():`, `@no_grad()` or `@no_grad`."""
-    return set_grad_enabled(False) if function is None else set_grad_enabled(False)(function)
+    return GradMode(False) if function is None else GradMode(False)(function)
 
 
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:
     """`set_grad_enabled(True)`, which undoes an enclosing `no_grad`."""
-    return set_grad_enabled(True) if function is None else set_grad_enabled(True)(function)
+    return GradMode(True) if function is None else GradMode(True)(function)
 
 
-def with_grad(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def with_grad(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Calls the function that a derivative transform was given."""
     if grad_enabled.get():
         return function(*args, **kwargs)
-    with set_grad_enabled(True):
+    with GradMode(True):
         return function(*args, **kwargs)

@@ -10,6 +10,7 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import derivative_source
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import Tracer
+from funcgrad.primitives.families import Elementwise
 from funcgrad.transforms.backward import Pullback, Tape
 
 
@@ -51,6 +52,30 @@ class ReverseTrace(Trace):
         return values, nodes
 
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        if type(primitive) is not Elementwise or self.parent or params or not primitive.has_slopes:
+            return self._process_any(primitive, operands, params)
+        # Nearly every operation of an uncompiled gradient comes this way, so it is written out.
+        x, y = operands[0], operands[-1]
+        first = x.node if type(x) is ReverseTracer and x.trace is self else 0
+        if len(operands) == 1:
+            if not first:
+                return self.pass_on(primitive, operands, params)
+            second, out = 0, primitive.evaluate(x := x.value)
+        else:
+            second = y.node if type(y) is ReverseTracer and y.trace is self else 0
+            if not (first or second):
+                return self.pass_on(primitive, operands, params)
+            x, y = x.value if first else x, y.value if second else y
+            out = primitive.evaluate(x, y)
+        values, edges, slopes = (x, y, out, params), [], primitive.slopes
+        if first and (slope := slopes[0]):
+            edges.append((first, slope[1], slope[0](values)))
+        if second and (slope := slopes[1]):
+            edges.append((second, slope[1], slope[0](values)))
+        self.tape.append((out.shape, out.dtype, edges))
+        return ReverseTracer(self, out, len(self.tape) - 1)
+
+    def _process_any(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
         values, nodes = self.split(operands)
         if not any(nodes):
             return self.pass_on(primitive, operands, params)

@@ -7,10 +7,13 @@ from typing import Any
 
 from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var, is_inexact
 from funcgrad.core.primitive import Primitive
+from funcgrad.core.programs import params_without_effects, without_effects
 from funcgrad.core.sources import attributed_to, user_source
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import Tracer
+from funcgrad.primitives.control import call
 from funcgrad.transforms.forward import tangent_of
+from funcgrad.transforms.jit.compiled import Compiled
 
 
 class ValuedTracer(Tracer):
@@ -80,9 +83,21 @@ class ValuedTrace(Trace):
         return results if primitive.multiple else results[0]
 
     def finish(self, results: Sequence[Array]) -> Program:
-        """The program, whose inputs are the captured tracers and then the watched values."""
+        """The program, whose inputs are the captured tracers and then the watched values.
+
+        Its checks and prints have run already, so it leaves them out.
+        """
         outputs = list(map(self.atom, results))
-        return Program([*self.captured.values(), *self.inputs], self.equations, outputs)
+        equations = [_quiet(each) if each.has_effects else each for each in self.equations]
+        return Program([*self.captured.values(), *self.inputs], equations, outputs)
+
+
+def _quiet(equation: Equation) -> Equation:
+    if equation.primitive is not call:
+        return equation._replace(params=params_without_effects(equation.params))
+    loud = equation.params["compiled"]
+    quiet = loud.derived("quiet", lambda: Compiled(without_effects(loud.program)))
+    return equation._replace(params={"program": quiet.program, "compiled": quiet})
 
 
 def replay_tangents(

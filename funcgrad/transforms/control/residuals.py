@@ -69,7 +69,8 @@ def values_to_save(
     capacities: Capacities = defaultdict(dict)
     for var, sources in needs.items():
         capacities[var][var, "recomputed"] = 1 if var in free else max(_bytes(var), 1)
-        capacities[var, "recomputed"] = dict.fromkeys(sources or [_SINK], math.inf)
+        onward: Sequence[Hashable] = sources if sources else (_SINK,)
+        capacities[var, "recomputed"] = dict.fromkeys(onward, math.inf)
     near = _near_side(capacities, [var for var in read if var in needs])
     return [var for var in needs if var in near and (var, "recomputed") not in near]
 

@@ -116,7 +116,7 @@ def _run_compiled(primitive: Primitive, operands: Sequence[Array], params: Param
 def _cached(program: Program) -> Compiled:
     key = fingerprint(program)
     with _lock:
-        compiled = _cache[key] = _cache.pop(key, None) or Compiled(program)
+        compiled = _cache[key] = _cache.pop(key) if key in _cache else Compiled(program)
         if len(_cache) > KEPT_LOOPS:
             del _cache[next(iter(_cache))]
     return compiled
