@@ -1,70 +1,70 @@
 """Composable `grad`, `jacobian`, `vmap` and `jit` for NumPy code."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from funcgrad import errors, numpy, tree
-from funcgrad.transforms.batching import vmap
-from funcgrad.transforms.gradients import grad, value_and_grad, vjp
-from funcgrad.transforms.jacobians import hessian, jacfwd, jacobian, jacrev
-from funcgrad.transforms.jit.jitted import jit, make_ir
-from funcgrad.transforms.modes import (
-    enable_grad,
-    is_grad_enabled,
-    no_grad,
-    set_grad_enabled,
-    stop_gradient,
-)
-from funcgrad.transforms.tangents import hvp, jvp, linearize
+if TYPE_CHECKING:
+    from funcgrad import errors, nn, numpy, random, scipy, tree
+    from funcgrad.inspection import find_nan, gradcheck, make_graph, name
+    from funcgrad.transforms.batching import vmap
+    from funcgrad.transforms.callbacks import callback, debug_print
+    from funcgrad.transforms.checkpointing import checkpoint
+    from funcgrad.transforms.control import cond, fori_loop, scan, switch, while_loop
+    from funcgrad.transforms.custom import custom_jvp, custom_vjp
+    from funcgrad.transforms.gradients import grad, value_and_grad, vjp
+    from funcgrad.transforms.implicit_function import implicit
+    from funcgrad.transforms.jacobians import hessian, jacfwd, jacobian, jacrev
+    from funcgrad.transforms.jit.jitted import jit, make_ir
+    from funcgrad.transforms.modes import (
+        enable_grad,
+        is_grad_enabled,
+        no_grad,
+        set_grad_enabled,
+        stop_gradient,
+    )
+    from funcgrad.transforms.parallel import parallel_map
+    from funcgrad.transforms.sparse import sparse_hessian, sparse_jacobian
+    from funcgrad.transforms.tangents import hvp, jvp, linearize
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "enable_grad",
-    "errors",
-    "grad",
-    "hessian",
-    "hvp",
-    "is_grad_enabled",
-    "jacfwd",
-    "jacobian",
-    "jacrev",
-    "jit",
-    "jvp",
-    "linearize",
-    "make_ir",
-    "nn",
-    "no_grad",
-    "numpy",
-    "random",
-    "scipy",
-    "set_grad_enabled",
-    "stop_gradient",
-    "tree",
-    "value_and_grad",
-    "vjp",
-    "vmap",
-]
+    "callback", "checkpoint", "cond", "custom_jvp", "custom_vjp", "debug_print", "enable_grad",
+    "errors", "find_nan", "fori_loop", "grad", "gradcheck", "hessian", "hvp", "implicit",
+    "is_grad_enabled", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "linearize", "make_graph",
+    "make_ir", "name", "nn", "no_grad", "numpy", "parallel_map", "random", "scan", "scipy",
+    "set_grad_enabled", "sparse_hessian", "sparse_jacobian", "stop_gradient", "switch", "tree",
+    "value_and_grad", "vjp", "vmap", "while_loop",
+]  # fmt: skip
+
+_HOMES = {
+    "inspection": "find_nan gradcheck make_graph name",
+    "transforms.batching": "vmap",
+    "transforms.callbacks": "callback debug_print",
+    "transforms.checkpointing": "checkpoint",
+    "transforms.control": "cond fori_loop scan switch while_loop",
+    "transforms.custom": "custom_jvp custom_vjp",
+    "transforms.gradients": "grad value_and_grad vjp",
+    "transforms.implicit_function": "implicit",
+    "transforms.jacobians": "hessian jacfwd jacobian jacrev",
+    "transforms.jit.jitted": "jit make_ir",
+    "transforms.modes": "enable_grad is_grad_enabled no_grad set_grad_enabled stop_gradient",
+    "transforms.parallel": "parallel_map",
+    "transforms.sparse": "sparse_hessian sparse_jacobian",
+    "transforms.tangents": "hvp jvp linearize",
+}
 
 
-_LAZY = {
-    "cond": "transforms.control", "switch": "transforms.control", "scan": "transforms.control",
-    "while_loop": "transforms.control", "fori_loop": "transforms.control",
-    "custom_jvp": "transforms.custom", "custom_vjp": "transforms.custom",
-    "checkpoint": "transforms.checkpointing", "implicit": "transforms.implicit_function",
-    "callback": "transforms.callbacks", "debug_print": "transforms.callbacks",
-    "sparse_jacobian": "transforms.sparse", "sparse_hessian": "transforms.sparse",
-    "parallel_map": "transforms.parallel",
-    "make_graph": "inspection", "name": "inspection", "gradcheck": "inspection",
-    "find_nan": "inspection",
-}  # fmt: skip
+def __getattr__(attribute: str) -> Any:
+    """Each name loads its part of the library on first use."""
+    if attribute not in __all__:
+        raise AttributeError(f"module 'funcgrad' has no attribute {attribute!r}")
+    for home, names in _HOMES.items():
+        if attribute in names.split():
+            globals()[attribute] = getattr(importlib.import_module(f"funcgrad.{home}"), attribute)
+            return globals()[attribute]
+    return importlib.import_module(f"funcgrad.{attribute}")
 
 
-def __getattr__(name: str) -> Any:
-    """These load on first use, which keeps `import funcgrad` quick."""
-    if name in ("nn", "random", "scipy"):
-        return importlib.import_module(f"funcgrad.{name}")
-    if name in _LAZY:
-        globals()[name] = getattr(importlib.import_module(f"funcgrad.{_LAZY[name]}"), name)
-        return globals()[name]
-    raise AttributeError(f"module 'funcgrad' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return __all__

@@ -21,14 +21,24 @@ from funcgrad.numpy.calls import (
     store,
 )
 from funcgrad.numpy.cell import TracedArray, contents, is_ordered, known, new_cell, wrap
+from funcgrad.numpy.functions.products import matmul
 from funcgrad.numpy.views import read_item, write_item
 from funcgrad.primitives.casts import cast
 
-_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-_SAME_TYPE_BINARY = (np.add, np.subtract, np.multiply, np.divide)
+_DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 _SAME_TYPE_UNARY = {
     ufunc: PRIMITIVES[ufunc.__name__]
-    for ufunc in (np.negative, np.sqrt, np.exp, np.log, np.log1p, np.sin, np.cos, np.tanh)
+    for ufunc in (
+        np.negative,
+        np.square,
+        np.sqrt,
+        np.exp,
+        np.log,
+        np.log1p,
+        np.sin,
+        np.cos,
+        np.tanh,
+    )
 }
 _NO_PARAMS: dict[str, Any] = {}
 
@@ -45,38 +55,74 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
     return wrap(result, weak and result.dtype.kind != "b", ordered)
 
 
-def _binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
-    def general(self: TracedArray, other: Any) -> Any:
-        return _operate(ufunc, other, self) if reflected else _operate(ufunc, self, other)
-
-    if ufunc not in _SAME_TYPE_BINARY:
-        return general
-    primitive = PRIMITIVES[ufunc.__name__]
+def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
+    """Most operations are on floats of one dtype, which need no promotion. Others give None."""
+    primitive, is_test = PRIMITIVES.get(ufunc.__name__), ufunc in COMPARISONS.values()
 
     def quick(self: TracedArray, other: Any) -> Any:
-        """Most operations are on floats of one dtype, which need no promotion."""
         x = self._value if self._view is None else self._view.read(self)
         dtype, kind, trace = x.dtype, type(other), current_trace.get()
-        if dtype not in _FLOATS or trace is None or not isinstance(x, Tracer):
-            return general(self, other)
+        if (dtype is not _DOUBLE and dtype is not _SINGLE) or trace is None:
+            return None
+        ordered = self._ordered or len(x.shape) < 2
         if kind is TracedArray:
             y = other._value if other._view is None else other._view.read(other)
             if y.dtype is not dtype:
-                return general(self, other)
-            weak = self._weak and other._weak
-            ordered = (self._ordered or len(x.shape) < 2) and (other._ordered or len(y.shape) < 2)
-        elif kind is float or kind is int or kind is dtype.type:
-            y, weak, ordered = (
-                dtype.type(other),
-                self._weak and kind is not dtype.type,
-                self._ordered,
+                return None
+            weak, ordered = (
+                self._weak and other._weak,
+                ordered and (other._ordered or len(y.shape) < 2),
             )
+        elif kind is float or kind is int or kind is dtype.type:
+            y, weak = dtype.type(other), self._weak and kind is not dtype.type
+        elif kind is np.ndarray and other.dtype is dtype and other.shape:
+            y, weak = trace.constants.snapshot(other), False
+            ordered = ordered and other.flags.c_contiguous
         else:
-            return general(self, other)
-        result = trace.process(primitive, (y, x) if reflected else (x, y), _NO_PARAMS)
-        return new_cell(result, trace, weak, ordered) if grad_enabled.get() else wrap(result, weak)
+            return None
+        if type(x) is np.ndarray and type(y) in (np.ndarray, dtype.type):
+            return None
+        if reflected:
+            x, y = y, x
+        if primitive is None:
+            return wrap(matmul.__wrapped__(x, y), False, True)  # type: ignore[attr-defined]
+        result = trace.process(primitive, (x, y), _NO_PARAMS)
+        if is_test or not grad_enabled.get():
+            return wrap(result, weak and not is_test, ordered)
+        return new_cell(result, trace, weak, ordered)
 
     return quick
+
+
+def _binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
+    quick = _QUICK.get((ufunc, reflected))
+
+    def method(self: TracedArray, other: Any) -> Any:
+        if quick is not None and (result := quick(self, other)) is not None:
+            return result
+        return _operate(ufunc, other, self) if reflected else _operate(ufunc, self, other)
+
+    return method
+
+
+def _power(self: TracedArray, other: Any) -> Any:
+    if type(other) is int and other == 2 and not hasattr(self, "_squared"):
+        return _unary_result(np.square, self, self._weak)
+    return _operate(np.power, self, other)
+
+
+def _unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
+    x = self._value if self._view is None else self._view.read(self)
+    if x.dtype is _DOUBLE or x.dtype is _SINGLE:
+        return wrap(_SAME_TYPE_UNARY[ufunc](x), weak, self._ordered)
+    return _operate(np.power, self, 2) if ufunc is np.square else _operate(ufunc, self)
+
+
+_QUICK = {
+    (ufunc, reflected): _quick_binary(ufunc, reflected)
+    for ufunc in (np.add, np.subtract, np.multiply, np.divide, np.matmul, *COMPARISONS.values())
+    for reflected in (False, True)
+}
 
 
 def _in_place(name: str, ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
@@ -100,10 +146,16 @@ def _absolute(self: TracedArray) -> Any:
 def _array_ufunc(
     self: TracedArray, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
 ) -> Any:
-    if ufunc in _SAME_TYPE_UNARY and method == "__call__" and len(inputs) == 1 and not kwargs:
-        x = contents(self)
-        if x.dtype in _FLOATS:
-            return wrap(_SAME_TYPE_UNARY[ufunc](x), False, self._ordered)
+    if method == "__call__" and not kwargs:
+        if len(inputs) == 1 and ufunc in _SAME_TYPE_UNARY and ufunc is not np.square:
+            x = self._value if self._view is None else self._view.read(self)
+            if x.dtype is _DOUBLE or x.dtype is _SINGLE:
+                return wrap(_SAME_TYPE_UNARY[ufunc](x), False, self._ordered)
+        elif len(inputs) == 2 and not self._weak:
+            reflected = inputs[0] is not self
+            quick = _QUICK.get((ufunc, reflected))
+            if quick is not None and (result := quick(self, inputs[not reflected])) is not None:
+                return result
     return call_ufunc(ufunc, method, inputs, kwargs)
 
 
@@ -173,6 +225,8 @@ _METHODS: dict[str, Any] = {
     **{f"__{name}__": _unary(ufunc) for name, ufunc in UNARY.items()},
     "__abs__": _absolute,
     **{f"__{name}__": _binary(ufunc, False) for name, ufunc in (ARITHMETIC | COMPARISONS).items()},
+    "__pow__": _power,
+    "__neg__": lambda self: _unary_result(np.negative, self, self._weak),
     **{f"__r{name}__": _binary(ufunc, True) for name, ufunc in ARITHMETIC.items()},
     **{f"__i{name}__": _in_place(name, f) for name, f in ARITHMETIC.items() if name != "divmod"},
 }

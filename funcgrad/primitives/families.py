@@ -70,6 +70,8 @@ class Elementwise(Primitive):
             return self(*aligned(mapped, operands), **params)
 
         super().__init__(name, evaluate, infer, batch=batch, mask=same_mask)
+        self.has_slopes = 0 < len(partials) < 3
+        """Reverse mode may use `slopes` directly, in place of the rule made from them."""
         self.slopes = [_slope(partial) for partial in partials]
         if partials:
             self.jvp, self.reverse = self._jvp, self._reverse
