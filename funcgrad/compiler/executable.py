@@ -13,8 +13,8 @@ from funcgrad.compiler.loops.fusion import fuse
 from funcgrad.compiler.loops.literals import Literals
 from funcgrad.compiler.loops.scheduling import schedule
 from funcgrad.compiler.loops.steps import Block
-from funcgrad.compiler.loops.storage import ALIGNMENT
-from funcgrad.compiler.native import gemm  # noqa: F401
+from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size
+from funcgrad.compiler.native import gemm, sorting  # noqa: F401
 from funcgrad.compiler.native.blocks import Writer
 from funcgrad.compiler.native.entry import BAD_LAYOUT, data_pointers, enter
 from funcgrad.compiler.native.machine import MachineCode, vector_bytes
@@ -26,6 +26,7 @@ from funcgrad.compiler.passes.rewriting import rewrite
 from funcgrad.core.ir import Array, Program
 
 _STACK_ARENA = 32 << 10
+_LARGEST_HEAP_BLOCK = 31 << 20
 
 _compiling = threading.RLock()
 os.register_at_fork(
@@ -65,6 +66,12 @@ def _written(block: Block, literals: Literals) -> Writer:
     return writer
 
 
+def _keep_on_heap(size: int) -> None:
+    """glibc returns freed memory to the system, to be faulted in again by the next call, unless
+    it has seen a block of about that size freed. This one is never touched."""
+    np.empty(min(size, _LARGEST_HEAP_BLOCK), np.uint8)
+
+
 class Executable:
     """Call it with one array for each input; it returns new arrays."""
 
@@ -83,6 +90,7 @@ class Executable:
         self._results = [(x.shape, x.dtype) for x in program.outputs]
         self._scalars = [n for n, x in enumerate(program.outputs) if not x.shape]
         self._scratch = self.scratch_bytes + ALIGNMENT if self.scratch_bytes > _STACK_ARENA else 0
+        _keep_on_heap(self._scratch + sum(map(byte_size, program.outputs)))
 
     @property
     def llvm(self) -> str:

@@ -14,6 +14,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.elements import REDUCTIONS, RUNNING, VIEWS, element, gathered, windowed
 from funcgrad.compiler.loops.expressions import Node, select
 from funcgrad.compiler.loops.formulas import COMBINERS, add, is_native
@@ -43,6 +44,7 @@ KERNEL_OPERATIONS = 1000
 
 _KERNELS_SEARCHED = 12
 _SMALL_CONSTANT = 512
+_WORTH_VECTORISING = 24
 
 
 def fuse(program: Program, literals: Literals) -> Block:
@@ -234,16 +236,19 @@ class _Planner:
         (x,), (out,), axis = equation.inputs, equation.outputs, equation.params["axis"]
         points = _points(x.shape, unrolled_axes(x.shape, 0) - {axis})
         read = _KernelReader(self, self._new_kernel(_loops(points[0]), sealed=True))
-        read.kernel.ordered = _loops(points[0][axis : axis + 1])
+        kernel, combine = read.kernel, COMBINERS[equation.primitive.name]
+        kernel.ordered = _loops(points[0][axis : axis + 1])
         self.row_major.add(out)
+        if kernel.ordered == kernel.loops[-1:]:
+            if self.survey.facts(x).cost > _WORTH_VECTORISING:
+                self.in_memory(x, kernel.position)
+            kernel.stores += [Store(out, p, read.at(x, p), combine, running=True) for p in points]
+            return
         for point in points:
-            back, value = shifted(point[axis], -1), read.at(x, point)
-            before = reference(
-                out, (*point[:axis], clamped(back, x.shape[axis]), *point[axis + 1 :])
-            )
-            total = COMBINERS[equation.primitive.name](before, value)
-            read.kernel.stores.append(
-                Store(out, point, select(inside(back, x.shape[axis]), total, value))
+            back, value, size = shifted(point[axis], -1), read.at(x, point), x.shape[axis]
+            before = reference(out, (*point[:axis], clamped(back, size), *point[axis + 1 :]))
+            kernel.stores.append(
+                Store(out, point, select(inside(back, size), combine(before, value), value))
             )
 
     def _place_parts(self, equation: Equation) -> None:
@@ -294,15 +299,14 @@ class _Planner:
 
     def _place_call(self, equation: Equation) -> None:
         primitive, inputs, params = equation.primitive, equation.inputs, equation.params
-        carried = range(0)
-        if primitive in (control.scan, control.while_loop):
-            count = params["carries"] if primitive is control.scan else len(equation.outputs)
-            carried = range(params["constants"], params["constants"] + count)
+        carried = {
+            operand: equation.outputs[n] for n, operand in carried_operands(equation).items()
+        }
         self.steps.append(None)
         position, operands = len(self.steps) - 1, []
         for place, x in enumerate(inputs):
             if place in carried:
-                operands.append(whole(equation.outputs[place - carried.start]))
+                operands.append(whole(carried[place]))
             elif primitive is gemm and type(x) is Var:
                 operands.append(strided_view(x, self.survey.producers))
                 self.in_memory(operands[-1].buffer, position)
@@ -313,4 +317,4 @@ class _Planner:
         blocks = tuple(fuse(inner, self.literals) for inner in programs) if is_control else ()
         self.steps[position] = Call(equation, tuple(operands), blocks)
         self.row_major.update(equation.outputs)
-        self._take_over([inputs[place] for place in carried], equation.outputs[: len(carried)])
+        self._take_over([inputs[place] for place in carried], list(carried.values()))

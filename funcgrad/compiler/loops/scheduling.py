@@ -30,7 +30,7 @@ from funcgrad.compiler.loops.steps import Block, Call, Kernel, Nest, Store
 from funcgrad.compiler.loops.survey import traffic
 from funcgrad.core.ir import Var
 
-CHUNK_CYCLES = 12_000
+CHUNK_CYCLES = 5_000
 """The least work that is worth handing to another thread."""
 
 MAX_CHUNKS = 64
@@ -53,6 +53,8 @@ def chunk_counter(count: int) -> Node:
 
 def register_loops(loops: Sequence[Node], store: Store) -> int:
     """How many of the innermost loops a reduction runs through with its total in a register."""
+    if store.running:
+        return 1
     outer = [n + 1 for n, each in enumerate(loops) if each.loops & store.place.loops]
     return len(loops) - max(outer, default=0) if store.combine else 0
 
@@ -112,7 +114,9 @@ class _Scheduler:
         vector = min(
             free[::-1], key=lambda each: self._cost(each, kernel, stores, nodes), default=None
         )
-        if vector is not None and kernel.ordered and self._is_scalar_better(vector, kernel, stores):
+        if vector and kernel.ordered and abs(_step(as_index(stores[0].place), vector)) > 1:
+            vector = None  # Its lanes would jump about in memory.
+        if stores[0].running:
             vector = None
         loops = sorted(kernel.loops, key=lambda each: (each is vector, each in kernel.ordered))
         stores = [
@@ -123,10 +127,8 @@ class _Scheduler:
             stores = self._packed(stores, loops, before)
         if not kernel.ordered:
             loops, stores = _collapsed(loops, stores)
-        is_divisible = loops[0] not in kernel.ordered
-        return before + self._with_totals(
-            self._nest(loops, stores, vector is not None, is_divisible)
-        )
+        divisible = [n for n, each in enumerate(loops) if each not in kernel.ordered]
+        return before + self._with_totals(self._nest(loops, stores, vector is not None, divisible))
 
     def _lanes(self, nodes: Sequence[Node]) -> int:
         sizes = [x.dtype.itemsize for x in nodes if x.loops and x.op not in _INDEX_OPERATIONS]
@@ -140,7 +142,7 @@ class _Scheduler:
             step = abs(_step(place, counter))
             if _is_indirect(place, counter):
                 return 3 * lanes
-            return 1 if step <= 1 else lanes * (traffic(buffer) if step > 8 else 1)
+            return 1 if step <= 1 else lanes * (traffic(buffer) if step > 4 else 1)
 
         per_vector, per_row = 1.0, 4.0
         for x in nodes:
@@ -154,16 +156,12 @@ class _Scheduler:
                 per_vector += cycles(x)
         for store in stores:
             if not store.place.loops & counter.loops:
-                per_row += 10
+                per_row += 8
             else:
                 is_fixed = store.target in self.block.row_major
                 cost = access(store.target, as_index(store.place)) if is_fixed else 1
                 per_vector += cost * (2 if store.combine else 1)
         return (per_vector * math.ceil(size_of(counter) / lanes) + per_row) / size_of(counter)
-
-    def _is_scalar_better(self, vector: Node, kernel: Kernel, stores: list[Store]) -> bool:
-        """Whether the only loops free to vectorise would jump about in memory."""
-        return abs(_step(as_index(stores[0].place), vector)) > 1
 
     def _laid_out(self, original: Store, store: Store, loops: list[Node]) -> Store:
         """Lays the target out in the order in which it is written, unrolled axes outermost."""
@@ -198,7 +196,7 @@ class _Scheduler:
         loops: Sequence[Node],
         stores: list[Store],
         vector: bool = True,
-        divisible: bool = True,
+        divisible: Sequence[int] = (0,),
     ) -> Nest:
         nodes = _nodes(stores)
         reads = tuple(dict.fromkeys(x.data[0] for x in nodes if x.op == "load"))
@@ -208,21 +206,10 @@ class _Scheduler:
         body = sum(traffic(x.data[0]) if x.op == "load" else cycles(x) for x in inner)
         body += sum(traffic(store.target) for store in stores)
         lanes = self._lanes(inner) if vector else 1
-        # Several vectors at once hide the latency of a short body, and of running totals.
-        totals = sum(register_loops(loops, store) > 0 for store in stores)
-        is_plain = not any(x.op in ("extern", "wrap") for x in nodes)
-        copies = 1 if len(inner) > 60 or totals > 4 else 4 if len(inner) < 8 and totals == 1 else 2
-        width = lanes * copies if vector and is_plain else lanes
-        while width > lanes and width >= 2 * size_of(loops[-1]):
-            width //= 2
+        width = lanes * _vectors_at_once(loops, stores, inner, lanes) if vector else 1
         work = int(_size(loops) / lanes * body / 2)
-        limit = size_of(loops[0]) // (1 if len(loops) > 1 else 4 * width)
-        for store in stores:
-            if store.combine and not store.place.loops & loops[0].loops:
-                limit = min(limit, _size(loops) // (8 * store.target.size) if store.fresh else 1)
-        count = max(1, min(work // CHUNK_CYCLES, limit, MAX_CHUNKS)) if divisible else 1
-        count = min(count, 4 * math.isqrt(count) // 2 + 2)
-        return Nest(tuple(loops), stores, width, 1 << count.bit_length() - 1, work, reads)
+        chunks, divided = _division(loops, stores, width, work, divisible)
+        return Nest(tuple(loops), stores, width, chunks, divided, work, reads)
 
     def _with_totals(self, nest: Nest) -> list[Nest]:
         """Gives each chunk its own totals, to be combined in a fixed order afterwards, and starts
@@ -230,9 +217,9 @@ class _Scheduler:
         before, after, stores = {}, {}, []
         partials: dict[Var, Var] = {}
         for store in nest.stores:
-            if store.combine and store.fresh:
+            if store.combine and store.fresh and not store.running:
                 target, start = store.target, identity(store.combine, store.target.dtype)
-                if nest.chunks > 1 and not store.place.loops & nest.loops[0].loops:
+                if nest.chunks > 1 and _sums_along(store, nest.loops[nest.divided]):
                     row = -(-target.size // 16) * 16  # No two threads share a cache line.
                     partial = partials.setdefault(target, Var((nest.chunks, row), target.dtype))
                     parts = [
@@ -262,10 +249,50 @@ class _Scheduler:
         value = load(partial, offset((as_index(chunk), place), row_major(partial.shape)))
         loops = [chunk, item] if target.size > 1 else [chunk]
         store = Store(target, as_node(place), value, combine)
-        return self._with_totals(self._nest(loops, [store], target.size > 1, divisible=False))
+        return self._with_totals(self._nest(loops, [store], target.size > 1, divisible=()))
 
 
 _INDEX_OPERATIONS = ("loop", "index", "clamp", "inside")
+
+
+def _sums_along(store: Store, counter: Node) -> bool:
+    return store.combine is not None and not store.place.loops & counter.loops
+
+
+def _vectors_at_once(
+    loops: Sequence[Node], stores: list[Store], inner: list[Node], lanes: int
+) -> int:
+    """Several hide the latency of a short body, and of totals, but lengthen the code and the tail."""
+    depths = [depth for store in stores if (depth := register_loops(loops, store))]
+    if len(inner) > 60 or len(depths) > 4 or any(x.op in ("extern", "wrap") for x in inner):
+        return 1
+    count = 4 if len(inner) < 8 and len(depths) == 1 else 2
+    steps = _size(loops[len(loops) - min(depths) :]) if depths else math.inf
+    while count > 1 and (count * lanes >= 2 * size_of(loops[-1]) or steps < 4 * count * lanes):
+        count //= 2
+    return count
+
+
+def _division(
+    loops: Sequence[Node], stores: list[Store], width: int, work: int, divisible: Sequence[int]
+) -> tuple[int, int]:
+    """The number of chunks, a power of two, and the loop to cut. Best is one along which nothing is
+    summed, since the chunks then need no totals of their own."""
+    wanted = work // CHUNK_CYCLES
+    wanted = min(wanted, 2 * math.isqrt(wanted // 2), MAX_CHUNKS)
+    options = [(1.0, 1, 0)]
+    for level in divisible:
+        # A short stretch of an inner loop would be too little to stream from memory.
+        stretch = width * (32 if level else 4) if level == len(loops) - 1 else 1
+        count, merit = min(wanted, size_of(loops[level]) // stretch), 0.9**level
+        for store in stores:
+            if _sums_along(store, loops[level]):
+                room = _size(loops) // (8 * store.target.size) if store.fresh and not level else 1
+                count, merit = min(count, room), merit * (0.4 if store.target.size > 512 else 1)
+        if count > 1:
+            count = 1 << count.bit_length() - 1
+            options.append((1 + count * merit, count, level))
+    return max(options)[1:]
 
 
 def _collapsed(loops: list[Node], stores: list[Store]) -> tuple[list[Node], list[Store]]:

@@ -20,6 +20,8 @@ class Store(NamedTuple):
     combine: Formula | None = None
     fresh: bool = True
     """The total starts from nothing, and not from what the target holds."""
+    running: bool = False
+    """The total runs along the innermost loop, and every step of it is stored."""
 
 
 @dataclass(eq=False)
@@ -46,7 +48,9 @@ class Nest(NamedTuple):
     stores: list[Store]
     width: int = 1
     chunks: int = 1
-    """How many pieces the first loop is cut into, for threads. It is the same on any machine."""
+    """How many pieces a loop is cut into, for threads. Their number has no say in it."""
+    divided: int = 0
+    """Which loop that is."""
     cycles: int = 0
     reads: tuple[Var, ...] = ()
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.steps import Block, Call, Nest, Takeover
 from funcgrad.compiler.loops.storage import Arena, Buffers, byte_size, touched
 from funcgrad.compiler.native.nests import emit_nest
@@ -62,8 +63,10 @@ class Writer:
         results = [
             (buffers.of(var), at) for var, at in zip(block.outputs, outputs, strict=True) if at
         ]
+        # A destination that is also an input is written last, when nothing reads it any more.
+        results.sort(key=lambda result: result[1] in inputs)
         for buffer, destination in results:
-            if buffer not in self.constants:
+            if buffer not in self.constants and destination not in inputs:
                 pointers.setdefault(buffer, destination)
         spans: dict[Var, list[tuple[int, int]]] = {}
 
@@ -169,9 +172,14 @@ class _Site:
 
     def _branches(self) -> int:
         f, index, costs = self.f, self.f.load("i64", self.inputs[0]), []
+        carried, inputs = carried_operands(self.equation), list(self.inputs)
+        for result, operand in carried.items():
+            inputs[operand] = self.outputs[result]
         for number, block in enumerate(self.blocks):
+            fixed = {var for n, var in enumerate(block.inputs, 1) if n not in carried.values()}
             with f.when(f.compare(index, "eq", number)):
-                costs.append(self.writer.block(block, self.inputs[1:], self.outputs))
+                buffers = Buffers(block, fixed, self.writer.constants)
+                costs.append(self.writer.block(block, inputs[1:], self.outputs, buffers))
         return max(costs)
 
     def _loop(self) -> None:

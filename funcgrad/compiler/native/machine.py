@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -87,6 +88,6 @@ class MachineCode:
         self._engine.detach()
         self._context.detach()
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if hasattr(self, "_engine") and not is_finalizing():
             self._engine.close()  # Before the context, whichever order the collector would pick.

@@ -91,14 +91,18 @@ class _NestWriter:
         values.emit(x for x in self.nodes if not x.loops & unopened)
         here = [n for n, s in enumerate(stores) if register_loops(loops, s) == len(loops) - depth]
         for number in here:
-            self._open_total(number, math.prod(map(size_of, loops[depth:])))
+            count = 0 if stores[number].running else math.prod(map(size_of, loops[depth:]))
+            self._open_total(number, count)
         if depth == len(loops) - 1:
             self._innermost(values)
         else:
-            with self.f.loop(*self._share(size_of(loops[depth]), depth == 0)) as index:
+            with self.f.loop(
+                *self._share(size_of(loops[depth]), depth == self.nest.divided)
+            ) as index:
                 self._level(values.inside(loops[depth], index), depth + 1)
         for number in here:
-            self._close_total(values, number)
+            if not stores[number].running:
+                self._close_total(values, number)
 
     def _share(self, count: int, is_divided: bool) -> tuple[Operand, Operand]:
         """This chunk's part of `count` steps."""
@@ -110,7 +114,7 @@ class _NestWriter:
 
     def _innermost(self, values: Values) -> None:
         f, counter, width = self.f, self.nest.loops[-1], self.nest.width
-        is_divided = len(self.nest.loops) == 1
+        is_divided = self.nest.divided == len(self.nest.loops) - 1
         for span, stores in self.segments:
             whole, rest = divmod(len(span), width)
             if whole:
@@ -128,7 +132,11 @@ class _NestWriter:
 
     def _body(self, values: Values, stores: Sequence[Store]) -> None:
         for number, store in enumerate(stores):
-            if number in self.totals:
+            if store.running:
+                self._add_to_total(values, number, store)
+                slot, dtype = self.totals[number]
+                self._store(values, store, values.given(self.f.load(llvm_type(dtype), slot), dtype))
+            elif number in self.totals:
                 self._add_to_total(values, number, store)
             else:
                 self._store(values, store, store.value)

@@ -14,6 +14,9 @@ from funcgrad.primitives.checks import check_primitive
 gemm = Primitive("gemm", np.matmul, lambda a, b: Var((*a.shape[:-1], b.shape[-1]), a.dtype))
 """A stack of real matrix products. Both operands have all of the leading axes."""
 
+order_rows = Primitive("order_rows", lambda keys: keys.argsort(kind="stable"), Var.like)
+"""`argsort` of int64 keys along the last axis."""
+
 
 def _reinterpret(x: Array, shape: Shape, dtype: Any) -> Array:
     return np.ascontiguousarray(x).view(dtype).reshape(shape)
@@ -34,4 +37,4 @@ raise_if = Primitive(
 ALIASING = (reinterpret, control.barrier)
 """Each result is the memory of the operand in the same place."""
 
-COMPILER_PRIMITIVES = (gemm, reinterpret, raise_if)
+COMPILER_PRIMITIVES = (gemm, order_rows, reinterpret, raise_if)

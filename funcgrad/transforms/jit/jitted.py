@@ -61,7 +61,11 @@ class Traced(NamedTuple):
 
 
 def _trace(function: Callable[..., Any], signature: Signature, name: str) -> Traced:
-    with _BoundedTrace(name, outlives=True) as trace, watching_random_draws(function, name):
+    statics = [leaf.value for leaf in signature.leaves if type(leaf) is Static]
+    with (
+        _BoundedTrace(name, outlives=True) as trace,
+        watching_random_draws(function, name, statics),
+    ):
         args, kwargs = signature.arguments(list(map(trace.new_input, signature.types())))
         leaves, structure = trees.flatten(function(*args, **kwargs))
         static = {n: x for n, x in enumerate(leaves) if not is_array_like(x) and _is_inert(x)}
