@@ -81,7 +81,9 @@ def call():
 
 def imports():
     def seconds(module):
-        code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        code = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
     ours, numpy = np.min([(seconds("funcgrad"), seconds("numpy")) for _ in range(15)], axis=0)

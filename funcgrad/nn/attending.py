@@ -53,7 +53,7 @@ def attention(
     if mask is not None:
         scores = _masked(scores, fnp.asarray(mask))
     if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf)
     largest = stop_gradient(scores).max(-1, keepdims=True)
     is_blind = largest == -np.inf
     weights = np.exp(scores - np.where(is_blind, 0, largest))

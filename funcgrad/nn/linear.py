@@ -19,10 +19,9 @@ from funcgrad.numpy.checking import check
 
 
 def affine(x: Array, weight: Array, bias: Array) -> Array:
-    """`x @ weight.T + bias`, as one matrix product whatever the leading axes."""
-    rows = x.reshape(-1, x.shape[-1]) if x.ndim > 2 else x
-    y = rows @ weight.T if bias is None else rows @ weight.T + bias
-    return y.reshape(*x.shape[:-1], len(weight)) if x.ndim > 2 else y
+    """`x @ weight.T + bias`, written so that the weight's gradient has the weight's layout."""
+    y = np.tensordot(x, weight, (-1, -1))
+    return y if bias is None else y + bias
 
 
 class Linear(Module):

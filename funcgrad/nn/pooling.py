@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from funcgrad import numpy as fnp
 from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
-from funcgrad.nn.arguments import Array, Shape, Sizes, counts, floating
-from funcgrad.nn.windows import Window, require_room, unfold
+from funcgrad.nn.arguments import Array, Sizes, counts, floating
+from funcgrad.nn.windows import Window, batch_first, batch_last, require_room, unfold
 
 
 def max_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
@@ -19,19 +21,17 @@ def max_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Siz
     """
     x = fnp.asarray(x)
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min if x.dtype != bool else False
-    patches, positions = _patches(x, size, stride, padding, lowest)
-    return patches.max(positions)
+    return _pool(np.max, x, size, stride, padding, lowest)
 
 
 def avg_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
     """The mean of each window, placed as in `max_pool`. Padding counts as zeros."""
-    patches, positions = _patches(floating(x), size, stride, padding, 0)
-    return patches.mean(positions)
+    return _pool(np.mean, floating(x), size, stride, padding, 0)
 
 
-def _patches(
-    x: Array, size: Sizes, stride: Sizes | None, padding: Sizes, fill: float
-) -> tuple[Array, Shape]:
+def _pool(
+    reduce: Any, x: Array, size: Sizes, stride: Sizes | None, padding: Sizes, fill: float
+) -> Array:
     rank = _rank(x, size)
     sizes, pads = counts(size, rank, "size"), counts(padding, rank, "padding", 0)
     strides = sizes if stride is None else counts(stride, rank, "stride")
@@ -42,7 +42,8 @@ def _patches(
         problem = f"pools with size={size} and padding={padding}"
         raise ValueError(explain(problem, "Pad by at most half of the window."))
     require_room(x.shape[-rank:], windows)
-    return unfold(x, range(-rank, 0), windows, fill), tuple(range(rank))
+    patches = unfold(batch_last(x, rank), range(-rank - 1, -1), windows, fill)
+    return batch_first(reduce(patches, tuple(range(rank))), x.shape[: -rank - 1])
 
 
 def _rank(x: Array, size: Sizes) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 from funcgrad import random
@@ -21,7 +20,7 @@ class Sequential(Module):
     gets that. If some have an `init_state`, call with `state` and receive `(output, state)`.
     """
 
-    layers: list[Callable[..., Any]]
+    layers: list[Any]
 
     def __init__(self, *layers: Any) -> None:
         is_list = len(layers) == 1 and isinstance(layers[0], list | tuple)
@@ -33,7 +32,7 @@ class Sequential(Module):
 
     def init_state(self) -> tuple[Any, ...]:
         """The first state of each layer, and None for those that have none."""
-        return tuple(layer.init_state() if _has_state(layer) else None for layer in self.layers)  # type: ignore[attr-defined]
+        return tuple(layer.init_state() if _has_state(layer) else None for layer in self.layers)
 
     def __call__(
         self, x: Array, state: Any = None, *, key: Array = None, training: bool = True
@@ -43,7 +42,7 @@ class Sequential(Module):
         states = [None] * len(self) if state is None else list(state)
         for place, layer in enumerate(self.layers):
             offered = {"key": keys[place], "training": training}
-            options = {name: offered[name] for name in _options(type(layer))}
+            options = {name: offered[name] for name in _options(layer.__class__)}
             if _has_state(layer):
                 x, states[place] = layer(x, states[place], **options)
             else:

@@ -6,6 +6,7 @@ takes `axes` counted from the end, and keeps the positions within a window in ne
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -50,6 +51,19 @@ def require_room(lengths: Shape, windows: Sequence[Window]) -> None:
         spans = tuple(window.span for window in windows)
         problem = f"slides a window that spans {spans} over an input of only {lengths}"
         raise StructureError(explain(problem, "Pad the input, or use a smaller window."))
+
+
+def batch_last(x: Array, rank: int) -> Array:
+    """(..., channels, *spatial) as (channels, *spatial, batch).
+
+    Whatever the stride, a window then moves over long contiguous runs.
+    """
+    return np.moveaxis(x.reshape(math.prod(x.shape[: -rank - 1]), *x.shape[-rank - 1 :]), 0, -1)
+
+
+def batch_first(y: Array, batch: Shape) -> Array:
+    """Undoes `batch_last`, given the shape of the leading axes."""
+    return np.moveaxis(y, -1, 0).reshape(batch + y.shape[:-1])
 
 
 def unfold(x: Array, axes: Sequence[int], windows: Sequence[Window], fill: float = 0) -> Array:
