@@ -10,13 +10,14 @@ from scipy import special
 
 from funcgrad.core.ir import Array
 from funcgrad.primitives.families import elementwise
+from funcgrad.scipy.special._gamma import digamma_rise
 from funcgrad.scipy.special._shape_derivatives import (
     beta_density,
     betainc_derivative,
     gamma_density,
     gammainc_derivative,
 )
-from funcgrad.scipy.special._slopes import same_as
+from funcgrad.scipy.special._slopes import piecewise, same_as
 
 
 def _gamma_rules(function: np.ufunc, inverse: np.ufunc, sign: int) -> None:
@@ -76,15 +77,26 @@ def student_log_density(df: Array, t: Array) -> Array:
 
 def _student_gain(df: Array, t: Array) -> Array:
     """The derivative in `df` of Student's distribution function, an incomplete beta function."""
-    half, is_centre = df.dtype.type(0.5), t * t < df
-    # Of x and 1 - x, only the smaller is accurate, so the symmetry of betainc picks that one.
-    small = np.where(is_centre, t * t, df) / (df + t * t)
-    tails = np.where(
-        is_centre,
-        -betainc_derivative(half, df / 2, small, orders=(0, 1)),
-        betainc_derivative(df / 2, half, small, orders=(1, 0)),
-    )
-    return -np.sign(t) * tails / 4 - t / (2 * df) * np.exp(student_log_density(df, t))
+
+    def near(t: Array) -> Array:
+        growth = (digamma_rise(df / 2, half) - 1 / df) / 2
+        cubic = (1 / df - growth * (df + 1)) / (6 * df)
+        return np.exp(student_log_density(df, 0 * t)) * t * (growth + cubic * t * t)
+
+    def far(t: Array) -> Array:
+        # Of x and 1 - x, only the smaller is accurate, so the symmetry of betainc picks that one.
+        is_central = t * t < df
+        small = np.where(is_central, t * t, df) / (df + t * t)
+        tails = np.where(
+            is_central,
+            -betainc_derivative(half, df / 2, small, orders=(0, 1)),
+            betainc_derivative(df / 2, half, small, orders=(1, 0)),
+        )
+        return -np.sign(t) * tails / 4 - t / (2 * df) * np.exp(student_log_density(df, t))
+
+    half = df.dtype.type(0.5)
+    # The beta function's argument is t², whose own slope vanishes where the function's is infinite.
+    return piecewise(t * t < 1e-8 * np.minimum(df, 1), t, (near, 0), (far, 1))
 
 
 stdtr = elementwise(

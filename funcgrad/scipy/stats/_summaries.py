@@ -1,0 +1,42 @@
+"""Statistics of samples."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from funcgrad.core.ir import Array
+from funcgrad.numpy.registry import implements
+
+
+@implements(stats.entropy, ordered=True)
+def entropy(
+    pk: Array,
+    qk: Array | None = None,
+    base: float | None = None,
+    axis: Any = 0,
+    *,
+    keepdims: bool = False,
+) -> Array:
+    if qk is not None:
+        pk, qk = np.broadcast_arrays(pk, qk)
+    pk = pk / np.sum(pk, axis, keepdims=True)
+    if qk is None:
+        terms = special.entr(pk)
+    else:
+        terms = special.rel_entr(pk, qk / np.sum(qk, axis, keepdims=True))
+    total = np.sum(terms, axis, keepdims=keepdims)
+    return total if base is None else total / math.log(base)
+
+
+@implements(stats.zscore, ordered=True)
+def zscore(a: Array, axis: Any = 0, ddof: int = 0) -> Array:
+    return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)
+
+
+@implements(stats.gmean, ordered=True)
+def gmean(a: Array, axis: Any = 0, *, keepdims: bool = False) -> Array:
+    return np.exp(np.mean(np.log(a), axis, keepdims=keepdims))
