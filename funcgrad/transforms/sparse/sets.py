@@ -1,0 +1,175 @@
+"""Sets of inputs, each known by a number, so that an array of sets is just an array of integers.
+
+Operations that only move elements can then run on the numbers, at NumPy's speed. Set 0 is empty
+and set `j + 1` is input `j` alone. A large set is never copied into another: it is listed there by
+its number, so `x - x.mean()` takes two entries a row, and only the final pattern is spelt out.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph, csr_array, vstack
+
+from funcgrad.core.ir import Shape
+from funcgrad.transforms.sparse.capacity import require_room
+
+ID = np.dtype(np.int32)
+
+LARGE = 64
+"""A set with more entries than this is listed by its number in the sets that contain it."""
+
+_SAMPLES = 9
+_ENTRIES_AT_ONCE = 1 << 24
+
+
+def compact(array: np.ndarray) -> np.ndarray:
+    """With each broadcast axis cut to length 1."""
+    return array[(*[slice(None) if stride else slice(1) for stride in array.strides], ...)]
+
+
+def _boolean_matrix(rows: np.ndarray, columns: np.ndarray, shape: Shape) -> csr_array:
+    return coo_array((np.ones(len(rows), bool), (rows, columns)), shape=shape).tocsr()
+
+
+class Sets:
+    """A table that only grows, laid out as the rows of a CSR matrix."""
+
+    def __init__(self, inputs: int) -> None:
+        require_room(inputs)
+        self.inputs = inputs
+        self.count = inputs + 1
+        self.spelt_out_from = math.inf
+        """Sets from this number on are always copied, so that a loop's sets can stop changing."""
+        self._starts = np.concatenate([[0], np.arange(inputs + 1)]).astype(ID)
+        self._entries = np.arange(1, inputs + 1, dtype=ID)
+
+    def merge(self, arrays: Sequence[np.ndarray], shape: Shape) -> np.ndarray:
+        """The elementwise union, broadcast to `shape`. Where it equals the first, it is that one."""
+        merged = functools.reduce(self._merge_two, [compact(np.asarray(x)) for x in arrays])
+        return merged if merged.shape == shape else np.broadcast_to(merged, shape)
+
+    def _merge_two(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        merged = np.where(a == 0, b, a)
+        differ = (merged != b) & (b != 0)
+        if count := np.count_nonzero(differ):
+            members = np.concatenate([merged[differ], np.broadcast_to(b, merged.shape)[differ]])
+            merged[differ] = self.unite(np.tile(np.arange(count, dtype=ID), 2), members, count)
+        return merged
+
+    def includes(self, a: np.ndarray, b: np.ndarray) -> bool:
+        """Whether each set of `a` is sure to contain its counterpart in `b`."""
+        return bool((self.merge([a, b], a.shape) == a).all())
+
+    def reduce(self, ids: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+        """The unions over `axes`, which are kept with length 1."""
+        axes = [axis % ids.ndim for axis in axes]
+        shape = tuple(1 if axis in axes else size for axis, size in enumerate(ids.shape))
+        if not ids.size:
+            return np.zeros(shape, ID)
+        ids = compact(ids)
+        kept = tuple(1 if axis in axes else size for axis, size in enumerate(ids.shape))
+        count = math.prod(kept)
+        groups = np.broadcast_to(np.arange(count, dtype=ID).reshape(kept), ids.shape)
+        return np.broadcast_to(self.unite(groups.ravel(), ids.ravel(), count).reshape(kept), shape)
+
+    def unite(self, groups: np.ndarray, members: np.ndarray, count: int) -> np.ndarray:
+        """For each of `count` groups the union of its members, which is one of them if it can be."""
+        sizes = self._sizes(members)
+        by_number = (sizes > LARGE) & (members < self.spelt_out_from)
+        sizes[by_number] = 1
+        ends = self._ends(sizes)
+        entries = self._listed(members, sizes, ends)
+        entries[ends[by_number] - 1] = members[by_number]
+        unions = _boolean_matrix(np.repeat(groups, sizes), entries, (count, self.count))
+        lengths = np.diff(unions.indptr)
+        ids = np.zeros(count, ID)
+        whole = np.flatnonzero(sizes == lengths[groups])[::-1]  # So that the first is written last.
+        ids[groups[whole]] = members[whole]
+        is_new = (ids == 0) & (lengths > 0)
+        ids[is_new] = self._append(lengths[is_new], unions.indices[np.repeat(is_new, lengths)])
+        return ids
+
+    def _sizes(self, ids: np.ndarray) -> np.ndarray:
+        return self._starts[ids + 1] - self._starts[ids]
+
+    def _ends(self, sizes: np.ndarray) -> np.ndarray:
+        require_room(int(self._starts[self.count]) + int(sizes.sum(dtype=np.int64)))
+        return np.cumsum(sizes, dtype=ID)
+
+    def _listed(self, ids: np.ndarray, sizes: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The first `sizes` entries of each set, in a row."""
+        places = np.repeat(self._starts[ids] - (ends - sizes), sizes)
+        places += np.arange(len(places), dtype=ID)
+        return self._entries.take(places)
+
+    def _append(self, lengths: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        first, used = self.count, int(self._starts[self.count])
+        self._starts = _extended(self._starts, first + 1, used + np.cumsum(lengths))
+        self._entries = _extended(self._entries, used, entries)
+        self.count += len(lengths)
+        return np.arange(first, self.count, dtype=ID)
+
+    def pattern(self, ids: np.ndarray) -> csr_array:
+        """A boolean matrix with a sorted row for each of `ids`, and a column for each input."""
+        used = int(self._starts[self.count])
+        arrays = np.ones(used, bool), self._entries[:used], self._starts[: self.count + 1]
+        table, first = csr_array(arrays, shape=(self.count, self.count)), self.inputs + 1
+        sizes = self._sizes(ids)
+        is_large = sizes > LARGE
+        require_room(int(sizes.sum(dtype=np.int64)))
+        rows = table[ids]
+        if rows.indices.max(initial=0) >= first:
+            self._refuse_early(table, ids[is_large | (np.diff(rows[:, first:].indptr) > 0)])
+            return self._spelt_out(table[first:], rows)
+        return csr_array((rows.data, rows.indices - 1, rows.indptr), shape=(len(ids), self.inputs))
+
+    def _refuse_early(self, table: csr_array, ids: np.ndarray) -> None:
+        """Half of the rows have at least the median size, which a few of them estimate."""
+        if len(ids) * self.inputs > _ENTRIES_AT_ONCE:
+            sample = ids[np.linspace(0, len(ids) - 1, _SAMPLES).astype(int)]
+            graph = table.astype(float)
+            reached = [csgraph.breadth_first_order(graph, x, True, False) for x in sample]
+            sizes = [np.count_nonzero(found <= self.inputs) for found in reached]
+            require_room(int(np.median(sizes)) * (len(ids) // 2))
+
+    def _spelt_out(self, definitions: csr_array, rows: csr_array) -> csr_array:
+        """Replaces the numbers of sets by their entries, until only inputs are left."""
+        first, sizes = self.inputs + 1, np.diff(definitions.indptr).astype(np.int64)
+        found, pending = rows[:, 1:first], []
+        seen = frontier = rows[:, first:]
+        while frontier.nnz:
+            reached = _bounded_product(frontier, definitions, sizes)
+            pending.append(reached[:, 1:first].tocoo())
+            frontier = reached[:, first:] > seen
+            seen = seen + frontier
+            if not frontier.nnz or sum(part.nnz for part in pending) > found.nnz:
+                places = np.concatenate([part.coords for part in pending], axis=1)
+                found, pending = found + _boolean_matrix(*places, shape=found.shape), []  # type: ignore[misc]
+                require_room(found.nnz)
+        found.sort_indices()
+        return found
+
+
+def _bounded_product(left: csr_array, right: csr_array, sizes: np.ndarray) -> csr_array:
+    """`left @ right` a few rows at a time, so that too large a result is refused and not made."""
+    blocks = (np.cumsum(left @ sizes) // _ENTRIES_AT_ONCE).astype(np.int64)
+    edges = [0, *(np.flatnonzero(np.diff(blocks)) + 1), left.shape[0]]
+    parts = []
+    for start, stop in zip(edges, edges[1:], strict=False):
+        parts.append(left[start:stop] @ right)
+        require_room(sum(part.nnz for part in parts))
+    return vstack(parts, format="csr")
+
+
+def _extended(array: np.ndarray, used: int, more: np.ndarray) -> np.ndarray:
+    """`array` with `more` after its first `used` items. Its length doubles when it is full."""
+    if used + len(more) > len(array):
+        larger = np.empty(2 * (used + len(more)), ID)
+        larger[:used] = array[:used]
+        array = larger
+    array[used : used + len(more)] = more
+    return array
