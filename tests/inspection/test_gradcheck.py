@@ -94,6 +94,7 @@ HARD = {
     "python loop": (newton_root, 2.0),
     "boolean mask": (lambda x: x[x > 0.69] ** 2, X),
     "writes its argument": (overwrites, X),
+    "tiny, with kinks further off": (lambda x: np.maximum(x, 0) @ x[::-1], -1e-8 * np.abs(X)),
     "half precision": (np.tanh, X.astype(np.float16)),
     "constant": (lambda x: 3.0, X),
 }
@@ -227,6 +228,11 @@ def detached(x):
 def test_blames_the_stop_gradient_that_matters():
     with pytest.raises(GradcheckError, match=line_of(detached, "stop_gradient") + " stops"):
         fg.gradcheck(detached, (X,))
+
+
+def test_derivative_lost_to_cancellation():
+    with pytest.raises(GradcheckError, match="rounding has swamped"):
+        fg.gradcheck(lambda x: (np.exp(x) - 1) / x, (7e-9,))
 
 
 def test_rule_with_no_forward_mode():

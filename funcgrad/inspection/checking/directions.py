@@ -75,7 +75,8 @@ class Direction:
         if self._scale < _SMALL and (is_blunt.any() or not claims.any()):
             # A small input need not mean a function that varies on a small scale.
             steps = ladder_steps(precision, _LONGEST_STEP / max(self._scale, 1e-30))
-            verdict = self._study(claims, weights, tolerance, steps)
+            # Kinks that only such steps reach are not at the point.
+            verdict = self._study(claims, weights, tolerance, steps)._replace(bend=verdict.bend)
         return verdict
 
     def _glance(

@@ -85,7 +85,7 @@ def _compared(
     subject = _subject(arguments, arguments.values)
     outcomes = compare(subject, modes, order)
     wide = [x.astype(np.result_type(x, float)) if is_inexact(x) else x for x in arguments.values]
-    if subject.inputs.precision.max() < 1e-10 or _is_clear(worst(outcomes)):
+    if subject.inputs.precision.max() < 1e-10 or _is_clear(subject, worst(outcomes)):
         return subject, outcomes
     try:
         widened = _subject(arguments, wide)
@@ -94,12 +94,11 @@ def _compared(
         return subject, outcomes
 
 
-def _is_clear(finding: Finding | None) -> bool:
+def _is_clear(subject: Subject, finding: Finding | None) -> bool:
     if finding is None or finding.kind != "wrong":
         return finding is not None and not np.isfinite(finding.claim)
-    return (
-        finding.error < abs(finding.found) / 100 and abs(finding.claim / finding.found - 1) > 0.02
-    )
+    is_far = abs(finding.claim - finding.found) > abs(finding.found) / 50 > 2 * finding.error
+    return is_far and blame(subject, finding) is not None
 
 
 def _explained(subject: Subject, finding: Finding) -> str:

@@ -100,8 +100,9 @@ def _wrong(finding: Finding, culprit: Culprit | None) -> str:
     ]
     if culprit is None:
         lines.append(
-            "No single operation is at fault. Look for a value that bypasses the derivative: "
-            "stop_gradient, no_grad, a callback, or state kept outside the function."
+            "Each operation passes when checked alone. Either rounding has swamped the result, as "
+            "in (exp(x) - 1) / x near 0, and neither number can be trusted; or a value bypasses "
+            "the derivative, through stop_gradient, no_grad or state kept outside the function."
         )
     elif culprit.local is None:
         lines.append(f"{culprit.source} stops the gradient:{quoted(culprit.source)}")
