@@ -1,4 +1,4 @@
-"""einsum, tensordot and numpy.linalg. Matrices are not symmetric even where one triangle is read."""
+"""einsum, tensordot and numpy.linalg. No matrix is symmetric, even where one triangle is read."""
 
 import numpy as np
 from numpy import linalg

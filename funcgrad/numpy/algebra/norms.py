@@ -71,7 +71,7 @@ def _vector_norm(x: Array, order: Any, axes: Axes) -> Array:
 def _extreme(x: Array, axes: Any, order: float) -> Array:
     if order < 0:
         return np.min(x, axes)
-    return np.max(x, axes, initial=None if x.size else 0)
+    return np.max(x, axes) if x.size else np.max(x, axes, initial=0)
 
 
 _ORDERS = (

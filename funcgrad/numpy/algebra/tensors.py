@@ -120,7 +120,7 @@ def matmul(x1: Array, x2: Array) -> Array:
 
 @implements(np.linalg.vecdot, ordered=True)
 def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
-    return np.vecdot(x1, x2, axis=axis)
+    return np.vecdot(np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
 
 
 @implements(np.linalg.outer, ordered=True)

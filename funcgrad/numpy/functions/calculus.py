@@ -14,7 +14,7 @@ from funcgrad.numpy.functions.selecting import along
 from funcgrad.numpy.functions.windows import sliding_window_view
 from funcgrad.numpy.indexing import getitem
 from funcgrad.numpy.registry import Operand, implements, normalize_axis
-from funcgrad.primitives.casts import cast, result_type, to_inexact, unify
+from funcgrad.primitives.casts import cast, to_inexact, unify
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray, broadcast_to, concatenate, reshape
 

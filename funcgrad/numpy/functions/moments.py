@@ -13,17 +13,8 @@ from funcgrad.numpy.registry import implements, normalize_axes
 from funcgrad.primitives.casts import cast, result_type, to_inexact
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.logic import stop_gradient
+from funcgrad.primitives.norms import root_of_squares, squared_magnitude
 from funcgrad.primitives.shapes import reshape, transpose
-
-
-def squared_magnitude(z: Array) -> Array:
-    return np.square(z.real) + np.square(z.imag) if z.dtype.kind == "c" else np.square(z)
-
-
-def root_of_squares(total: Array) -> Array:
-    """`sqrt` of a sum of squares, with `hypot`'s kink at 0: slope 0, and NaN for the next."""
-    is_zero = total == 0
-    return np.where(is_zero, np.hypot(total, 0), np.sqrt(np.where(is_zero, 1, total)))
 
 
 @implements(np.var, ordered=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.primitive import Primitive
+from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.linalg import stacks
 from funcgrad.primitives.linalg.triangular import left_divide, right_divide
 from funcgrad.primitives.logic import stop_gradient
@@ -92,42 +93,42 @@ lu: Primitive = stacks.on_stacks(
 """Both factors in one matrix, the row that each step swapped in, and whether a pivot is zero."""
 
 
-def _evaluate_row_order(pivots: Array, rows: int) -> Array:
+def _evaluate_row_order(pivots: Array, rows: int, inverse: bool = False) -> Array:
     count = int(np.prod(pivots.shape[:-1]))
     order = np.tile(np.arange(rows, dtype=INDEX), (count, 1))
     for step, others in enumerate(pivots.reshape(count, pivots.shape[-1]).T):
         _swap(order, step, others)
-    return order.reshape(*pivots.shape[:-1], rows)
+    return (order.argsort() if inverse else order).reshape(*pivots.shape[:-1], rows)
 
 
 row_order: Primitive = stacks.on_stacks(
-    "row_order", _evaluate_row_order, lambda pivots, rows: Var((*pivots.shape[:-1], rows), INDEX)
+    "row_order",
+    _evaluate_row_order,
+    lambda pivots, rows, **_: Var((*pivots.shape[:-1], rows), INDEX),
 )
-"""The permutation that results from the swaps of `lu`: `a[row_order] = lower @ upper`."""
+"""The permutation that results from the swaps of `lu`: `a[row_order] = lower @ upper`.
+With `inverse`, the one that puts the rows back."""
 
 
 def take_rows(a: Array, order: Array) -> Array:
-    return np.take_along_axis(a, order[..., None], -2)
-
-
-def _substitute(a: Array, b: Array, packed: Array, pivots: Array, transposed: bool) -> Array:
-    from scipy.linalg import lapack
-
-    getrs = lapack.zgetrs if a.dtype.kind == "c" else lapack.dgetrs
-    return getrs(packed, pivots, b, trans=transposed)[0]
+    places = np.indices(a.shape[:-2], INDEX, sparse=True)
+    return gather(a, *[place[..., None] for place in places], order)
 
 
 def _evaluate_solve(a: Array, b: Array, *factors: Array, transposed: bool) -> Array:
+    from scipy.linalg import lapack
+
+    getrs = lapack.zgetrs if a.dtype.kind == "c" else lapack.dgetrs
     if not b.size:
         return b
     if a.ndim == 2:
-        return _substitute(a, b, *factors, transposed)  # type: ignore[call-arg]
+        return getrs(*factors, b, trans=transposed)[0]
     if stacks.is_crowded(a):
         try:  # Factoring again in NumPy's own loop is quicker than a loop in Python.
             return np.linalg.solve(a.mT if transposed else a, b)
         except np.linalg.LinAlgError:
             pass
-    return stacks.each_matrix(lambda *xs: [_substitute(*xs, transposed)], [b], a, b, *factors)[0]  # type: ignore[call-arg]
+    return stacks.each_matrix(lambda *xs: getrs(*xs, trans=transposed)[:1], [b], *factors, b)[0]
 
 
 def _solve_jvp(

@@ -44,7 +44,7 @@ def _evaluate_solve(a: Array, b: Array, lower: bool, transposed: bool, unit: boo
         return _substitute_all(a, b, lower, unit)
     if a.ndim == 2:
         return _substitute(a, b, lower, unit)
-    return stacks.each_matrix(lambda *xs: [_substitute(*xs, lower, unit)], [b], a, b)[0]
+    return stacks.each_matrix(lambda a, b: [_substitute(a, b, lower, unit)], [b], a, b)[0]
 
 
 def _solve_jvp(tangents: Sequence[Array], x: Array, a: Array, b: Array, **how: bool) -> Array:

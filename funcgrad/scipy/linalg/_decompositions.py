@@ -21,7 +21,7 @@ from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import broadcast_to
 from funcgrad.scipy.linalg._operands import chosen, lapack_dtype, require_finite, square
 
-_DRIVERS = {None: "evr", **{name: name for name in ("ev", "evd", "evr", "evx")}}
+_DRIVERS = {None: "evr", "ev": "ev", "evd": "evd", "evr": "evr", "evx": "evx"}
 _PAIR_DRIVERS = {None: "evd", "gv": "ev", "gvd": "evd", "gvx": "evx"}
 
 

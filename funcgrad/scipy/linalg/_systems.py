@@ -194,7 +194,7 @@ def lu(
 ) -> tuple[Array, ...]:
     packed, pivots = lu_factor(a, check_finite=check_finite)
     lower, upper = (cast(x, packed.dtype) for x in elimination.unpacked(packed))
-    places = np.argsort(row_order(cast(pivots, INDEX), rows=a.shape[-2]))
+    places = row_order(cast(pivots, INDEX), rows=a.shape[-2], inverse=True)
     if permute_l:
         return take_rows(lower, places), upper
     if p_indices:
@@ -217,14 +217,14 @@ def lu_solve(
         problem = f"gives pivots of shape {pivots.shape} for factors of shape {packed.shape}"
         raise StructureError(explain(problem, "Pass the pair that lu_factor returns."))
     check_index(pivots := cast(pivots, INDEX), 0, size)
-    order = row_order(pivots % max(size, 1), rows=size)
+    order = row_order(pivots % max(size, 1), rows=size, inverse=side != "N")
 
     def solve(packed: Array, b: Array) -> Array:
         if side == "N":
             half = _substitute(packed, _permuted(b, order), True, unit=True)
             return _substitute(packed, half, False)
         half = _substitute(packed, b, False, side)
-        return _permuted(_substitute(packed, half, True, side, unit=True), np.argsort(order))
+        return _permuted(_substitute(packed, half, True, side, unit=True), order)
 
     require_finite(check_finite, b)
     return _solved(solve, packed, b, check_finite=False)

@@ -1,0 +1,134 @@
+"""The routine that each factorisation calls. They are those that NumPy and SciPy call, on the same
+layout, so that pivots, signs and phases come out the same."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from funcgrad.compiler.loops.storage import byte_size
+from funcgrad.compiler.native.lapack import INTEGER, Flag, Lapack, Workspace, cubic_cycles, fits
+from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
+from funcgrad.compiler.native.text import Function, Operand
+
+_REAL = np.dtype(np.float64)
+
+
+def _sides(lapack: Lapack) -> tuple[int, int]:
+    """The rows and columns of the matrix, which is stored transposed."""
+    return lapack.a.shape[-1], lapack.a.shape[-2]
+
+
+def _lu(lapack: Lapack, a: str, packed: str, pivots: str, is_singular: str) -> None:
+    f, (rows, columns) = lapack.f, _sides(lapack)
+    swaps = lapack.scratch(steps := min(rows, columns), INTEGER)
+    lapack.call("getrf", rows, columns, lapack.copy_operand(a, packed), rows, swaps, lapack.info)
+    f.store("i8", f.let(f"zext i1 {lapack.has_failed()} to i8"), is_singular)
+    with f.loop(0, steps) as step:
+        counted_from_one = f.let(f"sext i32 {f.load('i32', f.offset(swaps, step, 'i32'))} to i64")
+        f.store("i64", f.subtract(counted_from_one, 1), f.offset(pivots, step, "i64"))
+
+
+def _qr(lapack: Lapack, a: str, q: str, r: str, full: bool) -> None:
+    rows, columns = _sides(lapack)
+    steps, work = min(rows, columns), Workspace(lapack.dtype)
+    kept, packed, scales = rows if full else steps, lapack.copy_operand(a), lapack.scratch(steps)
+    lapack.call("geqrf", rows, columns, packed, rows, scales, work, lapack.info)
+    lapack.clear(r, kept * columns * lapack.dtype.itemsize)
+    lapack.call("lacpy", Flag("U"), steps, columns, packed, rows, r, kept)
+    lapack.f.copy(q, packed, rows * steps * lapack.dtype.itemsize)
+    lapack.call("orgqr", rows, kept, steps, q, rows, scales, work, lapack.info)
+
+
+def _eigh(
+    lapack: Lapack, a: str, values: str, vectors: str = "", *, lower: bool, driver: str = "evd"
+) -> None:
+    size, job, side = lapack.a.shape[-1], Flag("V" if vectors else "N"), Flag("UL"[lower])
+    dtypes = [lapack.dtype, *[_REAL] * (lapack.dtype.kind == "c"), INTEGER]
+    last = (*map(Workspace, dtypes), lapack.info)
+    if driver == "evd":
+        return lapack.call(
+            "syevd", job, side, size, lapack.copy_operand(a, vectors), size, values, *last
+        )
+    problem = job, Flag("A"), side, size, lapack.copy_operand(a), size
+    no_subset, found, support = (0.0, 0.0, 1, size, 0.0), lapack.f.slot("i32"), 2 * size
+    results = found, values, vectors, size, lapack.scratch(support, INTEGER)
+    lapack.call("syevr", *problem, *no_subset, *results, *last)
+
+
+def _gesdd(lapack: Lapack, job: str, a: str, u: str, s: str, vh: str) -> None:
+    rows, columns = _sides(lapack)
+    short, long = sorted((rows, columns))
+    reals = 7 * short if job == "N" else short * max(5 * short + 7, 2 * (long + short) + 1)
+    extra = [lapack.scratch(reals, _REAL)] if lapack.dtype.kind == "c" else []
+    problem = Flag(job), rows, columns, lapack.copy_operand(a), rows
+    results = s, u, rows, vh, columns if job == "A" else short
+    work = Workspace(lapack.dtype), *extra, lapack.scratch(8 * short, INTEGER)
+    lapack.call("gesdd", *problem, *results, *work, lapack.info)
+
+
+_DIRECT = {"lu": _lu, "qr": _qr}
+_ITERATIVE = {
+    "eigh": _eigh,
+    "eigvalsh": _eigh,
+    "svd": lambda lapack, a, u, s, vh, full: _gesdd(lapack, "A" if full else "S", a, u, s, vh),
+    "svdvals": lambda lapack, a, s: _gesdd(lapack, "N", a, "null", s, "null"),
+}
+
+
+def _is_finite(f: Function, pointer: str, count: int) -> str:
+    all_finite = f.slot("i1", "true")
+    with f.loop(0, count) as place:
+        x = f.load("double", f.offset(pointer, place, "double"))
+        is_finite = f.let(f"fcmp oeq double {f.let(f'fsub double {x}, {x}')}, 0.0")
+        f.store("i1", f.let(f"and i1 {is_finite}, {f.load('i1', all_finite)}"), all_finite)
+    return f.load("i1", all_finite)
+
+
+def _emit_factorisation(site: Site) -> None:
+    f, lapack, params = site.f, Lapack(site), dict(site.equation.params)
+    name = params.pop("of").name
+    if name in _DIRECT:
+        with lapack.each_matrix() as pointers:
+            _DIRECT[name](lapack, *pointers, **params)  # type: ignore[operator]
+        return
+    # An iteration may never end on infinities, so those, and failures, are left to the evaluation.
+    is_done = f.slot("i1", _is_finite(f, site.inputs[0], byte_size(lapack.a) // 8))
+    with f.when(f.load("i1", is_done)), lapack.each_matrix() as pointers:
+        _ITERATIVE[name](lapack, *pointers, **params)  # type: ignore[operator]
+        with f.when(lapack.has_failed(), rarely=True):
+            f.store("i1", "false", is_done)
+    with f.when(f.compare(f.load("i1", is_done), "eq", "false", "i1"), rarely=True):
+        site.evaluate_in_python()
+
+
+def _emit_row_order(site: Site) -> None:
+    f, params, (*stack, steps) = site.f, site.equation.params, site.equation.inputs[0].shape
+
+    def at(start: str, place: Operand) -> str:
+        return f.offset(start, place, "i64")
+
+    with f.loop(0, math.prod(stack)) as number:
+        pivots = at(site.inputs[0], f.multiply(number, steps))
+        order = at(site.outputs[0], f.multiply(number, params["rows"]))
+        with f.loop(0, params["rows"]) as row:
+            f.store("i64", row, at(order, row))
+        with f.loop(0, steps) as count:
+            step = f.subtract(steps - 1, count) if params.get("inverse") else count
+            here, there = at(order, step), at(order, f.load("i64", at(pivots, step)))
+            mine, theirs = f.load("i64", here), f.load("i64", there)
+            f.store("i64", theirs, here)
+            f.store("i64", mine, there)
+
+
+def _emit_unless_rare(site: Site) -> None:
+    f = site.f
+    f.copy(site.outputs[0], site.inputs[1], byte_size(site.equation.outputs[0]))
+    with f.when(f.compare(f.load("i8", site.inputs[0]), "ne", 0, "i8"), rarely=True):
+        site.evaluate_in_python()
+
+
+ROUTINES["column_major"] = Routine(_emit_factorisation, fits, cubic_cycles)
+ROUTINES["row_order"] = Routine(_emit_row_order)
+ROUTINES["unless_rare"] = Routine(_emit_unless_rare)
