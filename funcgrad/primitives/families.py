@@ -120,6 +120,8 @@ def _slope(partial: Partial) -> tuple[Rule, Rule] | None:
 @functools.cache
 def loop_dtypes(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype[Any], ...]:
     """The dtypes in which `ufunc` works, then its result's. Python's types stand for weak ones."""
+    if not any(isinstance(kind, np.dtype) for kind in kinds):
+        kinds = tuple(map(np.dtype, kinds))  # NumPy would compare two Python integers as objects.
     return ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout))
 
 

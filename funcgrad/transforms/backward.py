@@ -96,8 +96,9 @@ def _walk(tape: Tape, totals: list[Any], once: bool) -> None:
 
 
 def _pull_masked_edges(tape: Tape, totals: list[Any], edges: list[Any], g: Masked) -> None:
-    for operand, slope, saved in edges:
-        _accumulate(totals, operand, Masked(slope(g.value, saved), g.mask), tape[operand])
+    with np.errstate(all="ignore"):  # The slopes of what was not selected are of no concern.
+        for operand, slope, saved in edges:
+            _accumulate(totals, operand, Masked(slope(g.value, saved), g.mask), tape[operand])
 
 
 def _pull_step(tape: Tape, totals: list[Any], node: int, step: tuple[Any, ...]) -> None:
@@ -150,7 +151,7 @@ def _pull_masked(primitive: Primitive, pullback: Any, cotangent: Masked, params:
             return Masked(result.value, result.mask & mask)
         return None if result is None else Masked(result, mask, applied=rule is moved_mask)
 
-    with np.errstate(all="ignore"):  # The slopes of what was not selected are of no concern.
+    with np.errstate(all="ignore"):
         return list(map(with_mask, pullback(value), rule(mask, pullback, **params)))
 
 
