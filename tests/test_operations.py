@@ -3,12 +3,9 @@
 import importlib
 import pkgutil
 
-import numpy as np
 import pytest
 
-import funcgrad as fg
 from funcgrad.core.ir import inner_programs
-from funcgrad.core.primitive import PRIMITIVES
 from tests import rows
 from tests.harness import check
 

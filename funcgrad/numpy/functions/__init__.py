@@ -14,6 +14,8 @@ from funcgrad.numpy.functions import (  # noqa: F401
     repeating,
     selecting,
     shaping,
+    ufunc_methods,
     windows,
+    writing,
 )
 from funcgrad.primitives import arithmetic, elementary, logic  # noqa: F401
