@@ -7,31 +7,47 @@ import functools
 import pickle
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 from funcgrad.core.errors import FrozenRandomWarning, explain
 from funcgrad.transforms.free_variables import FreeVariables
 
+_MOST_ITEMS = 64
+"""A longer list or dict holds data, and searching it would slow every call of `vmap`."""
+
 
 def _within_reach(function: Any, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    """What the function reads by name or is given, and the attributes of those objects."""
+    """What the function reads by name or is given, and the attributes and items of those."""
     named = [*FreeVariables(function).values(), ("self", getattr(function, "__self__", function))]
     if type(function) is functools.partial:
         arguments = [*arguments, *function.args, *function.keywords.values()]
     for name, value in [*named, *(("an argument", x) for x in arguments)]:
         yield name, value
-        if type(value).__module__ != "builtins" and type(value).__dictoffset__:
-            yield from ((f"{name}.{key}", x) for key, x in list(vars(value).items()))
+        yield from _parts(name, value)
 
 
-def _generators(function: Any, arguments: Sequence[Any]) -> dict[str, Any]:
-    found = {"random": sys.modules["random"]} if "random" in sys.modules else {}
+def _parts(name: str, value: Any) -> Iterable[tuple[str, Any]]:
+    kind = type(value)
+    if kind is FunctionType:
+        defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        return [(f"a default of {value.__name__}", x) for x in defaults]
+    if kind in (dict, list, tuple) and len(value) <= _MOST_ITEMS:
+        items = list(value.items() if kind is dict else enumerate(value))
+        return [(f"{name}[{key!r}]", x) for key, x in items]
+    if kind.__module__ != "builtins" and kind.__dictoffset__:
+        return [(f"{name}.{key}", x) for key, x in list(vars(value).items())]
+    return []
+
+
+def _generators(function: Any, arguments: Sequence[Any]) -> list[tuple[str, Any]]:
+    found = [("random", sys.modules["random"])] if "random" in sys.modules else []
     if (random := sys.modules.get("numpy.random")) is None:
         return found
     kinds = (random.Generator, random.RandomState)
-    reached = {name: x for name, x in _within_reach(function, arguments) if type(x) in kinds}
-    return {**found, "np.random": random, **reached}
+    reached = [(name, x) for name, x in _within_reach(function, arguments) if type(x) in kinds]
+    return [*found, ("np.random", random), *reached]
 
 
 def _state(generator: Any) -> Any:
@@ -55,10 +71,10 @@ def watching_random_draws(
 ) -> Iterator[None]:
     """`arguments` are the leaves that `function` is about to be given."""
     generators = _generators(function, arguments)
-    before = {name: _state(generator) for name, generator in generators.items()}
+    before = [(name, generator, _state(generator)) for name, generator in generators]
     yield
-    drawn = [name for name, generator in generators.items() if _state(generator) != before[name]]
-    if "np.random" not in generators and _has_drawn_since_import():
+    drawn = [name for name, generator, state in before if _state(generator) != state]
+    if "np.random" not in dict(generators) and _has_drawn_since_import():
         drawn.append("np.random")
     if drawn:
         problem = (
