@@ -57,6 +57,9 @@ def file_label(file: str) -> str:
 attributed: ContextVar[Source | None] = ContextVar("attributed", default=None)
 """The line on whose behalf an interpreter is working, when that line is not on the stack."""
 
+_in_rule: ContextVar[bool] = ContextVar("in_rule", default=False)
+"""Whether the user's code on the stack was called by a derivative, as a custom rule is."""
+
 
 @functools.cache
 def is_library_file(file: str) -> bool:
@@ -72,7 +75,7 @@ def user_source() -> Source | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if not is_library_file(frame.f_code.co_filename):
-            return Source(frame.f_code, frame.f_lasti)
+            return Source(frame.f_code, frame.f_lasti, _in_rule.get())
         frame = frame.f_back
     return None
 
@@ -84,8 +87,11 @@ def derivative_source() -> Source | None:
 
 @contextlib.contextmanager
 def attributed_to(source: Source | None) -> Iterator[None]:
-    token = attributed.set(source)
+    outer, token = attributed.get(), attributed.set(source)
+    rule = _in_rule.set(True) if source is None and outer and outer.derivative else None
     try:
         yield
     finally:
+        if rule is not None:
+            _in_rule.reset(rule)
         attributed.reset(token)

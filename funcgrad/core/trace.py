@@ -65,7 +65,7 @@ class Trace:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.is_open = False
-        current_trace.reset(self._token)
+        current_trace.reset(self.__dict__.pop("_token"))
         if self._owns_constants:
             if type(error) is ValueError and self.constants.has_locks and "read-only" in str(error):
                 error.add_note(_LOCK_ADVICE)

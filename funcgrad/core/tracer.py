@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 BRANCH_ADVICE = (
     "Use np.where, funcgrad.cond or funcgrad.while_loop for choices that depend on data, or make "
-    "the value static (static_argnums for jit, in_axes=None for vmap)."
+    "the value static (static_argnums for jit, in_axes=None for vmap). Write `&`, `|` and `~` "
+    "for `and`, `or` and `not`."
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -27,8 +28,13 @@ _NUMBER_ADVICE = (
 _ARRAY_ADVICE = (
     "Use `import funcgrad.numpy as np` (and funcgrad.scipy), whose array, asarray and zeros take "
     "traced values. For a plain array `a` made outside the function, write `a @ x` for `a.dot(x)`, "
-    "`np.asarray(a)[i]` for `a[i]`, and assign to `np.array(a)` and not to `a` or `a.copy()`."
+    "and assign to `np.array(a)` and not to `a` or `a.copy()`."
 )
+_INDEX_ADVICE = "To index a plain array `a`, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`. "
+_LIBRARY_ADVICE = {
+    "pandas": "pandas cannot hold traced values: convert its objects with .to_numpy() first.",
+    "scipy.sparse": "With a sparse matrix A, write `x @ A.T` for `A @ x`, or `(X.T @ A.T).T`.",
+}
 
 
 class TracedArray(ArrayMethods):
@@ -96,7 +102,10 @@ class TracedArray(ArrayMethods):
         return complex(constant(self, "a Python complex", _NUMBER_ADVICE))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        array = np.asarray(constant(self, "a plain NumPy array", _ARRAY_ADVICE))
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        general = _INDEX_ADVICE * (self.dtype.kind in "iu") + _ARRAY_ADVICE
+        fix = next((v for k, v in _LIBRARY_ADVICE.items() if caller.startswith(k)), general)
+        array = np.asarray(constant(self, "a plain NumPy array", fix))
         return np.array(read_only(array), dtype, copy=copy)
 
     def __repr__(self) -> str:

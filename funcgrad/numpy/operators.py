@@ -22,6 +22,7 @@ from funcgrad.numpy.calls import (
 )
 from funcgrad.numpy.cell import TracedArray, contents, is_ordered, known, new_cell, wrap
 from funcgrad.numpy.functions.products import matmul
+from funcgrad.numpy.sparse_operands import is_sparse, times_sparse
 from funcgrad.numpy.views import read_item, write_item
 from funcgrad.primitives.casts import cast
 
@@ -48,6 +49,8 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         return NotImplemented
     if ufunc in (np.equal, np.not_equal) and isinstance(operands[1], str | None):
         return np.full(operands[0].shape, ufunc is np.not_equal)[()]
+    if ufunc is np.matmul and is_sparse(operands[1]):
+        return wrap(times_sparse(contents(operands[0]), operands[1]))
     result = apply_ufunc(ufunc, operands)
     weak, ordered = all(map(is_weak, operands)), is_ordered(operands)
     if ufunc.nout > 1:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.core.errors import StructureError, explain
+from funcgrad.core.errors import StructureError, UnsupportedError, explain
 from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.families import linear
@@ -120,6 +120,9 @@ def asarray(value: Any) -> Array:
         return value
     if not holds_tracer(value):
         array = np.asarray(value)
+        if array.dtype.kind == "O" and array.size:
+            problem = f"uses a {type(array.flat[0]).__name__} where numbers are needed"
+            raise UnsupportedError(explain(problem, "Convert it with float() or .astype(float)."))
         return array if array.ndim else array[()]
     rows = list(map(asarray, value))
     if len(shapes := {row.shape for row in rows}) > 1:

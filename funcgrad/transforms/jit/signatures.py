@@ -136,6 +136,9 @@ def sort_arguments(
         if kind is np.ndarray and leaf.dtype.isbuiltin == 1 and leaf.dtype.kind in "biufc":
             value = leaf if current_trace.get() is None else to_value(leaf)
         elif kind in _WEAK:
+            if kind is int and not -(2**63) <= leaf < 2**63:
+                problem = f"gives jit the integer {leaf}, which does not fit in 64 bits"
+                raise OverflowError(explain(problem, "Make it a float, or a static argument."))
             value = _WEAK[kind](leaf)
         elif kind is Static or kind is bool or not _is_data(leaf):
             parts.append(leaf if kind is Static else Static(leaf))

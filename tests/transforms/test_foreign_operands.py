@@ -1,0 +1,44 @@
+"""Operands from other libraries: each works, or gets an error that names the way out."""
+
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+import funcgrad as fg
+from funcgrad.errors import StructureError, TracerConversionError, UnsupportedError
+
+DENSE = np.array([[1.0, 0, 2, 0], [0, 0, 0, 0], [3, 4, 0, 0]])
+
+
+@pytest.mark.parametrize("form", ["csr_array", "csc_matrix", "coo_array", "dia_array"])
+@pytest.mark.parametrize("shape", [(3,), (5, 3), (2, 5, 3)])
+def test_product_with_a_sparse_matrix(form, shape):
+    sparse, x = getattr(scipy.sparse, form)(DENSE), np.random.default_rng(0).normal(size=shape)
+    assert_allclose(fg.jit(lambda x: x @ sparse)(x), x @ DENSE)
+    slope = fg.grad(lambda x: np.sum((x @ sparse) ** 2))
+    for f in (slope, fg.jit(slope)):
+        assert_allclose(f(x), 2 * x @ DENSE @ DENSE.T)
+
+
+@pytest.mark.parametrize(
+    ("f", "error", "advice"),
+    [
+        (lambda x: scipy.sparse.csr_array(DENSE) @ x, TracerConversionError, "x @ A.T"),
+        (lambda x: x @ scipy.sparse.csr_array(DENSE), StructureError, "a row of A"),
+        (lambda x: pd.DataFrame(DENSE) @ x, TracerConversionError, "to_numpy"),
+        (lambda x: DENSE[0][np.argmax(x)], TracerConversionError, r"asarray\(a\)\[i\]"),
+        (lambda x: x * Fraction(1, 2), UnsupportedError, "Fraction"),
+    ],
+)
+def test_refusals(f, error, advice):
+    with pytest.raises(error, match=f"(?s)test_foreign_operands.py:.*{advice}"):
+        fg.jit(f)(np.ones(4))
+
+
+def test_integer_argument_beyond_64_bits():
+    with pytest.raises(OverflowError, match="static"):
+        fg.jit(lambda x: x + 1)(2**70)
