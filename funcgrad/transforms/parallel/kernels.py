@@ -1,0 +1,150 @@
+"""What a worker compiles: a chunk's program, less its data and its derivative rules.
+
+The user's function stays with the caller. So a worker needs none of the user's modules, unless the
+program calls back into them, and equal programs find the machine code of an earlier call.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+import io
+import marshal
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from pickle import PicklingError
+from types import CodeType
+from typing import Any, NamedTuple
+
+from funcgrad.core.errors import explain
+from funcgrad.core.ir import Array, Params, Program
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.programs import fingerprint, prune
+from funcgrad.core.recording import RecordingTrace, evaluate
+from funcgrad.core.trace import untraced
+from funcgrad.primitives.control import INLINED
+from funcgrad.transforms.callbacks import PythonCall
+from funcgrad.transforms.control.bodies import remembered
+from funcgrad.transforms.control.lifting import without_constants
+from funcgrad.transforms.jit.compiled import Compiled
+from funcgrad.transforms.parallel.chunks import in_turn, over_chunks
+
+try:
+    from cloudpickle import Pickler, loads
+except ImportError:  # Only a callback to a lambda or a local function needs it.
+    from pickle import Pickler, loads
+
+_KEPT_KERNELS = 64
+
+_preparing = threading.RLock()
+"""The threads of one worker wait for each other, so that only the first of them compiles."""
+os.register_at_fork(after_in_child=_preparing._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Inliner(RecordingTrace):
+    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        if primitive in INLINED:
+            return evaluate(params["program"], operands)
+        if primitive is over_chunks:  # Every worker is busy with the outer map already.
+            return in_turn(*operands, **params)
+        return super().process(primitive, operands, {k: _inlined(x) for k, x in params.items()})
+
+
+def _inlined(value: Any) -> Any:
+    """A program, or a parameter, without the equations that matter only to transforms."""
+    if type(value) is tuple:
+        return tuple(map(_inlined, value))
+    if type(value) is not Program:
+        return value
+    with untraced(), _Inliner("parallel_map") as trace:
+        return prune(trace.finish(evaluate(value, list(map(trace.new_input, value.inputs))))[0])
+
+
+class Kernel:
+    """Equal to any other whose program means the same."""
+
+    def __init__(self, program: Program) -> None:
+        self._compiled = Compiled(program)
+        self._key = fingerprint(program)
+        self._pickled: bytes | None = None
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Kernel and self._key == other._key
+
+    def executable(self) -> Any:
+        with _preparing:
+            return self._compiled.executable
+
+    def packed(self) -> PackedKernel:
+        pickled = self._pickled
+        if pickled is None:
+            pickled, has_callbacks = _pickled(self._compiled.program)
+            # A callback reads its variables each time that it runs, so they travel each time.
+            self._pickled = None if has_callbacks else pickled
+        loaded = [name for name in list(sys.modules) if name.startswith("funcgrad.")]
+        return PackedKernel(pickled, tuple(name for name in loaded if "__" not in name))
+
+
+class PackedKernel(NamedTuple):
+    """A kernel on its way to another process."""
+
+    program: bytes
+    modules: tuple[str, ...]
+    """A primitive travels by name, and exists once its module has been imported."""
+
+    def executable(self) -> Any:
+        with _preparing:
+            for name in self.modules:
+                importlib.import_module(name)
+            return _unpacked(self.program).executable
+
+
+@functools.lru_cache(_KEPT_KERNELS)
+def _unpacked(program: bytes) -> Compiled:
+    return Compiled(loads(program))
+
+
+@functools.lru_cache(_KEPT_KERNELS)
+def _first_seen(kernel: Kernel) -> Kernel:
+    return kernel
+
+
+@remembered
+def kernel_for(program: Program) -> tuple[Kernel, Sequence[Array]]:
+    """The kernel, and the constants that it takes before the program's own inputs."""
+    general, constants = without_constants(_inlined(program))
+    return _first_seen(Kernel(general)), constants
+
+
+class _ProgramPickler(Pickler):
+    has_callbacks = False
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:
+            # The user's lines, for errors. Later versions of the format vary with reference counts.
+            return marshal.loads, (marshal.dumps(value, 2),)
+        if type(value) is PythonCall:  # Without its cached key, which holds the caller's globals.
+            self.has_callbacks = True
+            return PythonCall, tuple(getattr(value, x.name) for x in dataclasses.fields(value))
+        return getattr(super(), "reducer_override", lambda _: NotImplemented)(value)
+
+
+def _pickled(program: Program) -> tuple[bytes, bool]:
+    """The program's bytes, and whether it calls back into Python."""
+    pickler = _ProgramPickler(file := io.BytesIO())
+    try:
+        pickler.dump(program)
+    except (AttributeError, PicklingError, TypeError) as error:
+        problem = f"sends a callback to another process, but it cannot be pickled ({error})"
+        fix = (
+            "Have the callback open its files, locks and connections itself, install cloudpickle "
+            "if it is a lambda or a local function, or use threads."
+        )
+        raise TypeError(explain(problem, fix)) from error
+    return file.getvalue(), pickler.has_callbacks
