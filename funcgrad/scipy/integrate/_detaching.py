@@ -1,0 +1,75 @@
+"""Runs a function that closes over traced values on their contents, so that SciPy can call it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcgrad.core.ir import Array, Params
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.trace import Trace, untraced
+from funcgrad.core.tracer import Tracer
+from funcgrad.transforms.segments import is_concrete, open_traces
+
+
+class UnknownValueError(Exception):
+    """A value is traced by `jit`, `vmap` or a loop, and so has no contents."""
+
+
+class Detacher:
+    """Numbers the tracers of the traces around it as it meets them, and keeps their contents."""
+
+    def __init__(self) -> None:
+        self.outer = set(open_traces())
+        self.contents: list[Array] = []
+        self.differentiating: set[Trace] = set()
+        self._numbers: dict[int, tuple[int, Tracer]] = {}
+
+    def plain(self, value: Array) -> Array:
+        if not is_concrete(value):
+            raise UnknownValueError
+        while isinstance(value, Tracer):
+            self.differentiating.add(value.trace)
+            value = value.known_value()
+        return value
+
+    def number(self, tracer: Tracer) -> int:
+        if id(tracer) not in self._numbers:
+            self.contents.append(self.plain(tracer))
+            self._numbers[id(tracer)] = len(self._numbers), tracer
+        return self._numbers[id(tracer)][0]
+
+    def run(
+        self,
+        function: Callable[[Array, Array], Array],
+        t: Array,
+        y: Array,
+        parameter: Callable[[int], Array] | None = None,
+    ) -> Array:
+        """`function(t, y)`, in which `parameter(n)` stands in for tracer number n."""
+        with _SubstitutingTrace(self, parameter or self.contents.__getitem__) as trace:
+            return trace.substituted(function(t, y))
+
+
+class _SubstitutingTrace(Trace):
+    def __init__(self, detacher: Detacher, parameter: Callable[[int], Array]) -> None:
+        super().__init__("solve_ivp")
+        self.tracks_sources = False
+        self.detacher, self.parameter = detacher, parameter
+        self.stand_ins: dict[int, Array] = {}
+
+    def substituted(self, value: Array) -> Array:
+        if not isinstance(value, Tracer) or value.trace not in self.detacher.outer:
+            return value
+        if (number := self.detacher.number(value)) not in self.stand_ins:
+            self.stand_ins[number] = self.parameter(number)
+        return self.stand_ins[number]
+
+    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        values = list(map(self.substituted, operands))
+        if primitive.overwrites:  # The contents of a tracer are not ours to overwrite.
+            params = {key: value for key, value in params.items() if key != "consume"}
+        if any(isinstance(value, Tracer) for value in values):
+            return self.pass_on(primitive, values, params)
+        with untraced():
+            return primitive(*values, **params)

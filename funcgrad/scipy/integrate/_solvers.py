@@ -1,0 +1,190 @@
+"""`solve_ivp` and `odeint`: their arguments, their results, and the choice of how to solve."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+from scipy.integrate._ivp.ivp import MESSAGES, OdeResult
+
+from funcgrad.core.errors import StructureError, explain
+from funcgrad.core.ir import Array
+from funcgrad.numpy.cell import wrap
+from funcgrad.numpy.registry import implements, unsupported_option
+from funcgrad.scipy.integrate._detaching import Detacher, UnknownValueError
+from funcgrad.scipy.integrate._looping import solved
+from funcgrad.scipy.integrate._methods import EXPLICIT, method_named
+from funcgrad.scipy.integrate._problems import Problem, as_real, as_value, called, posed
+from funcgrad.scipy.integrate._replaying import DenseOutput, Path, with_value
+
+_CONTROLS = ("rtol", "atol", "max_step", "first_step")
+_ODEINT_TOLERANCE = 1.49012e-8
+
+
+def _detached(detacher: Detacher, function: Callable[[Array, Array], Array]) -> Any:
+    """`function` for SciPy, which may reuse the array that it passes."""
+    return lambda t, y: np.array(detacher.run(function, np.float64(t), np.array(y)))
+
+
+def _for_scipy(detacher: Detacher, function: Any, args: Any) -> Any:
+    """An event or a Jacobian. An event's attributes say what it does."""
+    plain = _detached(detacher, functools.partial(called, lambda t, y: function(t, y, *args)))
+    for name in ("terminal", "direction"):
+        setattr(plain, name, getattr(function, name, 0))
+    return plain
+
+
+def _started(problem: Problem, detacher: Detacher) -> tuple[list[Array], Array]:
+    span, y0 = list(map(detacher.plain, problem.span)), detacher.plain(problem.y0)
+    # Whatever the function caches on its first call must keep its derivatives.
+    detacher.plain(problem.slope(span[0], problem.y0))
+    return span, y0
+
+
+@implements(integrate.solve_ivp, raw=True)
+def solve_ivp(
+    fun: Any,
+    t_span: Any,
+    y0: Any,
+    method: Any = "RK45",
+    t_eval: Any = None,
+    dense_output: bool = False,
+    events: Any = None,
+    vectorized: bool = False,
+    args: Any = None,
+    **options: Any,
+) -> Any:
+    args = () if args is None else args
+    if not np.iterable(args) or getattr(args, "ndim", 1) == 0:
+        problem = "gives solve_ivp `args` that cannot be unpacked"
+        raise TypeError(explain(problem, "Put a single argument in a tuple: args=(value,)."))
+    args = tuple(args)
+
+    def slope(t: Any, y: Any) -> Any:
+        return as_value(fun(t, y[:, None], *args)).ravel() if vectorized else fun(t, y, *args)
+
+    posing = posed(slope, t_span, y0, **{key: options[key] for key in _CONTROLS if key in options})
+    times = None if t_eval is None else as_real(t_eval)
+    if times is not None and times.ndim != 1:
+        problem = f"gives solve_ivp a t_eval of shape {times.shape}"
+        raise StructureError(explain(problem, "`t_eval` must be 1-dimensional."))
+    with contextlib.suppress(UnknownValueError):
+        events = [events] if callable(events) else events
+        return _solve_known(posing, method, times, dense_output, events, args, options)
+    name = _name_of(method)
+    for is_asked, option in [
+        (name not in EXPLICIT, f"method={name!r}"),
+        (times is None, "no t_eval"),
+        (dense_output, "dense_output=True"),
+        (events is not None, "events"),
+        *((key not in _CONTROLS, f"{key}=") for key in options),
+    ]:
+        if is_asked:
+            fix = "There, give t_eval and a method among RK23, RK45 and DOP853, with no events."
+            where = f"{option} under jit, vmap or a loop"
+            raise unsupported_option(integrate.solve_ivp, where, fix)
+    ys, attempts = solved(posing, name, times)
+    calls = 2 + attempts * (len(method_named(name).times) - 1)
+    return OdeResult(
+        t=wrap(times), y=wrap(ys.T), sol=None, t_events=None, y_events=None,
+        nfev=wrap(calls), njev=0, nlu=0, status=0, message=MESSAGES[0], success=True,
+    )  # fmt: skip
+
+
+def _name_of(method: Any) -> str:
+    return getattr(method, "__name__", method)
+
+
+def _solve_known(
+    problem: Problem,
+    method: Any,
+    times: Array | None,
+    dense_output: bool,
+    events: Any,
+    args: Any,
+    options: dict[str, Any],
+) -> Any:
+    detacher = Detacher()
+    span, y0 = _started(problem, detacher)
+    settings = options | {
+        key: detacher.plain(as_real(value))
+        for key, value in options.items()
+        if key in _CONTROLS and value is not None
+    }
+    if callable(jacobian := options.get("jac")):
+        settings["jac"] = _for_scipy(detacher, jacobian, args)
+    result = integrate.solve_ivp(
+        _detached(detacher, problem.slope),
+        span,
+        y0,
+        method,
+        None if times is None else detacher.plain(times),
+        dense_output,
+        events and [_for_scipy(detacher, event, args) for event in events],
+        **settings,
+    )
+    if not detacher.differentiating:
+        return result
+    found = [t for ts in result.t_events or [] for t in ts]
+    reached = [span[0], *result.t, *found, *(result.sol.ts if dense_output else [])]
+    stop = max(reached, key=lambda t: abs(t - span[0]))
+    path = Path(problem, detacher, _name_of(method), stop, result.nfev)
+    marks = list(zip(span, problem.span, strict=True))
+    for n, event in enumerate(events or []):
+        if len(known := result.t_events[n]):
+            roots = [path.crossing(lambda t, y, g=event: g(t, y, *args), t) for t in known]
+            result.y_events[n] = wrap(with_value(result.y_events[n], path.at(np.stack(roots))))
+            result.t_events[n] = wrap(np.stack(roots))
+            marks += [(t, root) for t, root in zip(known, roots, strict=True) if t == stop]
+    if len(result.t):
+        times = _step_times(result.t, marks) if times is None else times[: len(result.t)]
+        result.t, result.y = wrap(times), wrap(with_value(result.y, path.at(times).T))
+    if dense_output:
+        result.sol = DenseOutput(result.sol, path)
+    return result
+
+
+def _step_times(known: np.ndarray, marks: list[tuple[Array, Array]]) -> Array:
+    """SciPy's steps, spread evenly over any change of the times at which they start and end."""
+    (first, start), last = marks[0], known[-1]
+    end = next((traced for t, traced in marks[::-1] if t == last), last)
+    return with_value(known, start + (end - start) * ((known - first) / (last - first or 1)))
+
+
+@implements(integrate.odeint, raw=True)
+def odeint(
+    func: Any, y0: Any, t: Any, args: Any = (), *more: Any, tfirst: bool = False, **options: Any
+) -> Any:
+    if more:
+        raise unsupported_option(integrate.odeint, "options by position", "Pass them by name.")
+    if not isinstance(args, tuple):
+        problem = "gives odeint `args` that are not in a tuple"
+        raise TypeError(explain(problem, "Put a single argument in a tuple: args=(value,)."))
+
+    def time_first(function: Any) -> Any:
+        return lambda t, y: function(*((t, y) if tfirst else (y, t)), *args)
+
+    times, largest = as_real(t), options.get("hmax") or np.inf
+    rtol, atol = (options.get(key) for key in ("rtol", "atol"))
+    rtol, atol = (_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol))
+    y0 = np.atleast_1d(as_value(y0))
+    posing = posed(time_first(func), (times[0], times[-1]), y0, rtol, atol, largest)
+    with contextlib.suppress(UnknownValueError):
+        detacher = Detacher()
+        span, y0 = _started(posing, detacher)
+        settings = options | {"full_output": True, "tfirst": True}
+        if options.get("Dfun") is not None:
+            settings["Dfun"] = _for_scipy(detacher, time_first(options["Dfun"]), ())
+        slope = _detached(detacher, posing.slope)
+        ys, report = integrate.odeint(slope, y0, detacher.plain(times), **settings)
+        if detacher.differentiating:
+            path = Path(posing, detacher, "odeint", span[1], report["nfe"].max(initial=0))
+            ys = wrap(with_value(ys, path.at(times)))
+        return (ys, report) if options.get("full_output") else ys
+    if others := options.keys() - {"rtol", "atol", "hmax", "mxstep"}:
+        raise unsupported_option(integrate.odeint, f"{min(others)}= under jit, vmap or a loop")
+    return wrap(solved(posing, "RK45", times)[0])
