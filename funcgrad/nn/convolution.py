@@ -1,4 +1,4 @@
-"""Convolution and its transpose, each as sliding windows and one matrix product."""
+"""Convolution and its transpose, each as sliding windows and matrix products."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ from funcgrad import numpy as fnp
 from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Shape, Sizes, count, counts, layer_input
-from funcgrad.nn.windows import Window, fold, require_room, unfold
+from funcgrad.nn.windows import Window, batch_first, batch_last, fold, require_room, unfold
 
 Padding: TypeAlias = str | int | Sequence[int | tuple[int, int]]
+
+_SHORTEST_STRIP = 128
 
 
 def conv(
@@ -34,12 +36,17 @@ def conv(
     _require_channels(x, w, w.shape[1] * groups, "(out, in / groups, *kernel)")
     windows = make_windows(w.shape[2:], stride, padding, dilation)
     require_room(x.shape[-rank:], windows)
-    patches = unfold(_batch_last(x, rank, groups), range(-rank - 1, -1), windows)
-    places = patches.shape[-rank - 1 :]
-    patches = patches.reshape(math.prod(w.shape[2:]), groups, w.shape[1], math.prod(places))
-    columns = np.swapaxes(patches, 0, 1).reshape(groups, w.size // len(w), math.prod(places))
-    y = _matrices(w, groups) @ columns
-    return _batch_first(y.reshape(len(w), *places), x.shape[: -rank - 1])
+    patches = unfold(batch_last(x, rank), range(-rank - 1, -1), windows)
+    places, matrices = patches.shape[-rank - 1 :], w.reshape(groups, len(w) // groups, -1)
+    strips = _count_strips(places, matrices.shape[1])
+    strip = places[0] // strips, *places[1:]
+    patches = patches.reshape(*patches.shape[: rank + 1], strips, *strip)
+    columns = np.moveaxis(patches, (rank + 1, rank), (0, 1))
+    columns = columns.reshape(strips, groups, matrices.shape[2], math.prod(strip))
+    # Broadcast by hand, so that the weight's gradient is a product for each strip as well.
+    y = np.broadcast_to(matrices, (strips, *matrices.shape)) @ columns
+    y = np.swapaxes(y.reshape(strips, len(w), *strip), 0, 1)
+    return batch_first(y.reshape(len(w), *places), x.shape[: -rank - 1])
 
 
 def conv_transpose(
@@ -60,14 +67,12 @@ def conv_transpose(
     _require_channels(x, w, len(w), "(in, out / groups, *kernel)")
     windows = make_windows(w.shape[2:], stride, padding, dilation)
     lengths = _transposed_lengths(x.shape[-rank:], windows, output_padding)
-    columns = _batch_last(x, rank, groups)
-    places = columns.shape[2:]
-    columns = columns.reshape(*columns.shape[:2], math.prod(places))
-    patches = np.swapaxes(_matrices(w, groups), 1, 2) @ columns
-    patches = patches.reshape(groups, math.prod(w.shape[2:]), w.shape[1], math.prod(places))
-    patches = np.swapaxes(patches, 0, 1).reshape(*w.shape[2:], groups * w.shape[1], *places)
-    y = fold(patches, range(-rank - 1, -1), windows, lengths)
-    return _batch_first(y, x.shape[: -rank - 1])
+    columns = batch_last(x, rank)
+    places, matrices = columns.shape[1:], w.reshape(groups, len(w) // groups, -1)
+    patches = matrices.mT @ columns.reshape(*matrices.shape[:2], math.prod(places))
+    patches = patches.reshape(groups * w.shape[1], *w.shape[2:], *places)
+    y = fold(np.moveaxis(patches, 0, rank), range(-rank - 1, -1), windows, lengths)
+    return batch_first(y, x.shape[: -rank - 1])
 
 
 def make_windows(kernel: Shape, stride: Sizes, padding: Padding, dilation: Sizes) -> list[Window]:
@@ -128,17 +133,10 @@ def _require_channels(x: Array, w: Array, channels: int, layout: str) -> None:
         raise StructureError(explain(problem, fix))
 
 
-def _matrices(w: Array, groups: int) -> Array:
-    """For each group a matrix, whose columns run over the kernel and within that the channels."""
-    return np.moveaxis(w, 1, -1).reshape(groups, len(w) // groups, -1)
+def _count_strips(places: Shape, channels: int) -> int:
+    """How many matrix products share the places of the output.
 
-
-def _batch_last(x: Array, rank: int, groups: int) -> Array:
-    """(groups, channels, *spatial, batch), in which windows are long contiguous runs."""
-    channels, *spatial = x.shape[-rank - 1 :]
-    x = x.reshape(math.prod(x.shape[: -rank - 1]), groups, channels // groups, *spatial)
-    return np.moveaxis(x, 0, -1)
-
-
-def _batch_first(y: Array, batch: Shape) -> Array:
-    return np.moveaxis(y, -1, 0).reshape(batch + y.shape[:-1])
+    One for each row keeps the operands in cache. But each has a weight's gradient of its own to be
+    summed, so that pays only if a row is long beside the number of output channels.
+    """
+    return places[0] if math.prod(places[1:]) >= max(_SHORTEST_STRIP, 4 * channels) else 1

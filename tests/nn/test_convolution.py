@@ -41,9 +41,10 @@ GEOMETRIES = [
     ((1, 2, 5, 5), (3, 2, 1, 1), {"stride": (3, 1)}),
     ((2, 2, 4, 5, 4), (2, 2, 2, 2, 3), {"padding": 1, "dilation": (1, 2, 1), "stride": 2}),
 ]
+LONG_ROWS = ((20, 4, 4, 9), (6, 2, 2, 3), {"groups": 2})
 
 
-@pytest.mark.parametrize("shape, kernel, options", GEOMETRIES)
+@pytest.mark.parametrize("shape, kernel, options", [*GEOMETRIES, LONG_ROWS])
 def test_conv(shape, kernel, options):
     x, w = floats(*shape), floats(*kernel)
     check(functools.partial(nn.conv, **options), correlate(x, w, **options), x, w)
