@@ -100,6 +100,20 @@ checkpoint_primitive.forward, checkpoint_primitive.reverse = _forward, _reverse
 checkpoint_primitive.batch, checkpoint_primitive.takes_masks = _batch, True
 
 
+def _call_checkpointed(fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if current_trace.get() is None:
+        return fun(*args, **kwargs)
+    outlines: list[Outline] = []
+
+    def work() -> list[Array]:
+        outline, values = outlined(fun(*args, **kwargs))
+        outlines.append(outline)
+        return values
+
+    values = _as_segment(work)
+    return outlines[0].fill(values, lambda x, weak: wrap(x, weak, ordered=True))
+
+
 def checkpoint(
     fun: Callable[..., Any], *, static_argnums: int | Sequence[int] = ()
 ) -> Callable[..., Any]:
@@ -112,16 +126,6 @@ def checkpoint(
     @named_after(fun, "checkpoint")
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         positions(static_argnums, len(args), "static_argnums")
-        if current_trace.get() is None:
-            return fun(*args, **kwargs)
-        outlines: list[Outline] = []
-
-        def work() -> list[Array]:
-            outline, values = outlined(fun(*args, **kwargs))
-            outlines.append(outline)
-            return values
-
-        values = _as_segment(work)
-        return outlines[0].fill(values, lambda x, weak: wrap(x, weak, ordered=True))
+        return _call_checkpointed(fun, args, kwargs)
 
     return checkpointed

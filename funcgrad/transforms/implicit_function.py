@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core import trees
-from funcgrad.core.errors import NoForwardRuleError
+from funcgrad.core.errors import NoForwardRuleError, explain
 from funcgrad.core.ir import Array, Var, describe, is_inexact
 from funcgrad.primitives.casts import cast, make_complex, real_dtype
 from funcgrad.primitives.shapes import all_mapped, concatenate, reshape
@@ -97,6 +97,17 @@ class ImplicitRule(CallRule):
 
         return _square_jacobian(residual, _as_vector(solution))
 
+    def _solve(self, slopes: Array, vector: Array) -> Array:
+        try:
+            return np.linalg.solve(slopes, vector)
+        except np.linalg.LinAlgError:
+            problem = (
+                f"differentiates {self.label.function} at a solution where the Jacobian of "
+                f"{self.label.rule} is singular, so that the solution has no derivative"
+            )
+            fix = "Make the solution unique: replace a redundant equation with a constraint."
+            raise np.linalg.LinAlgError(explain(problem, fix)) from None
+
     def _varying(self, derivatives: Sequence[Any]) -> list[Any]:
         return [None] * self.start + list(derivatives[self.start :])
 
@@ -108,7 +119,7 @@ class ImplicitRule(CallRule):
         )
         if change is None:
             return solution, [None] * len(solution)
-        return solution, _from_vector(np.linalg.solve(slopes, -change), solution)
+        return solution, _from_vector(self._solve(slopes, -change), solution)
 
     def reverse(self, operands: Sequence[Array], needed: Sequence[Any]) -> tuple[Any, Any, Pull]:
         solution, count, wanted = self.apply(operands), len(operands), self._varying(needed)
@@ -117,7 +128,7 @@ class ImplicitRule(CallRule):
         def pull(saved: Sequence[Array], cotangents: Sequence[Any]) -> list[Any]:
             values, x = saved[:count], saved[count:]
             seed = _as_vector(filled(cotangents, types), conjugate=True)
-            multipliers = np.linalg.solve(self._slopes(values, x).T, -seed)
+            multipliers = self._solve(self._slopes(values, x).T, -seed)
             _, pullback = pull_back(lambda *ps: [self._residual(ps, x)], values, wanted)
             return pullback([multipliers], once=True)
 

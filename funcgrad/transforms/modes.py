@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 from funcgrad.core import trees
+from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.trace import grad_enabled
 from funcgrad.core.trees import Tree
 from funcgrad.numpy.cell import TracedArray, contents, wrap
@@ -49,6 +51,11 @@ class GradMode:
         grad_enabled.set(last)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            problem = "sets the grad mode of a generator or coroutine, which runs after its call"
+            fix = "Put `with funcgrad.no_grad():` around the work between its pauses."
+            raise UnsupportedError(explain(problem, fix))
+
         @named_after(function, "enable_grad" if self._mode else "no_grad")
         def in_mode(*args: Any, **kwargs: Any) -> Any:
             with self:

@@ -1,5 +1,6 @@
 import tracemalloc
 
+import cloudpickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -114,3 +115,8 @@ def test_it_lowers_what_a_scan_saves():
     found, recomputing = peak_memory(slope(fg.checkpoint(step)), x)
     assert_allclose(found, expected, atol=1e-12)
     assert recomputing < 0.55 * keeping
+
+
+def test_it_can_be_sent_to_a_worker():
+    sent = cloudpickle.loads(cloudpickle.dumps(fg.checkpoint(lambda x: x**3)))
+    assert fg.grad(sent)(2.0) == 12

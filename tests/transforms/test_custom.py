@@ -443,3 +443,14 @@ def test_misuse():
         fg.custom_jvp(np.sin).defjvp(1.0)
     with pytest.raises(StructureError, match="nondiff_argnums"):
         fg.grad(fg.custom_jvp(np.sin, nondiff_argnums=2))(1.0)
+
+
+@pytest.mark.parametrize("inner", [lambda f: f, fg.jit, fg.checkpoint])
+def test_a_rule_that_clips_sees_each_step_even_if_all_steps_give_it_the_same_value(inner):
+    clipped = fg.custom_vjp(lambda x: x)
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
+
+    def f(w):
+        return fg.fori_loop(2, 5, lambda i, total: total + i * inner(clipped)(w), 0.0)
+
+    assert fg.grad(f)(1.0) == fg.jit(fg.grad(f))(1.0) == fg.grad(fg.jit(f))(1.0) == 3

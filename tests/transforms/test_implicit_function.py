@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 import funcgrad as fg
 from funcgrad.errors import StructureError, UnsupportedError
 from tests.compositions import PAIRS, POINT, assert_transforms_alike
+from tests.errors import raises_here
 
 MIXING = np.array([[2.0, 1.0, 0.0], [0.0, 3.0, 1.0], [0.5, 0.0, 2.0]])
 
@@ -101,3 +102,12 @@ def test_errors():
         fg.grad(fg.implicit(lambda x, a: x * x - a)(np.sqrt))(0.0)
     with pytest.raises(UnsupportedError, match="pass it as an argument"):
         fg.grad(lambda a: fg.implicit(lambda x, b: x - a * b)(lambda b: a * b)(a))(2.0)
+
+
+@pytest.mark.parametrize("derivative", [fg.grad, fg.jacfwd])
+def test_a_singular_jacobian_names_the_residual(derivative):
+    def parabola(x, p):
+        return x * x - p
+
+    with raises_here(np.linalg.LinAlgError, "Jacobian of parabola is singular"):
+        derivative(fg.implicit(parabola)(np.sqrt))(0.0)

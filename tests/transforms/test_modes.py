@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import funcgrad as fg
+from tests.compositions import PAIRS, assert_transforms_alike
+from tests.errors import raises_here
 
 X = np.array([2.0, 3.0])
 each_derivative = pytest.mark.parametrize(
@@ -85,3 +87,20 @@ def test_mode_nests_can_be_reused_and_belongs_to_its_thread():
         assert not fg.is_grad_enabled()
         assert pool.submit(fg.is_grad_enabled).result()
     assert fg.is_grad_enabled()
+
+
+@pytest.mark.parametrize("names", PAIRS, ids="-".join)
+def test_each_pair_of_transforms(names):
+    def switched(x):
+        with fg.no_grad():
+            scale = np.cos(x)
+            with fg.enable_grad():
+                y = np.sin(x)
+        return scale * y * x
+
+    assert_transforms_alike(names, switched, lambda x: fg.stop_gradient(np.cos(x)) * np.sin(x) * x)
+
+
+def test_a_generator_would_run_outside_the_mode_and_is_refused():
+    with raises_here(fg.errors.UnsupportedError, "generator"):
+        fg.no_grad(lambda x: (yield x * x))

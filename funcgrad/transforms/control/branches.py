@@ -65,10 +65,11 @@ class _Branch(NamedTuple):
 def _choose(construct: str, index: Array, functions: dict[str, Function], operands: Tree) -> Tree:
     for function in functions.values():
         require_function(function, construct)
-    if not isinstance(index, Tracer):
-        result = list(functions.values())[index](*operands)
-        return _for_user(*to_values(result, "result"), weak_leaves(result))
     leaves, structure = trees.flatten(operands)
+    if not isinstance(index, Tracer):
+        # In new containers, as a traced branch gets them.
+        result = list(functions.values())[index](*structure.unflatten(leaves))
+        return _for_user(*to_values(result, "result"), weak_leaves(result))
     is_data = list(map(is_array_like, leaves))
     data = pick(leaves, is_data)
     values = [to_value(leaf, "an operand") for leaf in data]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from funcgrad.core.ir import Array, Atom, Equation, Program, Var
+from funcgrad.core.ir import Array, Atom, Equation, Program, Var, inner_programs
 from funcgrad.core.programs import fingerprint, prune, used_variables
 from funcgrad.core.recording import evaluate
 from funcgrad.primitives.checks import check_primitive
@@ -20,8 +20,16 @@ def _may_move(equation: Equation, surely_runs: bool) -> bool:
     primitive = equation.primitive
     if surely_runs:
         # A check moves with the gather that it guards, which must not run before it.
-        return primitive is check_primitive or not equation.has_effects
+        return primitive is check_primitive or not (equation.has_effects or _has_own_vjp(equation))
     return isinstance(primitive, Elementwise) or primitive.name in _NEVER_FAIL
+
+
+def _has_own_vjp(equation: Equation) -> bool:
+    """A rule that is not linear, as one that clips, must see each step's cotangent by itself."""
+    if "rule" in equation.params and equation.params["rule"].label.kind == "custom_vjp":
+        return True
+    programs = inner_programs(equation.params)
+    return any(_has_own_vjp(each) for program in programs for each in program.equations)
 
 
 def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> Closure:

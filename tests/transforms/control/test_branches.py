@@ -80,3 +80,15 @@ def test_bad_arguments():
         fg.switch(0, [])
     with raises_here(TypeError, "needs a function"):
         fg.cond(True, lambda: 1, 2.0)
+
+
+def test_a_branch_that_changes_a_container_changes_a_copy_whether_or_not_it_is_traced():
+    def doubled(state):
+        state["a"] = 2 * state["a"]
+        return state
+
+    def f(x):
+        state = {"a": x}
+        return fg.cond(x > 0, doubled, dict, state)["a"] + state["a"]
+
+    assert f(1.0) == fg.grad(f)(1.0) == fg.jit(f)(1.0) == 3

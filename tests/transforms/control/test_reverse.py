@@ -149,10 +149,10 @@ def test_memory_of_reverse_while_does_not_grow():
     x = np.ones(1000)
     f(x, 1)
     tracemalloc.start()
-    f(x, 1000)
+    f(x, 10_000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 200 * x.nbytes
+    assert peak < 45 * x.nbytes
     sizes = [y.size for each in f.lower(x, 1).program.equations for y in each.outputs]
     assert max(sizes) == (while_reverse.SLOTS + 1) * x.size
 
