@@ -1,4 +1,4 @@
-"""Compiled linear algebra against NumPy and SciPy, at sizes on both sides of each method's limit."""
+"""Compiled linear algebra against NumPy and SciPy, on both sides of each method's limit."""
 
 import numpy as np
 import pytest
@@ -115,8 +115,11 @@ def test_one_bad_matrix_in_a_stack_raises_even_if_unused(function, size, dtype):
 
 @pytest.mark.parametrize("size", [3, 6])
 def test_nan_passes_through_as_in_numpy(size):
+    """How far a NaN spreads in an inverse depends on the pivots, which BLAS does not define."""
+
     def results(a):
-        return linalg.inv(a), linalg.cholesky(a)[..., -1, -1], linalg.det(a)
+        inverse = linalg.inv(a)
+        return inverse[0], inverse.sum((1, 2)), linalg.cholesky(a)[..., -1, -1], linalg.det(a)
 
     stack = dominant((2, size, size))
     stack[1, 0, 0] = np.nan

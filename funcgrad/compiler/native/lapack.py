@@ -7,16 +7,21 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
+import importlib
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import get_cython_function_address
 
+from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES
+from funcgrad.compiler.loops.storage import ALIGNMENT
 from funcgrad.compiler.native.routines import Site
-from funcgrad.compiler.native.text import Operand
+from funcgrad.compiler.native.text import Function, Operand
+from funcgrad.compiler.native.threads import THREADS, in_parallel
 from funcgrad.core.ir import Array, Equation
 
 INTEGER = np.dtype(np.int32)
@@ -25,13 +30,15 @@ _COMPLEX_NAMES = {"syevd": "heevd", "syevr": "heevr", "orgqr": "ungqr"}
 _LARGEST_MATRIX = (1 << 31) // 8
 """Elements. Workspaces are a few times as large as their matrix, and are counted in 32 bits."""
 
+_CALL_CYCLES, _WORTH_BLAS_THREADS = 500, 1 << 28
+
 
 class Flag(NamedTuple):
     letter: str
 
 
 class Workspace(NamedTuple):
-    """Two arguments, a buffer and its length. The routine is asked, when compiling, what it needs."""
+    """Two arguments: a buffer, and the length that the routine asked for when compiling."""
 
     dtype: np.dtype[Any]
 
@@ -46,7 +53,9 @@ def fits(equation: Equation) -> bool:
 
 
 def cubic_cycles(equation: Equation) -> int:
-    return max(x.size for x in equation.inputs) * min(equation.inputs[0].shape[-2:])
+    *stack, rows, columns = equation.inputs[0].shape
+    work = max(x.size for x in equation.inputs) * min(rows, columns)
+    return work + _CALL_CYCLES * math.prod(stack)
 
 
 def _constant(argument: Argument) -> np.ndarray:
@@ -71,39 +80,39 @@ def _workspace_lengths(routine: int, arguments: Sequence[Argument]) -> list[int]
 
 
 class Lapack:
-    """Emits the calls of one equation, whose first operand is a stack of matrices."""
+    """Emits the work on one matrix of a stack, which is the equation's first operand."""
 
-    def __init__(self, site: Site) -> None:
-        self.site, self.f, self.a = site, site.f, site.equation.inputs[0]
+    def __init__(self, f: Function, equation: Equation, scratch: str, failure: str) -> None:
+        self.f, self.a = f, equation.inputs[0]
         self.dtype: np.dtype[Any] = self.a.dtype
-        self.info = self.f.slot("i32")
+        self.info = f.slot("i32", 0)
+        self.scratch_bytes = 0
+        self.calls_library = self.may_give_up = False
+        self._scratch, self._failure = scratch, failure
 
     def scratch(self, count: int, dtype: np.dtype[Any] | None = None) -> str:
-        return self.site.scratch(count * (self.dtype if dtype is None else dtype).itemsize)
+        start, size = self.scratch_bytes, count * (self.dtype if dtype is None else dtype).itemsize
+        self.scratch_bytes += -(-size // ALIGNMENT) * ALIGNMENT
+        return self.f.offset(self._scratch, start)
 
     def matrix_bytes(self, x: Array) -> int:
         """The bytes of `x` that belong to one matrix of the stack."""
         return math.prod(x.shape[self.a.ndim - 2 :]) * x.dtype.itemsize
 
     def copy_operand(self, source: str, target: str | None = None) -> str:
-        target = target or self.site.scratch(self.matrix_bytes(self.a))
+        target = target or self.scratch(math.prod(self.a.shape[-2:]))
         self.f.copy(target, source, self.matrix_bytes(self.a))
         return target
+
+    def give_up(self) -> None:
+        """Leaves the whole equation to its evaluation in Python."""
+        self.f.do(f"store atomic i8 1, ptr {self._failure} unordered, align 1")
+        self.f.leave("ret void")
+        self.may_give_up = True
 
     def clear(self, pointer: str, size: Operand) -> None:
         arguments = f"ptr {pointer}", "i8 0", f"i64 {size}", "i1 false"
         self.f.call("void", "llvm.memset.p0.i64", *arguments)
-
-    @contextlib.contextmanager
-    def each_matrix(self) -> Iterator[list[str]]:
-        """Loops over the stack, giving pointers to the operands and then the results."""
-        site, f = self.site, self.f
-        types = (*site.equation.inputs, *site.equation.outputs)
-        with f.loop(0, math.prod(self.a.shape[:-2])) as number:
-            yield [
-                f.offset(start, f.multiply(number, self.matrix_bytes(x)))
-                for start, x in zip(site.inputs + site.outputs, types, strict=True)
-            ]
 
     def has_failed(self) -> str:
         return self.f.compare(self.f.load("i32", self.info), "ne", 0, "i32")
@@ -113,6 +122,7 @@ class Lapack:
         library = "scipy.linalg.cython_" + ("blas" if name in _BLAS else "lapack")
         full_name = "z" + _COMPLEX_NAMES.get(name, name) if self.dtype.kind == "c" else "d" + name
         routine = get_cython_function_address(library, full_name)
+        self.calls_library = True
         lengths, pointers = iter(_workspace_lengths(routine, arguments)), []
         for argument in arguments:
             if isinstance(argument, Workspace):
@@ -129,3 +139,57 @@ class Lapack:
         return self.f.slot(
             f"i{8 * len(content)}", int.from_bytes(content, sys.byteorder, signed=True)
         )
+
+
+@functools.cache
+def _thread_controls() -> tuple[int, ...]:
+    """The addresses of the functions that get and set OpenBLAS's threads, if SciPy uses it."""
+    library = ctypes.CDLL(importlib.import_module("scipy.linalg.cython_blas").__file__)
+    for prefix in ("scipy_openblas", "openblas"):
+        with contextlib.suppress(AttributeError):
+            pair = [getattr(library, f"{prefix}_{verb}_num_threads") for verb in ("get", "set")]
+            return tuple(ctypes.cast(each, ctypes.c_void_p).value or 0 for each in pair)
+    return ()
+
+
+@contextlib.contextmanager
+def _on_one_thread(f: Function) -> Iterator[None]:
+    """Once woken, OpenBLAS's threads spin for a long while, on the cores that our kernels need.
+
+    A caller that finds the count at 1 leaves it alone, so concurrent ones always restore it.
+    """
+    get, put = _thread_controls()
+    has_more = f.compare(count := f.call("i32", get), "sgt", 1, "i32")
+    with f.when(has_more):
+        f.call("void", put, "i32 1")
+    yield
+    with f.when(has_more):
+        f.call("void", put, f"i32 {count}")
+
+
+def for_each_matrix(site: Site, work: Callable[..., None]) -> None:
+    """Emits `work(lapack, *pointers to one matrix's operands and results)` for the stack."""
+    equation, arrays = site.equation, site.inputs + site.outputs
+    count, cycles = math.prod(equation.inputs[0].shape[:-2]), cubic_cycles(equation)
+    is_large = cycles // count >= _WORTH_BLAS_THREADS
+    chunks = 1 if is_large else max(1, min(count, cycles // CHUNK_CYCLES, THREADS))
+    f = Function(site.f.module, ["ptr %buffers", "i64 %chunk"])
+    *starts, failure = (
+        f.load("ptr", f.offset("%buffers", n, "ptr")) for n in range(len(arrays) + 1)
+    )
+    scratch = f.load("ptr", f.offset("%buffers", f.add("%chunk", len(arrays) + 1), "ptr"))
+    lapack, types = Lapack(f, equation, scratch, failure), (*equation.inputs, *equation.outputs)
+    span = [f.divide(f.multiply(edge, count), chunks) for edge in ("%chunk", f.add("%chunk", 1))]
+    with f.loop(*span) as number:
+        offsets = [f.multiply(number, lapack.matrix_bytes(x)) for x in types]
+        work(lapack, *map(f.offset, starts, offsets))
+    f.do("ret void")
+    task, f, size = f.module.define(f), site.f, lapack.scratch_bytes
+    f.store("i8", 0, failure := f.slot("i8"))
+    scratches = [site.scratch(size) if size else "null" for _ in range(chunks)]
+    is_held = lapack.calls_library and not is_large and _thread_controls()
+    with _on_one_thread(f) if is_held else contextlib.nullcontext():
+        in_parallel(f, task, [*arrays, failure, *scratches], chunks)
+    if lapack.may_give_up:
+        with f.when(f.compare(f.load("i8", failure), "ne", 0, "i8"), rarely=True):
+            site.evaluate_in_python()

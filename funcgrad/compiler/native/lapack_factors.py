@@ -3,12 +3,22 @@ layout, so that pivots, signs and phases come out the same."""
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from funcgrad.compiler.loops.storage import byte_size
-from funcgrad.compiler.native.lapack import INTEGER, Flag, Lapack, Workspace, cubic_cycles, fits
+from funcgrad.compiler.native.lapack import (
+    INTEGER,
+    Flag,
+    Lapack,
+    Workspace,
+    cubic_cycles,
+    fits,
+    for_each_matrix,
+)
 from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
 from funcgrad.compiler.native.text import Function, Operand
 
@@ -68,8 +78,8 @@ def _gesdd(lapack: Lapack, job: str, a: str, u: str, s: str, vh: str) -> None:
     lapack.call("gesdd", *problem, *results, *work, lapack.info)
 
 
-_DIRECT = {"lu": _lu, "qr": _qr}
-_ITERATIVE = {
+_DIRECT: dict[str, Callable[..., None]] = {"lu": _lu, "qr": _qr}
+_ITERATIVE: dict[str, Callable[..., None]] = {
     "eigh": _eigh,
     "eigvalsh": _eigh,
     "svd": lambda lapack, a, u, s, vh, full: _gesdd(lapack, "A" if full else "S", a, u, s, vh),
@@ -87,20 +97,22 @@ def _is_finite(f: Function, pointer: str, count: int) -> str:
 
 
 def _emit_factorisation(site: Site) -> None:
-    f, lapack, params = site.f, Lapack(site), dict(site.equation.params)
+    params = dict(site.equation.params)
     name = params.pop("of").name
-    if name in _DIRECT:
-        with lapack.each_matrix() as pointers:
-            _DIRECT[name](lapack, *pointers, **params)  # type: ignore[operator]
-        return
-    # An iteration may never end on infinities, so those, and failures, are left to the evaluation.
-    is_done = f.slot("i1", _is_finite(f, site.inputs[0], byte_size(lapack.a) // 8))
-    with f.when(f.load("i1", is_done)), lapack.each_matrix() as pointers:
-        _ITERATIVE[name](lapack, *pointers, **params)  # type: ignore[operator]
+
+    def iterate(lapack: Lapack, a: str, *results: str) -> None:
+        """An iteration may never end on infinities, so it is not given them."""
+        f = lapack.f
+        is_finite = _is_finite(f, a, lapack.matrix_bytes(lapack.a) // _REAL.itemsize)
+        with f.when(f.compare(is_finite, "eq", "false", "i1"), rarely=True):
+            lapack.give_up()
+        _ITERATIVE[name](lapack, a, *results, **params)
         with f.when(lapack.has_failed(), rarely=True):
-            f.store("i1", "false", is_done)
-    with f.when(f.compare(f.load("i1", is_done), "eq", "false", "i1"), rarely=True):
-        site.evaluate_in_python()
+            lapack.give_up()
+
+    for_each_matrix(
+        site, functools.partial(_DIRECT[name], **params) if name in _DIRECT else iterate
+    )
 
 
 def _emit_row_order(site: Site) -> None:

@@ -9,7 +9,7 @@ import math
 
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
 from funcgrad.compiler.native import panels
-from funcgrad.compiler.native.lapack import Flag, Lapack, cubic_cycles, fits
+from funcgrad.compiler.native.lapack import Flag, Lapack, cubic_cycles, fits, for_each_matrix
 from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
 from funcgrad.compiler.native.text import Function
 from funcgrad.compiler.native.threads import THREADS, in_parallel
@@ -20,38 +20,37 @@ def _suits_panels(a: Array) -> bool:
     return a.dtype.kind == "f" and a.shape[-1] <= panels.LARGEST
 
 
-def _emit_cholesky(site: Site) -> None:
-    f, lapack = site.f, Lapack(site)
-    size, item = lapack.a.shape[-1], lapack.dtype.itemsize
-    with lapack.each_matrix() as (a, factor, has_failed):
-        if _suits_panels(lapack.a):
-            routine = panels.address("cholesky")
-            failed = f.call("i1", routine, f"ptr {a}", f"ptr {factor}", f"i64 {size}")
-        else:
-            lapack.call("potrf", Flag("U"), size, lapack.copy_operand(a, factor), size, lapack.info)
-            failed = lapack.has_failed()
-        f.store("i8", f.let(f"zext i1 {failed} to i8"), has_failed)
-        with f.loop(1, size) as row:
-            beyond_diagonal = f.offset(
-                factor, f.add(f.multiply(row, (size + 1) * item), -size * item)
-            )
-            lapack.clear(beyond_diagonal, f.multiply(f.subtract(size, row), item))
+def _cholesky(lapack: Lapack, a: str, factor: str, has_failed: str) -> None:
+    f, size, item = lapack.f, lapack.a.shape[-1], lapack.dtype.itemsize
+    if _suits_panels(lapack.a):
+        failed = f.call(
+            "i1", panels.address("cholesky"), f"ptr {a}", f"ptr {factor}", f"i64 {size}"
+        )
+    else:
+        lapack.call("potrf", Flag("U"), size, lapack.copy_operand(a, factor), size, lapack.info)
+        failed = lapack.has_failed()
+    f.store("i8", f.let(f"zext i1 {failed} to i8"), has_failed)
+    with f.loop(1, size) as row:
+        beyond_diagonal = f.offset(factor, f.add(f.multiply(row, (size + 1) * item), -size * item))
+        lapack.clear(beyond_diagonal, f.multiply(f.subtract(size, row), item))
 
 
 def _substitute_by_blas(
     site: Site, lower: bool, transposed: bool, unit: bool, by_rows: bool
 ) -> None:
-    lapack, b = Lapack(site), site.equation.inputs[1]
-    size, (rows, columns) = lapack.a.shape[-1], b.shape[-2:]
-    triangle, diagonal = Flag("LU"[lower]), Flag("NU"[unit])
-    with lapack.each_matrix() as (a, source, x):
-        site.f.copy(x, source, lapack.matrix_bytes(b))
+    size, b = site.equation.inputs[0].shape[-1], site.equation.inputs[1]
+    (rows, columns), triangle, diagonal = b.shape[-2:], Flag("LU"[lower]), Flag("NU"[unit])
+
+    def solve(lapack: Lapack, a: str, source: str, x: str) -> None:
+        lapack.f.copy(x, source, lapack.matrix_bytes(b))
         if rows * columns == size:
             lapack.call("trsv", triangle, Flag("TN"[transposed]), diagonal, size, a, size, x, 1)
         else:
             flags = Flag("RL"[by_rows]), triangle, Flag("NT"[transposed != by_rows]), diagonal
             one = lapack.dtype.type(1).item()
             lapack.call("trsm", *flags, columns, rows, one, a, size, x, columns)
+
+    for_each_matrix(site, solve)
 
 
 def _substitute_by_panels(
@@ -92,5 +91,5 @@ def _emit_substitution(site: Site) -> None:
     (_substitute_by_panels if by_panels else _substitute_by_blas)(site, **site.equation.params)
 
 
-ROUTINES["cholesky"] = Routine(_emit_cholesky, fits, cubic_cycles)
+ROUTINES["cholesky"] = Routine(lambda site: for_each_matrix(site, _cholesky), fits, cubic_cycles)
 ROUTINES["substitute"] = Routine(_emit_substitution, fits, cubic_cycles)

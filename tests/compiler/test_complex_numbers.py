@@ -1,0 +1,149 @@
+"""Compiled complex arithmetic against NumPy's, with no call back to Python."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import funcgrad as fg
+import funcgrad.numpy as fnp
+from tests.harness import assert_same
+
+UNARY = (
+    "square reciprocal sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh "
+    "arcsin arccos arctan arcsinh arccosh arctanh absolute angle conjugate negative rint"
+)
+WITH_CUTS = "sqrt log arcsin arccos arctan arcsinh arccosh arctanh angle"
+DTYPES = [np.complex64, np.complex128]
+
+
+def drawn(*shape, seed=0):
+    draw = np.random.default_rng(seed).normal(size=(2, *shape))
+    return draw[0] + 1j * draw[1]
+
+
+def grid(sizes, dtype=complex):
+    line = [*sizes, *(-size for size in sizes), np.nan]
+    return np.array(list(itertools.starmap(complex, itertools.product(line, line))), dtype)
+
+
+def compiled(function, *args):
+    jitted = fg.jit(function)
+    assert not jitted.lower(*args).callbacks
+    return jitted(*args)
+
+
+def check_native(function, *args, slack=1):
+    assert_same(compiled(function, *args), function(*args), slack)
+
+
+def assert_close(found, expected, name, ulps=8):
+    """Each element to a few roundings of its own size; infinities and NaN part by part."""
+    assert found.dtype == expected.dtype
+    limits = np.finfo(expected.dtype)
+    sizes = [np.where(np.isfinite(x), np.abs(x), 0) for x in (expected.real, expected.imag)]
+    tolerance = ulps * limits.eps * np.maximum(*sizes) + limits.tiny
+    for ours, theirs in ((found.real, expected.real), (found.imag, expected.imag)):
+        is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        is_wrong = ~(is_same | (np.abs(ours - theirs) <= tolerance))
+        assert not is_wrong.any(), (name, np.flatnonzero(is_wrong), found[is_wrong])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@np.errstate(all="ignore")
+def test_functions_over_the_whole_plane(dtype):
+    limits = np.finfo(dtype)
+    edge, tiny, huge = float(np.log(limits.max)) + 0.3, float(limits.tiny), float(limits.max)
+    sizes = [0.0, tiny / 8, 1e-25, 1e-5, 0.3, 1.0, 1.001, 2.5, 30.0, edge, 1e25, huge, np.inf]
+    z = np.concatenate([grid(sizes, dtype), drawn(200).astype(dtype)])
+    is_huge = np.any([np.isfinite(x) & (np.abs(x) > 1e10) for x in (z.real, z.imag)], 0)
+    results = compiled(lambda z: [getattr(np, name)(z) for name in UNARY.split()], z)
+    for name, found in zip(UNARY.split(), results, strict=True):
+        expected = getattr(np, name)(z)
+        # NumPy's own formulas for these overflow early, or round 1 + z, or fuse a product.
+        is_sound = ~is_huge | (name not in ("square", "log1p"))
+        is_sound &= (np.abs(z) > 0.1) | (name != "log1p")
+        assert_close(found[is_sound], expected[is_sound], name)
+
+
+def test_the_sign_of_a_zero_picks_the_side_of_a_cut():
+    z = grid([0.0, 0.5, 3.0])
+    z = z[~np.isnan(z)]
+    results = compiled(lambda z: [getattr(np, name)(z) for name in WITH_CUTS.split()], z)
+    for name, found in zip(WITH_CUTS.split(), results, strict=True):
+        with np.errstate(divide="ignore"):
+            expected = getattr(np, name)(z)
+        assert (np.signbit(found.view(float)) == np.signbit(expected.view(float))).all(), name
+
+
+@np.errstate(all="ignore")
+def test_quotients_and_comparisons_at_the_extremes():
+    z = grid([0.0, 1e-300, 1.5, 1e300, np.inf])
+    z, w = (x.ravel() for x in np.meshgrid(z, z))
+
+    def orders(z, w):
+        tests = z < w, z <= w, z > w, z >= w, z == w, z != w
+        return tests, np.isnan(z), np.isinf(z), np.isfinite(z), z.astype(bool)
+
+    check_native(orders, z, w)
+    for function in (np.divide, np.maximum, np.minimum):
+        assert_close(compiled(function, z, w), function(z, w), function.__name__)
+
+
+@np.errstate(all="ignore")
+def test_powers():
+    z, w = np.append(drawn(30), [0, 0, 0, 0, 2]), np.append(drawn(30, seed=1), [0, 2, -1, 1j, 0])
+    assert_close(compiled(np.power, z, w), z**w, "power", ulps=30)
+    check_native(lambda z: [z**0, z**0.5, z**3, z**-2, z**37, z**1.5, 2**z, z**1j], z[:30])
+    assert compiled(lambda z: z**20, np.complex128(1 + 1j)) == -1024
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_reductions_products_and_moves(dtype):
+    def results(z, w, places):
+        filled = fnp.zeros((5, 20), z.dtype)
+        filled[1:, ::2] = z[:4, :10]
+        np.add.at(filled, places, z[:3])
+        return [
+            [z.sum(0), z.mean(), z.var(1), z.cumsum(1), z.prod(0), z.prod(1), z.cumprod(1)],
+            [z @ w, z[0] @ w, np.vdot(z, z), z.real @ w, z[:2, :2] @ w[:2, :2]],
+            [filled, z[places], z.T.reshape(-1)[::-3], np.concatenate([z, w.T.real])],
+            [np.where(z.real > 0, z, 1j), z.astype(complex), z.astype(np.complex64), z[0, 0]],
+            [z[:0].sum(0), z[:0].prod(0), np.exp(z[:0]), z[:, :0] @ w[:0], z],
+        ]
+
+    z, w = drawn(9, 20).astype(dtype), drawn(20, 7, seed=1).astype(dtype)
+    check_native(results, z, w, np.array([0, 3, 3]))
+
+
+def test_order_is_by_the_real_part_first_and_nan_is_last():
+    def results(z):
+        return z.max(1), z.min(), z.argmax(1), z.argmin(1), np.argsort(z, kind="stable")
+
+    z = np.round(drawn(4, 30))
+    z[3, [4, 9, 11, 20]] = complex(1, np.nan), complex(np.nan, 2), np.nan, complex(0, np.nan)
+    check_native(results, z)
+
+
+def test_loops_branches_and_their_gradients():
+    def energy(z, kicks):
+        def step(state, kick):
+            count, z = state
+            z = fg.cond(kick.real > 0, lambda: z * np.exp(1j * np.abs(z)), lambda: z + kick * scale)
+            return (count + 1, z), (z[0], np.abs(z[1]))
+
+        scale = z[2]
+        (_, z), (firsts, sizes) = fg.scan(step, (0, z), kicks)
+        z = fg.while_loop(lambda z: np.linalg.norm(z) > 0.5, lambda z: z / (1 + 1j), z)
+        return np.sum(z.real) + np.sum(firsts.imag * sizes)
+
+    check_native(fg.value_and_grad(energy, (0, 1)), drawn(40), drawn(6, seed=1), slack=10)
+
+
+def test_only_the_transform_of_a_spectral_step_calls_python():
+    def step(z, k):
+        return np.fft.ifft(np.exp(-1j * k**2) * np.fft.fft(z * np.abs(z)))
+
+    z, k = drawn(16), np.arange(16.0)
+    assert_same(fg.jit(step)(z, k), step(z, k))
+    assert set(fg.jit(step).lower(z, k).callbacks) == {"fft"}
