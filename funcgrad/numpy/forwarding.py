@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import importlib
 import importlib.machinery
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -21,23 +22,61 @@ _MIRRORED = ("funcgrad.numpy.", "funcgrad.scipy.")
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 
+_REPLACEMENTS: dict[int, Any] = {}
+
+
+class StandIn(abc.ABC):  # noqa: B024
+    """The last base of a subclass that replaces one of NumPy's classes.
+
+    `isinstance` takes the instances of NumPy's class, which NumPy's own code makes, for ours.
+    """
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> Any:
+        replaces = any(_REPLACEMENTS.get(id(base)) is cls for base in other.__mro__)
+        return replaces or NotImplemented
+
+
+def replace(original: Any, ours: Any) -> None:
+    """Our modules will give `ours` wherever NumPy's give `original`."""
+    _REPLACEMENTS[id(original)] = ours
+
+
 def forwarded_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    is_numpy = str(getattr(function, "__module__", "")).startswith("numpy")
+
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         trace = current_trace.get()
         if trace is None:
             return function(*args, **kwargs)
         if holds_cell(args) or holds_cell(kwargs.values()):
-            result = call_function(function, args, kwargs)
-        elif function in TRAITS and TRAITS[function].raw:
             return call_function(function, args, kwargs)
-        else:
-            result = function(*args, **kwargs)
-            if function in CONSTRUCTORS:
-                return constructed(result)
-        return result
+        if function in TRAITS and TRAITS[function].raw:
+            return call_function(function, args, kwargs)
+        result = function(*args, **kwargs)
+        if function in CONSTRUCTORS:
+            return constructed(result)
+        return _writable_if_new(result, [*args, *kwargs.values()]) if is_numpy else result
 
     return call
+
+
+def _writable_if_new(result: Any, arguments: Sequence[Any]) -> Any:
+    """Floats that NumPy has just computed, such as an initial state, may be written to next.
+
+    Integers and booleans stay plain, as they mostly serve as indices.
+    """
+    if type(result) is tuple:
+        return tuple(_writable_if_new(part, arguments) for part in result)
+    if type(result) is not np.ndarray or result.dtype.kind not in "fc" or not result.shape:
+        return result
+    if not result.flags.writeable or not result.dtype.isnative:
+        return result
+    for argument in arguments:
+        if hasattr(argument, "__array__") and np.may_share_memory(result, argument):
+            return result
+    return constructed(result)
 
 
 def constructed(result: Any) -> Any:
@@ -63,8 +102,11 @@ class ForwardedUfunc:
         return self._apply("__call__", *args, **kwargs)
 
     def _apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        if current_trace.get() is None or not holds_cell(args):
+        if current_trace.get() is None:
             return getattr(self.__wrapped__, method)(*args, **kwargs)
+        if not (holds_cell(args) or holds_cell(kwargs.values())):
+            result = getattr(self.__wrapped__, method)(*args, **kwargs)
+            return result if "out" in kwargs else _writable_if_new(result, args)
         if type(out := kwargs.get("out", ())) is not tuple:
             kwargs["out"] = None if out is None else (out,)
         return call_ufunc(self.__wrapped__, method, args, kwargs)
@@ -99,8 +141,10 @@ def forward(name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
         if attribute.startswith("__") and attribute not in ("__all__", "__version__"):
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         value = getattr(importlib.import_module(original), attribute)
-        if isinstance(value, ModuleType) and value.__name__.startswith(original + "."):
-            value = importlib.import_module(f"{name}.{attribute}")
+        if id(value) in _REPLACEMENTS:
+            value = _REPLACEMENTS[id(value)]
+        elif isinstance(value, ModuleType) and f"funcgrad.{value.__name__}".startswith(_MIRRORED):
+            value = importlib.import_module(f"funcgrad.{value.__name__}")
         elif isinstance(value, np.ufunc):
             value = ForwardedUfunc(value)
         elif _is_function(value):

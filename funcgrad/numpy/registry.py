@@ -27,6 +27,7 @@ from funcgrad.primitives.shapes import asarray, holds_tracer
 Operand: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "Array": asarray,
     "Sequence[Array]": lambda arrays: list(map(asarray, arrays)),
@@ -58,13 +59,14 @@ class Traits(NamedTuple):
 TRAITS: dict[Any, Traits] = {}
 
 CONSTRUCTORS: set[Any] = set()
-"""Functions whose results are writable arrays inside a trace, even from plain arguments."""
+"""Functions whose results, of any numeric dtype, are writable arrays inside a trace, even from
+plain arguments. NumPy's other functions give such arrays where the dtype is inexact."""
 
 
 def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]:
     def register(composite: Function) -> Function:
         code, notes = composite.__code__, composite.__annotations__
-        names = code.co_varnames[: code.co_argcount]
+        names = code.co_varnames[hasattr(composite, "__self__") : code.co_argcount]
         kinds = {name: str(note).removesuffix(" | None") for name, note in notes.items()}
         by_name = {name: _CONVERSIONS[kind] for name, kind in kinds.items() if kind in _CONVERSIONS}
         by_place = [by_name.get(name) for name in names]
@@ -74,6 +76,8 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
 
         @functools.wraps(composite)
         def converted(*args: Any, **kwargs: Any) -> Any:
+            if kwargs:
+                _drop_neutral_options(kwargs)
             if is_stepwise:
                 args, kwargs = detached(args), {name: detached(x) for name, x in kwargs.items()}
                 if not holds_tracer([args, *kwargs.values()]):
@@ -100,6 +104,14 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
         return converted  # type: ignore[return-value]
 
     return register
+
+
+def _drop_neutral_options(options: dict[str, Any]) -> None:
+    """Removes what changes no result: NumPy's mark for "not given", and the only device."""
+    for name, value in list(options.items()):
+        is_cpu = name == "device" and value in (None, "cpu")
+        if value is _NOT_GIVEN or is_cpu or name == "like":
+            del options[name]
 
 
 def detached(value: Any) -> Any:

@@ -3,19 +3,10 @@
 import numpy as np
 
 from tests.harness import Case, booleans, floats, integers
+from tests.shorthand import each, listed
 
 A, M, V = floats(2, 3, 4), floats(3, 4), floats(5)
 WIDTHS = [1, (0, 2), ((2, 1), (9, 11))]
-
-
-def listed(function, *args, **options):
-    """A row for a function that takes its arrays as one sequence."""
-    return Case(lambda *xs, **how: function(xs, **how), *args, covers=[function], **options)
-
-
-def each(*functions, args):
-    """One row for several functions of the same arguments."""
-    return Case(lambda *xs: [f(*xs) for f in functions], *args, covers=functions)
 
 
 CASES = [

@@ -14,9 +14,9 @@ def assigned(x, new, key):
 
 KEYS = [
     1, -1, np.s_[::-1], np.s_[1:, None, ::2], np.s_[..., 0], np.s_[2:2], np.s_[[0, 2, 0]],
-    np.s_[:, [1, 1], [0, -1]], np.s_[[0, 1], :, [2, 3]], np.s_[0, :, [2, 3]], np.s_[[[0], [1]], [0, 1], 1:3],
-    np.s_[[0], ..., [1], [2]], np.s_[np.array([True, False, True])], np.s_[:, None, [0, 1]], np.s_[True],
-    np.s_[:, np.array([True, False]), 1], np.s_[[]],
+    np.s_[:, [1, 1], [0, -1]], np.s_[[0, 1], :, [2, 3]], np.s_[0, :, [2, 3]],
+    np.s_[[[0], [1]], [0, 1], 1:3], np.s_[[0], ..., [1], [2]], np.s_[np.array([True, False, True])],
+    np.s_[:, None, [0, 1]], np.s_[True], np.s_[:, np.array([True, False]), 1], np.s_[[]],
 ]  # fmt: skip
 AXES = {"axis": [None, 0, (0, 2), -1], "keepdims": [False, True]}
 

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.cell import TracedArray, holds_cell, is_ordered, unwrap, wrap
+from funcgrad.numpy.checking import check
 from funcgrad.numpy.forwarding import constructed
 from funcgrad.numpy.registry import CONSTRUCTORS, implements
 from funcgrad.numpy.views import borrow
@@ -49,6 +51,37 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, *
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     is_ready = type(a) is not TracedArray or (is_ordered(a) and a._view is None)
     return array(a, dtype, copy=None if is_ready else True, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray, raw=True)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    is_ready = type(a) is not TracedArray or (a.ndim < 2 and a._view is None)
+    return array(a, dtype, copy=None if is_ready else True, order="F", ndmin=1)
+
+
+@implements(np.require, raw=True)
+def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    if not holds_cell([a]):
+        return asarray(np.require(a, dtype, requirements))
+    np.require(0, None, requirements)
+    initials = {name[0].upper() for name in requirements or ()}
+    if initials & {"W", "O"}:
+        a = array(a)
+    return (
+        ascontiguousarray if "C" in initials else asfortranarray if "F" in initials else asarray
+    )(a, dtype)
+
+
+def _not_finite() -> Exception:
+    problem = "has an array that must not contain infs or NaNs, but does"
+    return ValueError(explain(problem, "Find where they arise with funcgrad.find_nan."))
+
+
+@implements(np.asarray_chkfinite, raw=True)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    a = asarray(a, dtype, order)
+    check(~np.isfinite(a), error=_not_finite)
+    return a
 
 
 @implements(np.copy, ordered=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.ir import Array
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.numpy.cell import TracedArray, contents
 from funcgrad.numpy.registry import implements, normalize_axes
 
@@ -41,6 +41,20 @@ for _function in (
     np.isscalar, np.iterable, np.mintypecode,
 ):  # fmt: skip
     _asks_of_types(_function)
+
+
+def _shows_values(function: Any) -> None:
+    @implements(function)
+    def show(a: Array, *args: Any, **kwargs: Any) -> str:
+        fix = "Use funcgrad.debug_print, which prints when the program runs."
+        return function(concrete(a, "formats a traced value", fix), *args, **kwargs)
+
+
+for _function in (
+    np.array2string, np.array_str, np.array_repr, np.format_float_positional,
+    np.format_float_scientific,
+):  # fmt: skip
+    _shows_values(_function)
 
 
 @implements(np.size)

@@ -11,7 +11,15 @@ from funcgrad.core.ir import Array
 from funcgrad.core.tracer import concrete
 from funcgrad.numpy.indexing import MASK_ADVICE
 from funcgrad.numpy.registry import Operand, implements, unsupported_option
-from funcgrad.primitives.casts import cast, imag_part, make_complex, promote, real_part, unify
+from funcgrad.primitives.casts import (
+    cast,
+    imag_part,
+    make_complex,
+    promote,
+    real_part,
+    to_inexact,
+    unify,
+)
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.logic import select
 
@@ -97,6 +105,14 @@ def sinc(x: Array) -> Array:
     for coefficient in _SINC_SERIES[1:]:
         series = series * square + coefficient
     return np.where(is_near, series, np.sin(far) / far)
+
+
+@implements(np.i0, ordered=True)
+def i0(x: Array) -> Array:
+    import scipy.special  # Only now, since importing funcgrad must not load SciPy.
+
+    x = to_inexact(x)
+    return cast(scipy.special.i0(x), x.dtype)
 
 
 @implements(np.heaviside)

@@ -167,3 +167,20 @@ def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = Non
 @implements(np.cumprod, ordered=True)
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     return _running(reductions.cumprod, a, axis, dtype)
+
+
+def _with_initial(function: Any, running: Any, neutral: int) -> None:
+    @implements(function, ordered=True)
+    def cumulative(
+        x: Array, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    ) -> Array:
+        function(np.ones((1,) * x.ndim), axis=axis)
+        totals = running(x, axis, dtype)
+        if not include_initial:
+            return totals
+        widths = [(int(n == (axis or 0) % totals.ndim), 0) for n in range(totals.ndim)]
+        return np.pad(totals, widths, constant_values=neutral)
+
+
+_with_initial(np.cumulative_sum, cumsum, 0)
+_with_initial(np.cumulative_prod, cumprod, 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
+from funcgrad.core.sources import is_library_file
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.numpy.indexing import MASK_ADVICE, getitem
 from funcgrad.numpy.registry import Operand, implements, normalize_axis
@@ -153,8 +155,17 @@ def argwhere(a: Array) -> Array:
     return np.argwhere(known_truth(a))
 
 
+def _is_inside_poly1d() -> bool:
+    """np.poly1d trims its coefficients, which would lose the derivative of any that is zero now."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    ours = itertools.takewhile(lambda frame: is_library_file(frame.f_code.co_filename), frames)
+    return any(frame.f_code is np.poly1d.__init__.__code__ for frame in ours)
+
+
 @implements(np.trim_zeros, view=True)
 def trim_zeros(filt: Array, trim: str = "fb", axis: Any = None) -> Array:
+    if _is_inside_poly1d():
+        return filt
     places = np.argwhere(known_truth(filt))
     for n in range(filt.ndim) if axis is None else np.atleast_1d(axis):
         start, stop = (places[:, n].min(), places[:, n].max() + 1) if len(places) else (0, 0)

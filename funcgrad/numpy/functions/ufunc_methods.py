@@ -22,7 +22,7 @@ _REDUCTIONS: dict[np.ufunc, Any] = {
 _ON_BOOLEANS: dict[np.ufunc, np.ufunc] = {np.logical_or: np.add, np.logical_and: np.multiply}
 _ASSOCIATIVE = frozenset([
     *_REDUCTIONS, *_ON_BOOLEANS, np.logical_xor, np.fmax, np.fmin, np.logaddexp, np.logaddexp2,
-    np.hypot, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.gcd, np.lcm,
+    np.hypot, np.bitwise_and, np.bitwise_or, np.bitwise_xor,
 ])  # fmt: skip
 """These may be regrouped, which takes a logarithmic number of operations and not a linear one."""
 

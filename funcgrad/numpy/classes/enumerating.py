@@ -1,0 +1,21 @@
+"""`ndenumerate`, over traced arrays too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from funcgrad.numpy.cell import holds_cell
+from funcgrad.numpy.forwarding import StandIn, replace
+from funcgrad.numpy.functions.creation import asarray
+
+
+class ndenumerate(np.ndenumerate, StandIn):
+    __doc__ = np.ndenumerate.__doc__
+
+    def __init__(self, arr: Any) -> None:
+        self.iter = (asarray(arr) if holds_cell([arr]) else np.asarray(arr)).flat
+
+
+replace(np.ndenumerate, ndenumerate)
