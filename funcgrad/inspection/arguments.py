@@ -14,6 +14,7 @@ from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.trace import current_trace
 from funcgrad.core.trees import Structure, Tree
+from funcgrad.numpy.cell import TracedArray
 from funcgrad.transforms.boundary import is_array_like, private, to_value, to_values
 
 
@@ -24,8 +25,9 @@ def require_untraced(tool: str) -> None:
 
 
 class Arguments:
-    """Arrays and floats are data. Python's integers are counts and sizes, and pass through, unless
-    no argument is floating: then they stand for floats, as they do for `grad`."""
+    """Arrays and floats are data. Python's integers are counts and sizes, and objects such as data
+    frames have methods of their own, so both pass through, unless no argument is floating: then
+    they stand for floats and arrays, as they do for `grad`."""
 
     def __init__(
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
@@ -35,7 +37,7 @@ class Arguments:
         self._keywords = list(kwargs)
         data = {n: np.array(to_value(x)) for n, x in enumerate(self._leaves) if _is_data(x)}
         if not any(value.dtype.kind in "fc" for value in data.values()):
-            data |= {n: np.array(float(x)) for n, x in enumerate(self._leaves) if type(x) is int}
+            data |= {n: _stand_in(x) for n, x in enumerate(self._leaves) if _can_stand_in(x)}
         self._places = sorted(data)
         self.values: list[Array] = [data[n][()] for n in self._places]
         self.weak = [type(self._leaves[n]) in (int, float, complex) for n in self._places]
@@ -67,9 +69,16 @@ class Arguments:
 
 
 def _is_data(leaf: Any) -> bool:
-    if not is_array_like(leaf) or type(leaf) in (int, bool) or isinstance(leaf, enum.Enum):
-        return False
-    return np.asarray(leaf).dtype.kind in "biufc"
+    is_array = isinstance(leaf, np.ndarray | np.generic | TracedArray | float | complex)
+    return is_array and not isinstance(leaf, enum.Enum) and np.asarray(leaf).dtype.kind in "biufc"
+
+
+def _can_stand_in(leaf: Any) -> bool:
+    return type(leaf) is int or (is_array_like(leaf) and np.asarray(leaf).dtype.kind in "fc")
+
+
+def _stand_in(leaf: Any) -> Array:
+    return np.array(float(leaf) if type(leaf) is int else to_value(leaf))
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:

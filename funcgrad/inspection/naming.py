@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
 
 from funcgrad.core import trees
 from funcgrad.core.errors import explain
@@ -14,8 +16,16 @@ from funcgrad.core.trees import Tree
 from funcgrad.numpy.cell import TracedArray, contents, wrap
 from funcgrad.numpy.views import view_of
 from funcgrad.primitives.control import wrapper
+from funcgrad.transforms.segments import open_traces
 
 label_primitive = wrapper("name")
+
+
+@runtime_checkable
+class KeepsLabels(Protocol):
+    """A trace that also wants the labels of constants, which no equation carries."""
+
+    def label_constant(self, label: str, value: Any) -> None: ...
 
 
 def _labelled(value: Array, label: str) -> Array:
@@ -33,6 +43,17 @@ label_primitive.batch = _batch
 label_primitive.jvp = lambda tangents, out, x, **_: list(tangents)
 label_primitive.vjp = lambda cotangents, needed, out, x, **_: cotangents
 label_primitive.takes_masks = True
+
+
+def _named(leaf: Any, label: str) -> Any:
+    value = contents(leaf) if type(leaf) is TracedArray else leaf
+    if isinstance(value, Tracer):
+        return _named_cell(leaf, label) if type(leaf) is TracedArray else leaf
+    if isinstance(value, np.ndarray | np.generic | int | float | complex):
+        for trace in open_traces():
+            if isinstance(trace, KeepsLabels):
+                trace.label_constant(label, value)
+    return leaf
 
 
 def _named_cell(cell: TracedArray, label: str) -> Any:
@@ -61,8 +82,4 @@ def name(x: Tree, label: str) -> Tree:
     if trace is None or not trace.tracks_sources:
         return x
     leaves, structure = trees.flatten(x)
-    named = [
-        _named_cell(leaf, path) if type(leaf) is TracedArray else leaf
-        for leaf, path in zip(leaves, trees.paths(structure, label), strict=True)
-    ]
-    return trees.unflatten(structure, named)
+    return trees.unflatten(structure, list(map(_named, leaves, trees.paths(structure, label))))

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from funcgrad.core.errors import TracerConversionError, UnsupportedError
-from funcgrad.core.ir import Array, Params, Program, Var, is_inexact
+from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
 from funcgrad.inspection.naming import label_primitive
 from funcgrad.inspection.stepping import STEPPED, step_through
+from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.control import call
 from funcgrad.transforms.valued import ValuedTrace
 
@@ -43,12 +44,19 @@ class Recorder(ValuedTrace):
         self.tracks_sources = True
         self.follows_all = follows_all
         self.unrolls = unrolls
-        self.labels: list[tuple[str, Var]] = []
+        self.labels: list[tuple[str, Atom]] = []
+
+    def label_constant(self, label: str, value: Any) -> None:
+        if (array := np.array(value)).dtype.kind in "biufc":
+            self.labels.append((label, array))
 
     def follows(self, primitive: Primitive, result: Array) -> bool:
         return self.follows_all or super().follows(primitive, result)
 
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        if primitive is check_primitive and not self.unrolls:
+            # Graphs need it to know which comparisons to leave out.
+            self.equations.append(Equation(primitive, tuple(map(self.atom, operands)), (), params))
         if primitive.holds_programs and any(map(self.owns, operands)):
             if primitive is label_primitive:
                 self.labels.append((params["label"], operands[0].var))
@@ -67,7 +75,7 @@ class Recorder(ValuedTrace):
 class Recording(NamedTuple):
     program: Program
     values: dict[Var, Array]
-    labels: list[tuple[str, Var]]
+    labels: list[tuple[str, Atom]]
 
 
 def recording_of(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,15 @@ from funcgrad.core.tracer import concrete
 from funcgrad.primitives.control import cond, scan, while_loop
 from funcgrad.primitives.shapes import concatenate, reshape
 
-Run = Callable[[Program, Sequence[Array], int | None], list[Array]]
+
+class Step(NamedTuple):
+    number: int
+    """In the user's loop, counted from 0."""
+    replaces: bool = False
+    """Whether the enclosing step belongs to the same loop of the user's."""
+
+
+Run = Callable[[Program, Sequence[Array], Step | None], list[Array]]
 """`run(program, operands, step)`, where `step` is None for a branch."""
 
 STEPPED = (scan, while_loop, cond)
@@ -44,7 +53,7 @@ def _scan(
     rows: list[list[Array]] = [[]] * length
     for step in range(length)[:: -1 if reverse else 1]:
         slices = [sequence[step] for sequence in operands[constants + carries :]]
-        results = run(body, [*fixed, *state, *slices], step)
+        results = run(body, [*fixed, *state, *slices], Step(step))
         state, rows[step] = results[:carries], results[carries:]
     stacked = [
         concatenate([reshape(row[n], (1, *like.shape)) for row in rows], 0)
@@ -59,8 +68,21 @@ def _while(
     operands: list[Array], run: Run, test: Program, body: Program, constants: int
 ) -> list[Array]:
     fixed, state = operands[:constants], operands[constants:]
-    for step in itertools.count():
+    for turn in itertools.count():
+        step = _users_step(test, state, turn)
         if not _plain(run(test, [*fixed, *state], step)[0]):
             break
         state = run(body, [*fixed, *state], step)
     return state
+
+
+def _users_step(test: Program, state: Sequence[Array], turn: int) -> Step | None:
+    """Reverse mode undoes a `while` in loops of its own (see `while_reverse`). The outer one's
+    first carry counts down the steps left, and the inner one's counts up the steps redone."""
+    last = test.equations[-1] if test.equations else None
+    if last is None or last.source is None or not last.source.derivative:
+        return Step(turn)
+    if state[0].shape or state[0].dtype.kind != "i":
+        return None
+    counter = int(_plain(state[0]))
+    return Step(counter - 1) if last.primitive.name == "greater" else Step(counter, replaces=True)

@@ -21,6 +21,7 @@ class Location(NamedTuple):
 
     @property
     def text(self) -> str:
+        """The line itself, or "" if its source cannot be found."""
         return linecache.getline(self.file, self.line).strip()
 
     def __str__(self) -> str:

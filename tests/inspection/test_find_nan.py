@@ -1,6 +1,7 @@
 """find_nan names the operation whose NaN or infinity reached the result, and no other."""
 
 import inspect
+import math
 
 import numpy as np
 import pytest
@@ -33,12 +34,8 @@ def test_finite_results_give_none():
 
 def test_report_on_a_value():
     report = fg.find_nan(entropy)(np.array([0.5, 0.0, 0.5]))
-    assert (report.op, report.index, report.in_derivative, report.step) == (
-        "log",
-        (1,),
-        False,
-        None,
-    )
+    assert (report.op, report.index, report.step) == ("log", (1,), None)
+    assert not report.in_derivative
     assert str(report.source) == line_of(entropy, "np.log") and report.source.file == __file__
     np.testing.assert_array_equal(report.inputs[0], [0.5, 0, 0.5])
     for words in ["logs = np.log(p)", "log(0) = -inf", f"becomes NaN in {line_of(entropy, 'sum')}"]:
@@ -191,3 +188,52 @@ def test_line_inside_a_custom_function():
 def test_report_is_escaped_in_jupyter():
     page = fg.find_nan(lambda x: np.log(x) + len("<script>"))(-1.0)._repr_html_()
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+@pytest.mark.parametrize("transform", [fg.grad, fg.jacfwd, lambda f: fg.jit(fg.grad(f))])
+@pytest.mark.parametrize("step", [0, 5, 39])
+def test_step_in_the_derivative_of_a_while_loop(transform, step):
+    def total(x):
+        def body(state):
+            return state[0] + 1, state[1] + np.sqrt(np.abs(x - state[0]))
+
+        return fg.while_loop(lambda state: state[0] < 40, body, (np.int64(0), 0.0))[1]
+
+    report = fg.find_nan(transform(total))(float(step))
+    assert report.in_derivative and report.steps == (step,)
+
+
+def test_step_of_a_value_that_reverse_mode_computes_again():
+    def total(x):
+        def body(state):
+            return state[0] + 1, state[1] * state[1] / 9 + np.log(np.abs(state[0] - 7.0))
+
+        return fg.while_loop(lambda state: state[0] < 50, body, (np.int64(0), x))[1]
+
+    report = fg.find_nan(fg.grad(total))(1.0)
+    assert (report.op, report.steps, report.in_derivative) == ("log", (7,), False)
+
+
+def untraceable(x):
+    cosine = np.float64(math.cos(x))
+    return np.log(cosine)
+
+
+def test_function_that_cannot_be_traced():
+    assert fg.find_nan(untraceable)(0.0) is None
+    report = fg.find_nan(untraceable)(3.0)
+    assert report.op == "unknown" and str(report.source) == line_of(untraceable, "np.log")
+    assert line_of(untraceable, "math.cos") in str(report)
+    with pytest.raises(TypeError, match="drop its derivative"):
+        fg.find_nan(fg.grad(untraceable))(0.0)
+
+
+@pytest.mark.parametrize("transform", [fg.grad, lambda f: fg.jit(fg.grad(f))])
+def test_line_inside_a_custom_rule(transform):
+    def backward(x, g):
+        return (g * x / x,)
+
+    same = fg.custom_vjp(lambda x: x)
+    same.defvjp(lambda x: (x, x), backward)
+    report = fg.find_nan(transform(same))(0.0)
+    assert report.in_derivative and str(report.source) == line_of(backward, "return")

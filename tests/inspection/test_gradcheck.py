@@ -4,6 +4,7 @@ import inspect
 import re
 
 import numpy as np
+import pandas
 import pytest
 
 import funcgrad as fg
@@ -173,6 +174,10 @@ def test_names_the_entry_both_values_the_rule_and_its_lines():
     assert line_of(model, "cube(") in message and line_of(cube_backward, "def") in message
 
 
+def in_while(x):
+    return fg.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, cube(s[1]) / 4), (0, x))[1]
+
+
 def in_scan(x):
     return fg.scan(lambda carry, row: (carry + cube(row), None), 0.0, x)[0]
 
@@ -184,9 +189,7 @@ def in_scan(x):
         fg.jit(in_scan),
         fg.vmap(cube),
         lambda x: fg.cond(x[0] > 0, cube, np.sin, x),
-        lambda x: fg.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, cube(s[1]) / 4), (0, x))[
-            1
-        ],
+        in_while,
         lambda x: fg.checkpoint(cube)(x),
     ],
 )
@@ -264,12 +267,7 @@ def branching(x):
         (np.sqrt, np.array([1.0, 0.0]), "non-finite", "derivative of sqrt"),
         (np.sin, np.array([1.0, np.nan]), "non-finite", "[1] is not finite"),
         (lambda x: x**1.5, 0.0, "non-finite", "edge of the function's domain"),
-        (
-            lambda x: x * DRAWS.random(),
-            1.0,
-            "unstable",
-            "repeatable",
-        ),
+        (lambda x: x * DRAWS.random(), 1.0, "unstable", "repeatable"),
     ],
 )
 def test_says_when_there_is_no_derivative_to_check(function, x, problem, words):
@@ -300,3 +298,19 @@ def test_report_is_an_escaped_table_in_jupyter():
 def test_bad_calls(call, words):
     with pytest.raises((TypeError, ValueError), match=words):
         call()
+
+
+def test_infinite_bounds_and_masks_are_held_fixed():
+    def function(x, mask, bound):
+        return np.exp(np.minimum(cube(x), bound) + mask).sum()
+
+    mask = np.array([0, -np.inf, 0])
+    assert fg.gradcheck(function, (X / 2, mask, np.inf), order=2)
+    with pytest.raises(GradcheckError, match=r"(?s)x\[2\].*custom_vjp\(cube\)"):
+        fg.gradcheck(function, (X, mask, np.inf))
+
+
+def test_data_frames_pass_through():
+    frame = pandas.DataFrame({"a": X})
+    assert fg.gradcheck(lambda w, frame: np.sin(w * frame["a"].to_numpy()), (2.0, frame))
+    assert fg.gradcheck(np.sin, (frame["a"],))

@@ -220,3 +220,23 @@ def test_without_graphviz(monkeypatch):
     assert graph.to_dot().startswith("digraph")
     with pytest.raises(ImportError, match="pygraphviz"):
         graph.to_svg()
+
+
+def test_named_constants():
+    def function(x):
+        return np.sum(x * fg.name(W, "weights") + fg.name(W.size, "count"))
+
+    graph = fg.make_graph(function)(X).backward()
+    np.testing.assert_array_equal(graph["weights"].value, W)
+    assert graph["count"].value == 3 and not graph["weights"].needs_grad
+    assert next(node for node in graph if node.op == "multiply").inputs[1] is graph["weights"]
+    assert {"weights", "count = 3"} <= set(texts(graph.to_svg()))
+
+
+def test_bounds_checks_are_not_shown():
+    def function(x, index):
+        return x[index]
+
+    index = np.array([2, 0])
+    assert [x.op for x in fg.make_graph(function)(X, index)] == ["input", "input", "gather"]
+    assert "less" not in fg.make_ir(function)(X, index)._repr_mimebundle_()["image/svg+xml"]

@@ -92,10 +92,11 @@ class Comparison:
     def outcomes(self, only: np.ndarray | None = None) -> Iterator[Outcome]:
         """`only` restricts the input entries. Drops "fwd" from `modes` if it has no rule."""
         inputs = self.subject.inputs
+        moved = self._scales > 0 if only is None else only & (self._scales > 0)
+        total = np.count_nonzero(moved)
         for leaf in range(len(inputs.arrays)):
             entries = inputs.entries(leaf)
-            entries = entries if only is None else entries[only[entries]]
-            total = inputs.size if only is None else only.sum()
+            entries = entries[moved[entries]]
             if total <= ENTRYWISE_INPUTS or len(entries) <= 4:
                 moves = [(entries[n : n + 1], self._scales) for n in range(len(entries))]
                 how = f"{len(entries)} entr{'y' if len(entries) == 1 else 'ies'}"
@@ -207,8 +208,10 @@ def _relative(verdict: Verdict) -> tuple[float, float]:
 def flaw_in_values(subject: Subject) -> Finding | None:
     """What makes finite differences meaningless before any is taken."""
     inputs, outputs = subject.inputs.vector, subject.outputs.vector
-    if not np.isfinite(inputs).all():
-        entry = int(np.isfinite(inputs).argmin())
+    # An infinite input is a bound or a mask, provided that it leaves something finite to check.
+    tolerates_infinity = np.isfinite(outputs).all() and np.isfinite(inputs).any()
+    if (is_bad := np.isnan(inputs) if tolerates_infinity else ~np.isfinite(inputs)).any():
+        entry = int(is_bad.argmax())
         return Finding("non-finite", subject, input=entry, claim=inputs[entry])
     if not np.isfinite(outputs).all():
         entry = int(np.isfinite(outputs).argmin())

@@ -81,17 +81,19 @@ def _compared(
     arguments: Arguments, modes: Sequence[str], order: int
 ) -> tuple[Subject, list[Outcome]]:
     """Finite differences in float32 are too blunt to show every fault, and may see a kink where
-    there is only rounding. So unless they show a clear fault, double precision decides."""
+    there is only rounding. So double precision decides, unless only they show a clear fault."""
     subject = _subject(arguments, arguments.values)
-    outcomes = compare(subject, modes, order)
+    if subject.inputs.precision.max() < 1e-10:
+        return subject, compare(subject, modes, order)
     wide = [x.astype(np.result_type(x, float)) if is_inexact(x) else x for x in arguments.values]
-    if subject.inputs.precision.max() < 1e-10 or _is_clear(subject, worst(outcomes)):
-        return subject, outcomes
     try:
         widened = _subject(arguments, wide)
-        return widened, compare(widened, modes, order)
+        sharp = compare(widened, modes, order)
     except (TypeError, ValueError, AssertionError):  # The function insists on its dtypes.
-        return subject, outcomes
+        return subject, compare(subject, modes, order)
+    if not worst(sharp) and _is_clear(subject, worst(blunt := compare(subject, modes, order))):
+        return subject, blunt
+    return widened, sharp
 
 
 def _is_clear(subject: Subject, finding: Finding | None) -> bool:

@@ -26,6 +26,7 @@ class GradcheckReport:
         self.problem = problem
         """None, "wrong", "kink", "jump", "non-finite" or "unstable"."""
         self.message = "\n".join([message, *notes])
+        """The verdict in words, which is also the message of the `GradcheckError`."""
 
     def __bool__(self) -> bool:
         return self.problem is None
@@ -101,8 +102,9 @@ def _wrong(finding: Finding, culprit: Culprit | None) -> str:
     if culprit is None:
         lines.append(
             "Each operation passes when checked alone. Either rounding has swamped the result, as "
-            "in (exp(x) - 1) / x near 0, and neither number can be trusted; or a value bypasses "
-            "the derivative, through stop_gradient, no_grad or state kept outside the function."
+            "in (exp(x) - 1) / x near 0 or a long chaotic run, and neither number can be trusted; "
+            "or a value bypasses the derivative, through stop_gradient, no_grad or state kept "
+            "outside the function."
         )
     elif culprit.local is None:
         lines.append(f"{culprit.source} stops the gradient:{quoted(culprit.source)}")

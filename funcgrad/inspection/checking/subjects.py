@@ -60,13 +60,15 @@ class Layout:
         return self.leaf_name(leaf, subscript(index))
 
     def scales(self) -> np.ndarray:
-        """The magnitude of each entry. A zero takes that of its neighbours, up to 1."""
-        scales = np.abs(self.vector)
+        """The magnitude of each entry. A zero takes that of its neighbours, up to 1, and an
+        infinity has none: it is a bound or a mask, and stays where it is."""
+        is_fixed = np.isinf(self.vector)
+        scales = np.where(is_fixed, 0, np.abs(self.vector))
         for leaf in range(len(self.arrays)):
             part = scales[self.edges[leaf] : self.edges[leaf + 1]]
             is_zero = part < 1e4 * np.finfo(self.arrays[leaf].dtype).tiny
             part[is_zero] = 1 if is_zero.all() else min(np.median(part[~is_zero]), 1)
-        return scales
+        return np.where(is_fixed, 0, scales)
 
     def random(self, generator: np.random.Generator) -> np.ndarray:
         """Entries between 1/2 and 1 in magnitude, so that none is left out."""

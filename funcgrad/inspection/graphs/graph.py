@@ -9,7 +9,7 @@ from typing import Any
 
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
-from funcgrad.core.ir import Array, Program, Var, describe, inner_programs
+from funcgrad.core.ir import Array, Atom, Program, Var, describe, inner_programs
 from funcgrad.core.trees import Structure, Tree
 from funcgrad.inspection import display
 from funcgrad.inspection.arguments import Arguments, numeric_results, require_untraced
@@ -37,8 +37,7 @@ class Graph:
     ) -> None:
         self._recording, self._structure = recording, structure
         self._labels = _numbered(recording.labels)
-        names = {var: label for label, var in self._labels.items()}
-        self._nodes = Nodes(recording.program, recording.values, names, gradients)
+        self._nodes = Nodes(recording.program, recording.values, self._labels.items(), gradients)
         self._ordered = tuple(self._nodes.all)
 
     @property
@@ -48,6 +47,7 @@ class Graph:
 
     @property
     def inputs(self) -> tuple[Node, ...]:
+        """The leaves of the arguments that are data."""
         return tuple(self._nodes.inputs)
 
     @property
@@ -87,8 +87,8 @@ class Graph:
     def __getitem__(self, label: str) -> Node:
         """The node that `funcgrad.name` labelled, or the input of that name."""
         if label not in self._labels:
-            raise _MissingLabel(explain(f"looks for the label {label!r}", self._advice(label)))
-        return self._nodes.of[self._labels[label]]
+            raise LabelError(explain(f"looks for the label {label!r}", self._advice(label)))
+        return self._nodes.labelled(self._labels[label])
 
     def _advice(self, label: Any) -> str:
         if not isinstance(label, str):
@@ -118,18 +118,18 @@ class Graph:
         return display.bundle(self._nodes, repr(self))
 
 
-class _MissingLabel(KeyError):
+class LabelError(KeyError):
     __str__ = Exception.__str__  # KeyError would print the message as one escaped string.
 
 
-def _numbered(labels: Sequence[tuple[str, Var]]) -> dict[str, Var]:
-    groups = collections.defaultdict(list)
-    for label, var in dict.fromkeys(labels):
-        groups[label].append(var)
+def _numbered(labels: Sequence[tuple[str, Atom]]) -> dict[str, Atom]:
+    groups: dict[str, dict[int, Atom]] = collections.defaultdict(dict)
+    for label, atom in labels:
+        groups[label][id(atom)] = atom
     return {
-        f"{label}#{n}" if len(group) > 1 else label: var
+        f"{label}#{n}" if len(group) > 1 else label: atom
         for label, group in groups.items()
-        for n, var in enumerate(group)
+        for n, atom in enumerate(group.values())
     }
 
 

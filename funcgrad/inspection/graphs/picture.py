@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from funcgrad.core.ir import Equation, Program, describe, inner_programs
+from funcgrad.core.ir import Equation, Program, Var, describe, inner_programs
 from funcgrad.core.printing import format_parameter
 from funcgrad.inspection.graphs.nodes import Node, Nodes, is_derivative
 from funcgrad.inspection.stepping import STEPPED
@@ -56,10 +56,12 @@ def _operation(node: Node) -> str:
 def box_of(node: Node, is_result: bool) -> Box:
     value = "" if node.value is None else brief(node.value)
     if node.op == "constant" and not node.shape:
-        return Box("constant", value, is_result=is_result)
+        return Box(
+            "constant", f"{node.name} = {value}" if node.name else value, is_result=is_result
+        )
     title = node.op if node.op == "constant" else _operation(node)
     if node.name:
-        title = node.name if node.op in ("input", "name") else f"{node.name} = {title}"
+        title = node.name if node.op in ("input", "constant", "name") else f"{node.name} = {title}"
     lines = [f"{describe(node)}  {value}".rstrip()]
     kind = kind_of(node)
     if kind == "nan" and node.source and all(is_finite(x.value) for x in node.inputs):
@@ -83,16 +85,16 @@ def _bodies(equation: Equation | None) -> Iterator[tuple[str, Program]]:
         )
 
 
-def _input_names(equation: Equation, body: Program) -> dict:
+def _input_labels(equation: Equation, body: Program) -> list[tuple[str, Var]]:
     if "constants" not in equation.params:
-        return dict.fromkeys(body.inputs, "operand")
+        return [("operand", var) for var in body.inputs]
     constants = equation.params["constants"]
     rows = constants + equation.params.get("carries", len(body.inputs))
     kinds = [
         "fixed" if n < constants else "carry" if n < rows else "row"
         for n in range(len(body.inputs))
     ]
-    return dict(zip(body.inputs, kinds, strict=True))
+    return list(zip(kinds, body.inputs, strict=True))
 
 
 def _size(program: Program) -> int:
@@ -139,7 +141,7 @@ class Detailed:
             return []
         self._room -= size
         for n, (title, body) in enumerate(bodies):
-            inner, prefix = Nodes(body, names=_input_names(equation, body)), f"{key}b{n}n"
+            inner, prefix = Nodes(body, labels=_input_labels(equation, body)), f"{key}b{n}n"
             frame.frames.append(Frame(title))
             self._draw(inner, prefix, frame.frames[-1])
             used = {x for node in inner.all for x in node.inputs}.union(inner.outputs)

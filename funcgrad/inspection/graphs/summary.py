@@ -46,7 +46,7 @@ def _feeding(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
 
 
 class Summary:
-    """It prints as tables. The lists of nodes are empty until `backward` has run."""
+    """A graph in figures. It prints as tables, and says nothing of gradients until `backward`."""
 
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Node]) -> None:
         made = [node for node in nodes if node.op not in ("input", "constant")]
@@ -62,8 +62,9 @@ class Summary:
         self._count, self._flowing = len(nodes), _feeding(nodes, outputs)
         seed = max((_size(node) for node in outputs if node.grad is not None), default=0)
         self.vanishing = tuple(x for x in self._flowing if _size(x) < seed / DRIFT)
+        """The nodes whose gradient is under a millionth of the seed."""
         self.exploding = tuple(x for x in self._flowing if not _size(x) <= seed * DRIFT)
-        """Gradients that are not finite count as exploded."""
+        """The nodes whose gradient is over a million times the seed, or not finite."""
 
     def _findings(self) -> list[str]:
         total = sum(self.operations.values())

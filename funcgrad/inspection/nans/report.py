@@ -14,7 +14,8 @@ class NanReport:
     """The operation that made a NaN or an infinity. It prints as a few sentences."""
 
     op: str
-    """The operation, or "input" or "constant" if the value was not finite to begin with."""
+    """The operation; "input" or "constant" if the value was not finite to begin with; "unknown"
+    if the function cannot be traced."""
     source: Location | None
     in_derivative: bool
     """Whether it is part of that line's derivative, and not of its value."""
@@ -40,7 +41,8 @@ class NanReport:
         part = "derivative" if self.in_derivative else "value"
         loops = "".join(f", at step {n} of a loop" for n in self.steps[-1:])
         loops += "".join(f" inside step {n}" for n in self.steps[-2::-1])
-        head = f"{self.source or 'The function'} makes {made} in its {part}{loops}:"
+        verb = "may make" if self.op == "unknown" else "makes"
+        head = f"{self.source or 'The function'} {verb} {made} in its {part}{loops}:"
         lines = [head + quoted(self.source), self._cause]
         if any(x.shape for x in self.inputs):
             lines += [f"  input {n}: {describe(x)} {brief(x)}" for n, x in enumerate(self.inputs)]

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from funcgrad.core.errors import TracerConversionError, UnsupportedError
 from funcgrad.core.ir import Array
+from funcgrad.core.sources import Source, user_source
 from funcgrad.inspection.arguments import Arguments, numeric_results, require_untraced
 from funcgrad.inspection.nans.report import NanReport
 from funcgrad.inspection.nans.tracking import Event, NanTrace
 from funcgrad.inspection.recorder import following_all_if_possible
-from funcgrad.inspection.text import brief, index_of, location, quoted, subscript
+from funcgrad.inspection.text import brief, index_of, is_finite, location, quoted, subscript
 from funcgrad.transforms.boundary import named_after
 
 Named = Callable[..., tuple[list[Array], list[str]]]
@@ -54,7 +57,40 @@ def search(function: Named, inputs: Sequence[Array], names: Sequence[str]) -> Na
         entry = label and label + subscript(index)
         return _report(trace, trace.events[int(np.min(mark))], value[index], entry)
 
-    return following_all_if_possible(run)
+    try:
+        return following_all_if_possible(run)
+    except (TracerConversionError, UnsupportedError) as refusal:
+        return _by_complaints(function, inputs, refusal)
+
+
+def _by_complaints(
+    function: Named, inputs: Sequence[Array], refusal: Exception
+) -> NanReport | None:
+    """For a function that runs but cannot be traced, NumPy's own warnings are the only evidence."""
+    heard: list[tuple[str, Source | None]] = []
+
+    def hear(complaint: str, _: int) -> None:
+        heard.append((complaint, user_source()))
+
+    with np.errstate(all="call", under="ignore", call=hear):
+        broken = [out for out in function(*inputs)[0] if not is_finite(out)]
+    if not broken:
+        return None
+    if not heard:
+        raise refusal
+    (complaint, source), value = heard[0], np.array(broken[0])
+    index = index_of(int(np.isfinite(value).argmin()), value.shape)
+    return NanReport(
+        "unknown",
+        location(source),
+        bool(source and source.derivative),
+        (),
+        value,
+        index,
+        _cause=f"NumPy's first warning, of {complaint}, comes from there. It may not be the one "
+        "that matters, since values could not be followed:",
+        _sequel=textwrap.indent(str(refusal), "  "),
+    )
 
 
 def _report(trace: NanTrace, event: Event, final: Array, entry: str) -> NanReport:
@@ -70,7 +106,7 @@ def _report(trace: NanTrace, event: Event, final: Array, entry: str) -> NanRepor
         text = f"It becomes NaN{where} through {_computation(later)}"
         lines.append(text + (f":{quoted(place)}" if place and place.text and where else "."))
     if entry:
-        lines.append(f"It reaches {entry} as {brief(final)}.")
+        lines.append(f"It reaches {'the ' * (entry == 'result')}{entry} as {brief(final)}.")
     in_derivative = bool(event.source and event.source.derivative)
     return NanReport(
         event.op,

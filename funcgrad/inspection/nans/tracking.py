@@ -15,7 +15,7 @@ from funcgrad.core.sources import Source, user_source
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.inspection.nans.spreading import CLEAN, inherited
-from funcgrad.inspection.stepping import STEPPED, step_through
+from funcgrad.inspection.stepping import STEPPED, Step, step_through
 from funcgrad.inspection.text import is_finite, operation_name
 from funcgrad.primitives.control import INLINED
 from funcgrad.primitives.families import Elementwise
@@ -65,7 +65,7 @@ class NanTrace(Trace):
         self.events: list[Event] = []
         self.operations: dict[tuple[Any, int], set[str]] = {}
         """What each place in the code computes, to say whose derivative went wrong."""
-        self._steps: list[int] = []
+        self._steps: tuple[int, ...] = ()
         self._complaints: dict[bool, tuple[str, Source | None, tuple[int, ...]]] = {}
         self._is_evaluating = False
         self._inner_source: Source | None = None
@@ -77,7 +77,7 @@ class NanTrace(Trace):
             self._inner_source = self._inner_source or user_source()
         else:
             is_nan = complaint.startswith("invalid")
-            self._complaints[is_nan] = complaint, user_source(), tuple(self._steps)
+            self._complaints[is_nan] = complaint, user_source(), self._steps
 
     def _mark(self, event: Event, where: Array, others: Array = CLEAN) -> Array:
         self.events.append(event)
@@ -101,7 +101,7 @@ class NanTrace(Trace):
             return x, None
         bad = ~np.isfinite(x)
         index = _first(np.isnan(x) if np.isnan(x).any() else bad)
-        here = "", user_source(), tuple(self._steps)
+        here = "", user_source(), self._steps
         complaint, source, steps = self._complaints.get(bool(np.isnan(x[index])), here)
         return x, self._mark(Event("constant", source, (), x, index, steps, detail=complaint), bad)
 
@@ -154,13 +154,14 @@ class NanTrace(Trace):
         followed = [x if isinstance(x, Tracer) else self._lift(*self.split(x)) for x in operands]
         return step_through(primitive, followed, params, self._run_step)
 
-    def _run_step(self, body: Program, operands: Sequence[Array], step: int | None) -> list[Array]:
-        depth = len(self._steps)
-        self._steps += [] if step is None else [step]
+    def _run_step(self, body: Program, operands: Sequence[Array], step: Step | None) -> list[Array]:
+        outer = self._steps
+        if step is not None:
+            self._steps = (*(outer[:-1] if step.replaces else outer), step.number)
         try:
             return evaluate(body, operands)
         finally:
-            del self._steps[depth:]
+            self._steps = outer
 
     def _marks(
         self, primitive: Primitive, operands: Sequence[Array], params: Params, outs: Sequence[Array]
@@ -170,14 +171,11 @@ class NanTrace(Trace):
             older = inherited(primitive, values, given, params, outs)
 
         def event(out: Array, where: Array) -> Event:
-            name, is_elementwise = (
-                operation_name(primitive, params),
-                isinstance(primitive, Elementwise),
-            )
-            source = user_source()
+            name, source = operation_name(primitive, params), user_source()
+            is_elementwise = isinstance(primitive, Elementwise)
             if source and self._inner_source:
                 source = self._inner_source._replace(derivative=source.derivative)
-            return Event(name, source, values, out, _first(where), (*self._steps,), is_elementwise)
+            return Event(name, source, values, out, _first(where), self._steps, is_elementwise)
 
         marks: list[Array | None] = []
         had_nan = any(
