@@ -28,11 +28,7 @@ from funcgrad.primitives.logic import stop_gradient
 from funcgrad.transforms.boundary import function_name, named_after, positions, to_user
 from funcgrad.transforms.custom.closures import Closure
 from funcgrad.transforms.custom.equation import Label, Rule
-from funcgrad.transforms.custom.isolation import (
-    CapturedValueError,
-    captured_error,
-    isolated,
-)
+from funcgrad.transforms.custom.isolation import CapturedValueError, captured_error, isolated
 from funcgrad.transforms.custom.results import Checker, kept
 from funcgrad.transforms.identities import contents_key
 from funcgrad.transforms.modes import set_grad_enabled, with_grad

@@ -7,11 +7,7 @@ from typing import Any
 
 from funcgrad.core.ir import Array
 from funcgrad.transforms.boundary import require_function
-from funcgrad.transforms.custom.calls import (
-    CallRule,
-    CustomFunction,
-    missing_rule,
-)
+from funcgrad.transforms.custom.calls import CallRule, CustomFunction, missing_rule
 from funcgrad.transforms.differentiable import filled
 from funcgrad.transforms.outlines import Slot
 
@@ -48,16 +44,16 @@ class custom_jvp(CustomFunction):
     """
 
     _kind = "custom_jvp"
-    jvp: Callable[..., Any] | None = None
+    _jvp: Callable[..., Any] | None = None
 
     def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
         """`jvp(*nondiff, primals, tangents)` gives `(result, tangent)`, linear in `tangents`."""
         require_function(jvp, "defjvp")
-        self.jvp = jvp
+        self._jvp = jvp
         return jvp
 
     def _rules(self) -> list[Callable[..., Any]]:
-        return [] if self.jvp is None else [self.jvp]
+        return [] if self._jvp is None else [self._jvp]
 
     def _flat_rule(self, args: Sequence[Any], kwargs: dict[str, Any]) -> CallRule:
         return ForwardRule(self, args, kwargs)

@@ -36,7 +36,7 @@ _CUSTOM = ("custom", "opaque")
 """Whoever applies a custom function to tangents vouches that it is linear."""
 
 _KEPT_VERDICTS = 4096
-_verdicts: dict[Hashable, list[int] | None] = {}
+_verdicts: dict[Hashable, list[int]] = {}
 
 
 class NotLinearError(UnsupportedError):
@@ -50,11 +50,11 @@ def _offsets(
     likes = list(map(Var.like, operands))
     key = primitive, tuple(map(bool, flags)), fingerprint(likes), fingerprint(params)
     if (offsets := _verdicts.get(key)) is None:
+        if (offsets := _examine(primitive, flags, likes, params)) is None:
+            raise NotLinearError(f"applies `{primitive.name}` to them, which is not linear")
         if len(_verdicts) >= _KEPT_VERDICTS:
             _verdicts.clear()
-        offsets = _verdicts[key] = _examine(primitive, flags, likes, params)
-    if offsets is None:
-        raise NotLinearError(f"applies `{primitive.name}` to them, which is not linear")
+        _verdicts[key] = offsets
     return offsets
 
 

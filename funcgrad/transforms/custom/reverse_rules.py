@@ -7,12 +7,7 @@ from typing import Any
 
 from funcgrad.core.ir import Array, Var
 from funcgrad.transforms.boundary import require_function
-from funcgrad.transforms.custom.calls import (
-    CallRule,
-    CustomFunction,
-    labelled,
-    missing_rule,
-)
+from funcgrad.transforms.custom.calls import CallRule, CustomFunction, labelled, missing_rule
 from funcgrad.transforms.custom.equation import Pull
 from funcgrad.transforms.custom.results import kept
 from funcgrad.transforms.differentiable import filled
@@ -38,10 +33,8 @@ class ReverseRule(CallRule):
 
         results = self.run(forward, operands)
         count, start = self.checker.structure.num_leaves, self.start
-        inputs, outputs = (
-            list(map(Var.like, operands[start:])),
-            list(map(Var.like, results[:count])),
-        )
+        inputs = list(map(Var.like, operands[start:]))
+        outputs = list(map(Var.like, results[:count]))
 
         def backward(constants: Any, residuals: Any, cotangents: Any) -> list[Any]:
             fixed, kwargs = self.fixed.fill(constants)
@@ -76,18 +69,18 @@ class custom_vjp(CustomFunction):
     """
 
     _kind = "custom_vjp"
-    fwd: Callable[..., Any] | None = None
-    bwd: Callable[..., Any] | None = None
+    _fwd: Callable[..., Any] | None = None
+    _bwd: Callable[..., Any] | None = None
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         """`fwd(*args)` gives `(result, residuals)`, and `bwd(*nondiff, residuals, cotangent)` a
         tuple with the cotangent of each other argument, or None for zero."""
         require_function(fwd, "defvjp")
         require_function(bwd, "defvjp")
-        self.fwd, self.bwd = fwd, bwd
+        self._fwd, self._bwd = fwd, bwd
 
     def _rules(self) -> list[Callable[..., Any]]:
-        return [] if self.fwd is None or self.bwd is None else [self.fwd, self.bwd]
+        return [] if self._fwd is None or self._bwd is None else [self._fwd, self._bwd]
 
     def _flat_rule(self, args: Sequence[Any], kwargs: dict[str, Any]) -> CallRule:
         return ReverseRule(self, args, kwargs)
