@@ -14,13 +14,13 @@ from funcgrad.compiler.loops.literals import Literals
 from funcgrad.compiler.loops.scheduling import schedule
 from funcgrad.compiler.loops.steps import Block
 from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size
-from funcgrad.compiler.native import gemm, sorting  # noqa: F401
+from funcgrad.compiler.native import gemm, lapack_factors, lapack_triangles, sorting  # noqa: F401
 from funcgrad.compiler.native.blocks import Writer
 from funcgrad.compiler.native.entry import BAD_LAYOUT, data_pointers, enter
 from funcgrad.compiler.native.machine import MachineCode, vector_bytes
 from funcgrad.compiler.native.python import take_exception
 from funcgrad.compiler.native.text import Function, Module
-from funcgrad.compiler.passes import lowering, simplifying  # noqa: F401
+from funcgrad.compiler.passes import complex_numbers, lowering, matrices, simplifying  # noqa: F401
 from funcgrad.compiler.passes.dead_code import drop_dead_code
 from funcgrad.compiler.passes.rewriting import rewrite
 from funcgrad.core.ir import Array, Program

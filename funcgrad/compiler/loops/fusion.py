@@ -44,7 +44,7 @@ KERNEL_OPERATIONS = 1000
 
 _KERNELS_SEARCHED = 12
 _SMALL_CONSTANT = 512
-_WORTH_VECTORISING = 24
+_WORTH_VECTORISING = 20
 
 
 def fuse(program: Program, literals: Literals) -> Block:
@@ -90,6 +90,12 @@ def _evaluations(kernel: Kernel, wanted: Node) -> int:
     for counter in kernel.loops[: wanted.loops.bit_length()]:
         count *= size_of(counter)
     return count
+
+
+def _is_spread(kernel: Kernel, wanted: Node) -> bool:
+    """Whether an element varies with some of a kernel's loops and not with others. Whichever
+    becomes the vector loop, it is then computed on one lane, or many times over."""
+    return bool(wanted.loops) and any(not each.loops & wanted.loops for each in kernel.loops)
 
 
 class _Planner:
@@ -215,9 +221,14 @@ class _Planner:
         requests = self.requests[var]
         if any(kernel.size > KERNEL_OPERATIONS for kernel in requests):
             return True
+        cost = self.survey.facts(var).cost
+        if cost > _WORTH_VECTORISING and any(
+            _is_spread(kernel, each) for kernel in requests for each in requests[kernel]
+        ):
+            return True
         count = sum(_evaluations(kernel, each) for kernel in requests for each in requests[kernel])
         repeats = count / var.size
-        return (repeats - 1) * self.survey.facts(var).cost > (repeats + 1) * traffic(var)
+        return (repeats - 1) * cost > (repeats + 1) * traffic(var)
 
     def _place_reduction(self, equation: Equation) -> None:
         (x,), (out,), combine = (

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from funcgrad.compiler.loops.expressions import I64, Node, cycles, in_order, node
+from funcgrad.compiler.loops.expressions import Node, cycles
 from funcgrad.compiler.loops.formulas import identity
 from funcgrad.compiler.loops.indices import (
     Index,
@@ -19,14 +19,24 @@ from funcgrad.compiler.loops.indices import (
     loop,
     loops_of,
     offset,
-    rebuild,
     row_major,
     size_of,
     stride_of,
     terms,
     weighted_sum,
 )
-from funcgrad.compiler.loops.steps import Block, Call, Kernel, Nest, Store
+from funcgrad.compiler.loops.reshaping import collapsed, tiled
+from funcgrad.compiler.loops.steps import (
+    Block,
+    Call,
+    Kernel,
+    Nest,
+    Store,
+    chunk_counter,
+    nodes_of,
+    rebuilt,
+    register_loops,
+)
 from funcgrad.compiler.loops.survey import traffic
 from funcgrad.core.ir import Var
 
@@ -45,30 +55,6 @@ def schedule(block: Block, vector_bytes: int) -> None:
             schedule(inner, vector_bytes)
         steps += scheduler.nests(step) if type(step) is Kernel else [step]
     block.steps = steps
-
-
-def chunk_counter(count: int) -> Node:
-    return node("chunk", I64, (), (count,))
-
-
-def register_loops(loops: Sequence[Node], store: Store) -> int:
-    """How many of the innermost loops a reduction runs through with its total in a register."""
-    if store.running:
-        return 1
-    outer = [n + 1 for n, each in enumerate(loops) if each.loops & store.place.loops]
-    return len(loops) - max(outer, default=0) if store.combine else 0
-
-
-def rebuilt(stores: Sequence[Store], **how: Any) -> list[Store]:
-    """`rebuild` for the places and the values of a nest's stores."""
-    new = rebuild([x for store in stores for x in (store.place, store.value)], **how)
-    return [
-        s._replace(place=p, value=v) for s, p, v in zip(stores, new[::2], new[1::2], strict=True)
-    ]
-
-
-def _nodes(stores: Sequence[Store]) -> list[Node]:
-    return in_order(x for store in stores for x in (store.place, store.value))
 
 
 def _size(loops: Sequence[Node]) -> int:
@@ -109,7 +95,7 @@ class _Scheduler:
         stores = rebuilt(stores, definitions=kernel.definitions, memory=self._load)
         if not kernel.loops:
             return [self._nest((), stores)]
-        nodes = _nodes(stores)
+        nodes = nodes_of(stores)
         free = [each for each in kernel.loops if each not in kernel.ordered]
         vector = min(
             free[::-1], key=lambda each: self._cost(each, kernel, stores, nodes), default=None
@@ -126,7 +112,7 @@ class _Scheduler:
         if vector is not None:
             stores = self._packed(stores, loops, before)
         if not kernel.ordered:
-            loops, stores = _collapsed(loops, stores)
+            loops, stores = tiled(*collapsed(loops, stores))
         divisible = [n for n, each in enumerate(loops) if each not in kernel.ordered]
         return before + self._with_totals(self._nest(loops, stores, vector is not None, divisible))
 
@@ -198,7 +184,7 @@ class _Scheduler:
         vector: bool = True,
         divisible: Sequence[int] = (0,),
     ) -> Nest:
-        nodes = _nodes(stores)
+        nodes = nodes_of(stores)
         reads = tuple(dict.fromkeys(x.data[0] for x in nodes if x.op == "load"))
         if not loops:
             return Nest((), stores, cycles=sum(map(cycles, nodes)), reads=reads)
@@ -293,19 +279,3 @@ def _division(
             count = 1 << count.bit_length() - 1
             options.append((1 + count * merit, count, level))
     return max(options)[1:]
-
-
-def _collapsed(loops: list[Node], stores: list[Store]) -> tuple[list[Node], list[Store]]:
-    """Merges neighbouring loops along which every access is contiguous."""
-    for level in range(len(loops) - 1, 0, -1):
-        outer, inner = loops[level - 1], loops[level]
-        indices = [
-            x.data if x.op == "index" else x.data[x.op == "load"]
-            for x in _nodes(stores)
-            if x.op in ("index", "load", "clamp", "inside")
-        ]
-        if all(stride_of(i, outer) == stride_of(i, inner) * size_of(inner) for i in indices):
-            merged = loop(inner.data[0], size_of(outer) * size_of(inner))
-            stores = rebuilt(stores, definitions={outer: as_node(0), inner: merged})
-            loops = [*loops[: level - 1], merged, *loops[level + 1 :]]
-    return loops, stores

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from funcgrad.compiler.loops.expressions import Node
+from funcgrad.compiler.loops.expressions import I64, Node, in_order, node
 from funcgrad.compiler.loops.formulas import Formula
+from funcgrad.compiler.loops.indices import rebuild
 from funcgrad.core.ir import Equation, Var
 
 
@@ -92,3 +94,27 @@ class Block:
         while var in self.aliases:
             var = self.aliases[var]
         return var
+
+
+def chunk_counter(count: int) -> Node:
+    return node("chunk", I64, (), (count,))
+
+
+def register_loops(loops: Sequence[Node], store: Store) -> int:
+    """How many of the innermost loops a reduction runs through with its total in a register."""
+    if store.running:
+        return 1
+    outer = [n + 1 for n, each in enumerate(loops) if each.loops & store.place.loops]
+    return len(loops) - max(outer, default=0) if store.combine else 0
+
+
+def rebuilt(stores: Sequence[Store], **how: Any) -> list[Store]:
+    """`rebuild` for the places and the values of a nest's stores."""
+    new = rebuild([x for store in stores for x in (store.place, store.value)], **how)
+    return [
+        s._replace(place=p, value=v) for s, p, v in zip(stores, new[::2], new[1::2], strict=True)
+    ]
+
+
+def nodes_of(stores: Sequence[Store]) -> list[Node]:
+    return in_order(x for store in stores for x in (store.place, store.value))

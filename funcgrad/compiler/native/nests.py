@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from funcgrad.compiler.loops.expressions import F32, F64, Node, convert, in_order, value_of
 from funcgrad.compiler.loops.formulas import add, identity
 from funcgrad.compiler.loops.indices import as_index, size_of, start_of, terms
-from funcgrad.compiler.loops.scheduling import chunk_counter, rebuilt, register_loops
-from funcgrad.compiler.loops.steps import Nest, Store
+from funcgrad.compiler.loops.steps import Nest, Store, chunk_counter, rebuilt, register_loops
 from funcgrad.compiler.native.text import Function, Module, Operand
 from funcgrad.compiler.native.values import Values, literal, llvm_type, resized
 from funcgrad.core.ir import Var

@@ -2,6 +2,7 @@
 
 exp(broadcast(x))  ->  broadcast(exp(x))          x * 1  ->  x
 reshape(reshape(x))  ->  reshape(x)               x ** 3  ->  x * x * x
+x ** 1.5  ->  sqrt(x) ** 3
 """
 
 from __future__ import annotations
@@ -85,6 +86,8 @@ def _power_by_squaring(x: Array, y: Array) -> Array:
     x, exponent = shapes.broadcast_to(x, broadcast_shape(x, y)), y.real.item()
     if exponent == 0.5:
         return np.sqrt(x)
+    if x.dtype.kind == "f" and abs(exponent) < _LARGEST_UNROLLED_POWER / 4 and exponent % 1 == 0.5:
+        x, exponent = np.abs(np.sqrt(np.where(x == -np.inf, np.inf, x))), 2 * exponent
     is_whole = abs(exponent) <= _LARGEST_UNROLLED_POWER and exponent == int(exponent)
     if not is_whole or (exponent < 0 and x.dtype.kind not in "fc"):
         return NotImplemented

@@ -1,0 +1,102 @@
+"""Matrix products, sorting, and code for other processors than this one."""
+
+import subprocess
+import sys
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+
+import funcgrad as fg
+from funcgrad.compiler.native import gemm
+from tests.compiler.stages import draws, program_of
+from tests.harness import assert_same
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_with_every_kind_of_edge(dtype):
+    sides = [5, 6, 7, 8, 9, 12, 16, 17, 31, 40]
+
+    def f(a, b):
+        return [(a[:m] @ b[:, :n], b.T[:m] @ a.T[:, :n]) for m in sides for n in sides]
+
+    program_of(f, *draws((40, 50), (50, 40), dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    "shapes", [((700, 9), (9, 50)), ((30, 900), (900, 70)), ((5, 1, 40, 30), (3, 30, 40))]
+)
+def test_products_across_blocks_and_threads(shapes):
+    program_of(lambda a, b: (a @ b, a[..., ::-1] @ b), *draws(*shapes))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_large_products_go_to_blas(dtype, monkeypatch):
+    monkeypatch.setattr(gemm, "_BLAS_PRODUCTS", 1)
+    monkeypatch.setattr(gemm, "_emit_own", None)
+
+    def f(a, b):
+        return a[:20] @ b[:, :25], a.T[:20] @ b, a[3:, 1:] @ b.T[1:], a.T @ b.T[:, :9]
+
+    program_of(f, *draws((30, 30), (30, 30), dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16, np.uint64, bool])
+def test_sorting_is_stable(dtype):
+    x = np.random.default_rng(0).integers(-4, 5, (37, 301)).astype(dtype)
+    if x.dtype.kind == "f":
+        x[:, 5:10] = [np.nan, -0.0, np.inf, -np.nan, -np.inf]
+    for axis in (0, 1):
+        found = fg.jit(lambda x, axis=axis: np.argsort(x, axis=axis))(x)
+        assert_same(found, np.argsort(x, axis=axis, kind="stable"))
+
+
+OTHER_PROCESSOR = """
+import sys
+import llvmlite.binding as llvm
+import numpy as np
+import funcgrad as fg
+from funcgrad.compiler.native import machine
+
+triple, cpu, features, instruction = sys.argv[1:]
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+llvm.get_process_triple, machine._host = lambda: triple, lambda: (cpu, features)
+emitted = []
+
+class Assembled(machine.MachineCode):
+    def __init__(self, text, effort=2):
+        self._context, target = llvm.create_context(), machine.target_machine(effort)
+        emitted.append(target.emit_assembly(machine.optimised(text, target, self._context)))
+    address = keep_forever = lambda self, name="": 64
+    text = lambda self: ""
+
+machine.MachineCode = Assembled
+from funcgrad.compiler.native import threads
+threads.THREADS = 1
+
+def f(w, x, i):
+    step = lambda h, row: (np.tanh(h @ w) + np.sin(row), np.sort(np.log(np.exp(h[i]) + 1)))
+    return np.sum(fg.scan(step, x[0], x)[1] ** 2) + np.linalg.slogdet(w)[1]
+
+fg.jit(fg.grad(f)).lower(np.ones((37, 37)), np.ones((5, 999, 37)), np.arange(9)).llvm
+assert instruction in emitted[-1], emitted[-1]
+"""
+
+
+@pytest.mark.parametrize(
+    "processor",
+    [
+        ("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", ".2d"),
+        ("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx512f", "zmm"),
+        ("x86_64-unknown-linux-gnu", "x86-64", "+sse2", "mulpd"),
+    ],
+    ids=lambda processor: processor[1],
+)
+def test_vector_code_is_generated_for(processor):
+    llvm.initialize_all_targets()
+    try:
+        llvm.Target.from_triple(processor[0])
+    except RuntimeError:
+        pytest.skip("this build of llvmlite lacks the target")
+    subprocess.run([sys.executable, "-c", OTHER_PROCESSOR, *processor], check=True)
