@@ -4,6 +4,7 @@ Results that differ by more than rounding are a failure, unless made-up rounding
 expected result about as far: then the program sits on a tie or is ill-conditioned.
 """
 
+import functools
 import warnings
 
 import numpy
@@ -13,6 +14,7 @@ from funcgrad.errors import MutationError
 from tests.fuzz import reference
 from tests.fuzz.stacks import DERIVATIVES, directions, floats_of, of_floats, transformed
 from tests.fuzz.values import is_float, sample
+from tests.robustness.fences import fenced
 
 _STEP, _DISTURBED_RUNS = 1e-6, 12
 
@@ -26,6 +28,11 @@ def _precision(program):
     return float(numpy.finfo(numpy.float32 if is_single else numpy.float64).eps)
 
 
+@functools.lru_cache(4)
+def _compiled(source):
+    return compile(source, "<program>", "exec")
+
+
 def build(program, layers, *, plain=False, wide=False, disturbance=None):
     """The program under `layers`, and its arguments. `plain` uses NumPy and Python alone."""
     is_traced = not plain or any(name in DERIVATIVES for name, _ in layers)
@@ -37,7 +44,7 @@ def build(program, layers, *, plain=False, wide=False, disturbance=None):
     if disturbance is not None:
         source, needed = reference.disturbed(source, disturbance, _precision(program))
         names |= needed
-    exec(source, names)
+    exec(_compiled(source), names)
     arguments = [
         sample(seed, shape, names[dtype]) for seed, shape, dtype in program.inputs.values()
     ]
@@ -82,6 +89,8 @@ def check_stack(program):
     known = None
     known = expect(None)
     f, arguments = build(program, program.layers)
+    at_end = sum(seed for _, seed in program.layers) % 4 > 0
+    arguments = [fenced(x, at_end) if x.ndim else x for x in arguments]
     before = [x.tobytes() for x in arguments]
     found = f(*arguments)
     assert before == [x.tobytes() for x in arguments], "stack: an argument was overwritten"

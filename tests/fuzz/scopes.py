@@ -8,6 +8,9 @@ import numpy as np
 from tests.fuzz import reference
 from tests.fuzz.values import DTYPES, LENGTHS, LONG_LENGTHS, NAMES, is_float, sample
 
+_LARGEST = 1e5
+"""A larger float would swallow the step of a finite difference."""
+
 
 class Unfit(Exception):
     """The statement that was drawn cannot be used here."""
@@ -135,6 +138,8 @@ class Scope:
             if dtype == "b1":
                 return f"({expression} > 0.3)"
             return f"np.clip({expression} * 3.7, -999, 999).astype(i64).astype({dtype})"
+        if dtype[0] == "f" and np.abs(self[expression] * 1.0).max(initial=0) > _LARGEST:
+            return f"({expression} % 99).astype({dtype})"
         return f"{expression}.astype({dtype})"
 
     def index(self, shape, size):
@@ -151,7 +156,7 @@ class Scope:
         is_array = isinstance(value, np.ndarray | np.generic) and value.dtype in NAMES
         if not is_array or value.size > self.draft.limit or value.ndim > 5:
             raise Unfit
-        if is_float(value) and not np.abs(value).max(initial=0) < 1e5:
+        if is_float(value) and not np.abs(value).max(initial=0) < _LARGEST:
             raise Unfit
         return value
 

@@ -36,7 +36,7 @@ def _smaller(program):
             yield program._replace(layers=program.layers[:n] + program.layers[n + 1 :])
     *lines, last = program.body.strip().splitlines()
     results = re.findall(r"\w+", last)[1:]
-    names = re.findall(r"\bv\d+", " ".join(s.split("=")[0] for s in lines if s[0] != " "))
+    names = re.findall(r"\bv\d+", " ".join(s.split("=")[0] for s in lines if s[:1] != " "))
     for name in results if len(results) > 1 else names[: (names + results).index(results[0])]:
         yield _with_body(program, "\n".join([*lines, f"return ({name},)"]))
     for n, block in enumerate(_blocks(ast.parse(program.body))):
