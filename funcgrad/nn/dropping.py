@@ -12,14 +12,17 @@ from funcgrad.nn.module import Module
 
 def dropout(x: Array, p: float = 0.5, *, key: Array = None, training: bool = True) -> Array:
     """Zeroes each element with probability `p`, and scales the rest up to keep the mean."""
-    x, p = floating(x), number(p, "p", 1)
-    if not training or p == 0:
+    x = floating(x)
+    is_known_zero = type(p) in (int, float) and number(p, "p", 1) == 0
+    if is_known_zero or not training:
         return x
     if key is None:
         fix = "Pass key=, a new one at each step, or training=False to switch dropout off."
         raise TypeError(explain("applies dropout without a key", fix))
-    dropped = random.bernoulli(key, np.float32(p), x.shape)
-    return np.where(dropped, 0, x * (1 / (1 - p) if p < 1 else 0))[()]
+    chance = floating(p)
+    dropped = random.bernoulli(key, chance.astype(np.float32), x.shape)
+    scale = 1 / np.where(chance < 1, 1 - chance, 1)
+    return np.where(dropped, 0, x * scale.astype(x.dtype))[()]
 
 
 class Dropout(Module):

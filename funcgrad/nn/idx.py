@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from funcgrad.core.errors import explain
+from funcgrad.nn.foreign import SIGNATURE_BYTES, recognise
 
 _GZIP, _BYTES = b"\x1f\x8b", b"\x00\x00\x08"
 _CHUNK = 1 << 20
@@ -35,7 +36,10 @@ def read_idx(path: Path, rank: int) -> np.ndarray:
             raise _unreadable(path, f"is a corrupt gzip file ({error})") from None
 
 
-def _parse(file: io.BufferedIOBase, path: Path, rank: int, capacity: int) -> np.ndarray:
+def _parse(
+    file: io.BufferedReader | gzip.GzipFile, path: Path, rank: int, capacity: int
+) -> np.ndarray:
+    _require_idx(file.peek(SIGNATURE_BYTES)[:SIGNATURE_BYTES], path)
     shape = _shape(file.read(4 + 4 * rank), path, rank)
     claimed = math.prod(shape)
     claim = f"its header claims the shape {shape}, or {claimed:,} bytes"
@@ -51,13 +55,18 @@ def _parse(file: io.BufferedIOBase, path: Path, rank: int, capacity: int) -> np.
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 
-def _shape(header: bytes, path: Path, rank: int) -> tuple[int, ...]:
-    if not header:
+def _require_idx(start: bytes, path: Path) -> None:
+    if not start:
         raise _unreadable(path, "is empty")
-    if header.startswith(_GZIP):
+    if start.startswith(_GZIP):
         raise _unreadable(path, "was gzipped twice")
-    if not _BYTES.startswith(header[:3]):
-        raise _unreadable(path, f"is not an IDX file of bytes: it starts with {header!r}")
+    if kind := recognise(start):
+        raise _unreadable(path, f"is not an IDX file but {kind}")
+    if not _BYTES.startswith(start[:3]):
+        raise _unreadable(path, f"is not an IDX file of bytes: it starts with {start[:8]!r}")
+
+
+def _shape(header: bytes, path: Path, rank: int) -> tuple[int, ...]:
     if len(header) > 3 and header[3] != rank:
         swap = "; are images and labels swapped?" if header[3] in (1, 3) else ""
         raise _unreadable(path, f"holds an array of rank {header[3]} and not {rank}{swap}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any, Self, TypeVar, dataclass_transform
 
@@ -18,6 +19,13 @@ Model = TypeVar("Model", bound="Module")
 
 
 class _SealedAfterInit(abc.ABCMeta):
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """That of `__init__`, which `__call__` below would otherwise hide from `help`."""
+        signature = inspect.signature(cls.__init__)  # type: ignore[misc]
+        parameters = list(signature.parameters.values())[1:]
+        return signature.replace(parameters=parameters, return_annotation=signature.empty)
+
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         module = super().__call__(*args, **kwargs)
         declared = [field.name for field in getattr(cls, "_declared", ())]

@@ -15,6 +15,7 @@ from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Tree
 from funcgrad.nn.atomic import write_atomically
+from funcgrad.nn.foreign import SIGNATURE_BYTES, recognise
 from funcgrad.nn.naming import named_leaves
 
 _VERSION_KEY, _VERSION = "funcgrad_format_version", "1"
@@ -23,13 +24,6 @@ _DTYPES = {
     "I8": "int8", "I16": "int16", "I32": "int32", "I64": "int64",
     "U8": "uint8", "U16": "uint16", "U32": "uint32", "U64": "uint64",
 }  # fmt: skip
-_SIGNATURES = {
-    b"PK\x03\x04": "a zip archive, such as torch.save or np.savez writes",
-    b"\x93NUMPY": "a .npy file",
-    b"\x1f\x8b\x08": "compressed with gzip",
-    b"\x89HDF": "an HDF5 file",
-    b"version https://git-lfs": "a Git LFS pointer",
-}
 
 
 def save(path: str | os.PathLike[str], tree: Tree) -> None:
@@ -72,7 +66,7 @@ def _read(path: Path, file: Any, name: str, like: Any) -> Any:
 def _open(path: Path) -> Any:
     safetensors = _library("safetensors")
     with open(path, "rb") as file:
-        start = file.read(32)
+        start = file.read(SIGNATURE_BYTES)
     try:
         return safetensors.safe_open(path, framework="numpy")
     except safetensors.SafetensorError as error:
@@ -84,8 +78,9 @@ def _open(path: Path) -> Any:
 def _diagnosis(start: bytes) -> str:
     if start[8:9] == b"{":
         return "truncated or damaged"
-    kinds = [kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)]
-    return kinds[0] if kinds else "not a safetensors file" if start else "empty"
+    if kind := recognise(start):
+        return f"not a safetensors file but {kind}"
+    return "not a safetensors file" if start else "empty"
 
 
 def _require_same_names(path: Path, saved: list[str], wanted: list[str]) -> None:

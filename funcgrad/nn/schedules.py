@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcgrad import numpy as fnp
+from funcgrad import tree
 from funcgrad.core.errors import explain
 from funcgrad.nn.arguments import Array, count, number
-from funcgrad.nn.module import Module
+from funcgrad.nn.module import Module, is_module
 
 Rate: TypeAlias = float | Callable[[Array], Array] | Array
 
@@ -62,7 +63,8 @@ class StepDecay(Module):
 
 def as_rate(lr: Any) -> Rate:
     """A schedule, a NumPy or traced scalar, or a Python number of at least 0."""
-    if callable(lr):
+    is_model = is_module(lr) and any(map(np.ndim, tree.leaves(lr)))
+    if callable(lr) and not is_model:
         return lr
     if not isinstance(lr, np.ndarray | np.generic) and type(lr) not in (int, float):
         fix = "Give a number or a schedule. The parameters go to optimiser.init and step."

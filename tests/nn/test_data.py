@@ -4,6 +4,7 @@ import functools
 import gzip
 import hashlib
 import http.server
+import pickle
 import struct
 import threading
 
@@ -98,7 +99,11 @@ DAMAGED = [
     (PACKED[:-20], "ends early"),
     (PACKED[:-8] + bytes(8), "corrupt gzip"),
     (gzip.compress(PACKED), "twice"),
-    (b"<html>Not found</html>", "not an IDX file.*<html>"),
+    (b"<html>Not found</html>", "not an IDX file but a web page"),
+    (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+    (gzip.compress(pickle.dumps(IMAGES)), "a pickle"),
+    (b"\xef\xbb\xbf" + idx(IMAGES), "text editor"),
+    (b"label,pixel0,pixel1\n", "not an IDX file of bytes.*label"),
     (idx(LABELS), "swapped"),
     (idx(IMAGES[:2]), "2 images.*3 labels"),
 ]

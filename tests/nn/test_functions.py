@@ -79,6 +79,7 @@ def test_dropout():
     y = nn.dropout(x, 0.75, key=KEY)
     assert y.dtype == np.float32 and set(y) == {0, 4} and abs(y.mean() - 1) < 0.05
     assert_close(fg.jit(fg.grad(lambda x, key: nn.Dropout(0.75)(x, key=key).sum()))(x, KEY), y)
+    assert_close(fg.jit(nn.dropout)(x, 0.75, key=KEY), y)
     assert_close(nn.dropout(x, 0.75, training=False), x)
     assert_close(nn.dropout(x, 1, key=KEY), 0 * x)
 

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import inspect
 import pickle
 
 import numpy as np
@@ -82,6 +83,12 @@ def test_modules_are_frozen_dataclasses():
     assert (model.replace(power=2).power, model.power) == (2, 1)
     assert fg.tree.leaves(model.replace(factor=None)) == []
     assert dataclasses.replace(model, power=3).power == 3
+
+
+def test_the_signature_is_that_of_init():
+    assert list(inspect.signature(Scale).parameters) == ["factor", "power"]
+    assert str(inspect.signature(Chain)) == "(*factors)"
+    assert list(inspect.signature(Chain()).parameters) == ["x"]
 
 
 def test_subclasses_inherit_init():

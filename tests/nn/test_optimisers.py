@@ -126,6 +126,7 @@ ADAM = nn.Adam()
     [
         (lambda: nn.SGD(-1), ValueError, "lr=-1"),
         (lambda: nn.Adam([START]), TypeError, "parameters go to"),
+        (lambda: nn.Adam(nn.Linear(2, 2, key=KEY)), TypeError, "parameters go to"),
         (lambda: nn.SGD(nesterov=True), ValueError, "momentum above 0"),
         (lambda: nn.Adam(betas=(0.9, 1)), ValueError, "betas=1"),
         (lambda: nn.CosineDecay(1, 0), ValueError, "steps=0"),

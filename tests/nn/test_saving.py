@@ -81,7 +81,8 @@ def test_foreign_and_damaged_files(path):
         (b"", "empty"),
         (VERSION_1.read_bytes()[:-1], "truncated"),
         (b"\xff" * 8 + b"{}", "damaged"),
-        (pickle.dumps([1.0, 2.0]), "not a safetensors file"),
+        (pickle.dumps([1.0, 2.0]), "not a safetensors file but a pickle"),
+        (b"1.0,2.0\n", "not a safetensors file"),
         (b"PK\x03\x04" + bytes(30), "zip archive"),
     ]:
         path.write_bytes(contents)
