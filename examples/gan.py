@@ -35,6 +35,10 @@ class Generator(nn.Module):
         return self.enlarge(self.project(noise).reshape(count, 32, 7, 7))
 
 
+def leak(x):
+    return nn.leaky_relu(x, 0.2)
+
+
 def surprise(critic, images, is_real):
     logits = critic(2 * images.reshape(len(images), -1) - 1)
     return nn.bce_with_logits_loss(logits, np.full(logits.shape, is_real))
@@ -44,6 +48,13 @@ def critic_loss(critic, real, fake):
     return surprise(critic, real, True) + surprise(critic, fake, False)
 
 
+def start(key):
+    generator_key, critic_key, key = random.split(key, 3)
+    generator = Generator(generator_key)
+    critic = nn.MLP([784, 256, 128, 1], key=critic_key, activation=leak)
+    return generator, OPTIMISER.init(generator), critic, OPTIMISER.init(critic), key
+
+
 @fg.jit
 def step(generator, generator_state, critic, critic_state, key, real):
     key, noise_key = random.split(key)
@@ -51,9 +62,8 @@ def step(generator, generator_state, critic, critic_state, key, real):
     caught, grads = fg.value_and_grad(critic_loss)(critic, real, fake)
     critic, critic_state = OPTIMISER.step(critic, grads, critic_state)
     fooled, towards_real = fg.value_and_grad(surprise, 1)(critic, fake, True)
-    generator, generator_state = OPTIMISER.step(
-        generator, *pull_back(towards_real), generator_state
-    )
+    (grads,) = pull_back(towards_real)
+    generator, generator_state = OPTIMISER.step(generator, grads, generator_state)
     return (generator, generator_state, critic, critic_state, key), (fooled, caught)
 
 
@@ -67,13 +77,8 @@ def main():
 
     images, _ = load_digits(options.folder)
     loader = nn.DataLoader(images, 64, shuffle=True, drop_last=True, seed=options.seed)
-    keys = random.split(random.key(options.seed), 4)
-    generator = Generator(keys[0])
-    critic = nn.MLP([784, 256, 128, 1], key=keys[1], activation=lambda x: nn.leaky_relu(x, 0.2))
-    run, history = (
-        (generator, OPTIMISER.init(generator), critic, OPTIMISER.init(critic), keys[2]),
-        [],
-    )
+    key, sample_key = random.split(random.key(options.seed))
+    run, history = start(key), []
 
     for _ in (bar := trange(options.epochs, unit="epoch")):
         for real in loader:
@@ -86,10 +91,11 @@ def main():
     left.plot(history, label=["generator", "critic"], linewidth=0.5)
     left.set(xlabel="step", ylabel="loss")
     left.legend()
-    samples = run[0](keys[3], 64).reshape(8, 8, 28, 28)
+    samples = run[0](sample_key, 64).reshape(8, 8, 28, 28)
     right.imshow(samples.swapaxes(1, 2).reshape(8 * 28, 8 * 28), cmap="gray_r")
     right.axis("off")
     figure.savefig(options.plot)
+    print(f"plotted in {options.plot}")
 
 
 if __name__ == "__main__":

@@ -90,6 +90,7 @@ def main():
     right.plot(range(1, options.epochs + 1), accuracies, marker="o")
     right.set(xlabel="epoch", ylabel="test accuracy")
     figure.savefig(options.plot)
+    print(f"plotted in {options.plot}")
 
 
 if __name__ == "__main__":

@@ -119,6 +119,7 @@ def main():
     axes.plot(returns, ".", markersize=3)
     axes.set(xlabel="training episode", ylabel="return")
     figure.savefig(options.plot)
+    print(f"plotted in {options.plot}")
 
 
 if __name__ == "__main__":

@@ -119,6 +119,7 @@ def main():
     axes.set(xlabel="step", ylabel="nats per character")
     axes.legend()
     figure.savefig(options.plot)
+    print(f"plotted in {options.plot}")
 
 
 if __name__ == "__main__":
