@@ -140,10 +140,28 @@ def test_loops_branches_and_their_gradients():
     check_native(fg.value_and_grad(energy, (0, 1)), drawn(40), drawn(6, seed=1), slack=10)
 
 
-def test_only_the_transform_of_a_spectral_step_calls_python():
+@pytest.mark.parametrize(
+    ("shape", "dtype", "norm"),
+    [((1,), complex, None), ((3, 105), np.complex64, "ortho"), ((4800,), complex, "forward")],
+)
+def test_small_fourier_transforms(shape, dtype, norm):
+    def results(z):
+        spectrum = np.fft.rfft(z.real, norm=norm)
+        return np.fft.ifftn(z, norm=norm), spectrum, np.fft.irfft(z, shape[-1], norm=norm)
+
+    check_native(results, drawn(*shape).astype(dtype), slack=0.01)
+
+
+def test_the_ends_of_a_real_spectrum_are_real():
+    spectrum = compiled(np.fft.rfft, drawn(256).real)
+    assert spectrum[0].imag == spectrum[-1].imag == 0
+
+
+@pytest.mark.parametrize("length", [101, 10_000])
+def test_only_an_awkward_or_long_transform_calls_python(length):
     def step(z, k):
         return np.fft.ifft(np.exp(-1j * k**2) * np.fft.fft(z * np.abs(z)))
 
-    z, k = drawn(16), np.arange(16.0)
-    assert_same(fg.jit(step)(z, k), step(z, k))
-    assert set(fg.jit(step).lower(z, k).callbacks) == {"fft"}
+    jitted, z, k = fg.jit(step), drawn(length), np.linspace(0, 3, length)
+    assert_same(jitted(z, k), step(z, k))
+    assert set(jitted.lower(z, k).callbacks) == {"fft"}
