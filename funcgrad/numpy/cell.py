@@ -40,8 +40,8 @@ _LIBRARY_ADVICE = {
 class TracedArray(ArrayMethods):
     """Behaves as an ndarray does. `operators` and `calls` supply most of its methods."""
 
-    __slots__ = ("__weakref__", "_boxed", "_ordered", "_owner", "_squared", "_value", "_version",
-                 "_view", "_weak", "_writes")  # fmt: skip
+    __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_squared", "_value",
+                 "_version", "_view", "_weak", "_writes")  # fmt: skip
     _value: Array
     _view: View | None
     """The way to this array from the one whose memory it shares."""
@@ -57,6 +57,8 @@ class TracedArray(ArrayMethods):
     """Set once it has or is a view: a count of writes that the whole family shares."""
     _boxed: bool
     """Set only for a 0-d array, which unlike a scalar is changed in place by `+=`."""
+    _counts: bool
+    """Set only for what would be Python's bool, which counts as an int among Python's numbers."""
     _squared: Callable[[], Array] | None
     """Set only for a norm: makes its square without taking the root."""
 
@@ -83,6 +85,8 @@ class TracedArray(ArrayMethods):
         return bool(known(self, "branches on a traced value"))
 
     def __index__(self) -> int:
+        if hasattr(self, "_counts"):
+            return int(bool(self))
         if self.dtype.kind not in "iu":
             raise TypeError(explain(f"uses a traced {describe(self)} as an integer", "Use int()."))
         fix = (

@@ -16,12 +16,12 @@ from funcgrad.numpy.calls import (
     apply_ufunc,
     call_function,
     call_ufunc,
-    is_weak,
     remember_square,
     store,
 )
 from funcgrad.numpy.cell import TracedArray, contents, is_ordered, known, new_cell, wrap
 from funcgrad.numpy.functions.products import matmul
+from funcgrad.numpy.python_numbers import as_in_python, is_python_number, python_bool
 from funcgrad.numpy.sparse_operands import is_sparse, times_sparse
 from funcgrad.numpy.views import read_item, write_item
 from funcgrad.primitives.casts import cast
@@ -51,11 +51,12 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         return np.full(operands[0].shape, ufunc is np.not_equal)[()]
     if ufunc is np.matmul and is_sparse(operands[1]):
         return wrap(times_sparse(contents(operands[0]), operands[1]))
-    result = apply_ufunc(ufunc, operands)
-    weak, ordered = all(map(is_weak, operands)), is_ordered(operands)
+    if weak := all(map(is_python_number, operands)):
+        operands = tuple(as_in_python(ufunc, operands))
+    result, ordered = apply_ufunc(ufunc, operands), is_ordered(operands)
     if ufunc.nout > 1:
         return tuple(wrap(part, weak, ordered) for part in result)
-    return wrap(result, weak and result.dtype.kind != "b", ordered)
+    return python_bool(result) if weak and result.dtype == bool else wrap(result, weak, ordered)
 
 
 def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
@@ -91,7 +92,7 @@ def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, An
             return wrap(matmul.__wrapped__(x, y), False, True)  # type: ignore[attr-defined]
         result = trace.process(primitive, (x, y), _NO_PARAMS)
         if is_test or not grad_enabled.get():
-            return wrap(result, weak and not is_test, ordered)
+            return python_bool(result) if is_test and weak else wrap(result, weak, ordered)
         return new_cell(result, trace, weak, ordered)
 
     return quick

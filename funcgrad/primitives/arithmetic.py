@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.dispatch import IMPLEMENTATIONS
+from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast, promote
@@ -70,7 +71,8 @@ power = elementwise(
 
 
 def _negative_power(exponent: Array) -> Exception:
-    return ValueError("Integers to negative integer powers are not allowed.")
+    fix = "Integers to negative integer powers are not allowed: make the base a float."
+    return ValueError(explain("raises an integer to a negative power", fix))
 
 
 def _power(base: Any, exponent: Any) -> Array:
