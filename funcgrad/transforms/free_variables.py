@@ -14,6 +14,9 @@ from funcgrad.core.sources import is_library_file
 _UNBOUND = object()
 _NUMBERS = (bool, int, float, complex, str)
 
+_MOST_ITEMS = 64
+"""A longer list or dict holds data, and searching it would slow every call of `vmap`."""
+
 
 @functools.lru_cache(maxsize=4096)
 def _global_names(code: CodeType) -> frozenset[str]:
@@ -29,6 +32,17 @@ def _cell_contents(cell: CellType) -> Any:
         return _UNBOUND
 
 
+def parts(value: Any) -> list[tuple[Any, Any]]:
+    """A function's defaults, a short container's items or an object's attributes, with keys."""
+    kind = type(value)
+    if kind is FunctionType:
+        return [*enumerate(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).items()]
+    if kind in (dict, list, tuple) and len(value) <= _MOST_ITEMS:
+        return list(value.items() if kind is dict else enumerate(value))
+    has_attributes = kind.__module__ != "builtins" and kind.__dictoffset__
+    return list(vars(value).items()) if has_attributes else []
+
+
 def _callables_inside(value: Any) -> list[Any]:
     """What calling `value` may call, if it is a wrapper and not itself a function of the user's."""
     if isinstance(value, functools.partial):
@@ -39,10 +53,9 @@ def _callables_inside(value: Any) -> list[Any]:
         return [_cell_contents(cell) for cell in value.__closure__ or ()]
     if isinstance(value, type) or not callable(value):
         return []
-    own = getattr(value, "__dict__", {})
-    methods = [x for x in vars(type(value)).values() if isinstance(x, FunctionType)]
-    is_ours = type(value).__module__.startswith("funcgrad.")
-    return [x for x in own.values() if callable(x)] if is_ours else methods
+    if type(value).__module__.startswith("funcgrad."):
+        return []
+    return [x for x in vars(type(value)).values() if isinstance(x, FunctionType)]
 
 
 def _methods(value: Any, home: dict[str, Any] | None) -> list[Any]:
@@ -69,7 +82,8 @@ class FreeVariables:
             seen.add(id(value))
             if type(value) is MethodType:
                 home = home or getattr(value.__func__, "__globals__", None)
-            pending += [(method, home) for method in _methods(value, home) if callable(method)]
+            held = [*_methods(value, home), *(part for _, part in parts(value))]
+            pending += [(each, home) for each in held if callable(each)]
             if type(value) is not FunctionType or is_library_file(value.__code__.co_filename):
                 pending += [(inner, home) for inner in _callables_inside(value)]
                 continue

@@ -7,38 +7,26 @@ import functools
 import pickle
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
 from funcgrad.core.errors import FrozenRandomWarning, explain
-from funcgrad.transforms.free_variables import FreeVariables
-
-_MOST_ITEMS = 64
-"""A longer list or dict holds data, and searching it would slow every call of `vmap`."""
+from funcgrad.transforms.free_variables import FreeVariables, parts
 
 
-def _within_reach(function: Any, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    """What the function reads by name or is given, and the attributes and items of those."""
+def _within_reach(function: Any, arguments: Sequence[Any]) -> list[tuple[str, Any]]:
+    """What the function reads by name or is given."""
     named = [*FreeVariables(function).values(), ("self", getattr(function, "__self__", function))]
     if type(function) is functools.partial:
         arguments = [*arguments, *function.args, *function.keywords.values()]
-    for name, value in [*named, *(("an argument", x) for x in arguments)]:
-        yield name, value
-        yield from _parts(name, value)
+    return [*named, *(("an argument", x) for x in arguments)]
 
 
-def _parts(name: str, value: Any) -> Iterable[tuple[str, Any]]:
-    kind = type(value)
-    if kind is FunctionType:
-        defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-        return [(f"a default of {value.__name__}", x) for x in defaults]
-    if kind in (dict, list, tuple) and len(value) <= _MOST_ITEMS:
-        items = list(value.items() if kind is dict else enumerate(value))
-        return [(f"{name}[{key!r}]", x) for key, x in items]
-    if kind.__module__ != "builtins" and kind.__dictoffset__:
-        return [(f"{name}.{key}", x) for key, x in list(vars(value).items())]
-    return []
+def _part_name(name: str, whole: Any, key: Any) -> str:
+    if type(whole) is FunctionType:
+        return f"a default of {whole.__name__}"
+    return f"{name}[{key!r}]" if type(whole) in (dict, list, tuple) else f"{name}.{key}"
 
 
 def _generators(function: Any, arguments: Sequence[Any]) -> list[tuple[str, Any]]:
@@ -46,8 +34,12 @@ def _generators(function: Any, arguments: Sequence[Any]) -> list[tuple[str, Any]
     if (random := sys.modules.get("numpy.random")) is None:
         return found
     kinds = (random.Generator, random.RandomState)
-    reached = [(name, x) for name, x in _within_reach(function, arguments) if type(x) in kinds]
-    return [*found, ("np.random", random), *reached]
+    found.append(("np.random", random))
+    for name, value in _within_reach(function, arguments):
+        if type(value) in kinds:
+            found.append((name, value))
+        found += [(_part_name(name, value, key), x) for key, x in parts(value) if type(x) in kinds]
+    return found
 
 
 def _state(generator: Any) -> Any:

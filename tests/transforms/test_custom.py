@@ -454,3 +454,21 @@ def test_a_rule_that_clips_sees_each_step_even_if_all_steps_give_it_the_same_val
         return fg.fori_loop(2, 5, lambda i, total: total + i * inner(clipped)(w), 0.0)
 
     assert fg.grad(f)(1.0) == fg.jit(fg.grad(f))(1.0) == fg.grad(fg.jit(f))(1.0) == 3
+
+
+@pytest.mark.parametrize("derivative", [fg.grad, fg.jacfwd, fg.jacobian])
+@pytest.mark.parametrize("loop", ["scan", "while"])
+def test_a_long_loop_outside_jit_runs_its_rule_anew(derivative, loop):
+    class Settings:
+        gain = 1.0
+
+    scaled = with_backward(lambda _, g: (Settings.gain * g,), body=lambda x: x)
+
+    def f(x):
+        if loop == "scan":
+            return fg.fori_loop(0, 1000, lambda _, y: y + scaled(x), 0.0)
+        return fg.while_loop(lambda y: y < 1000, lambda y: y + scaled(x), 0.0)
+
+    assert derivative(f)(1.0) == 1000
+    Settings.gain = 2.0
+    assert derivative(f)(1.0) == 2000

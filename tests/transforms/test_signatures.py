@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -101,6 +102,8 @@ class Amplifier:
 
 
 AMPLIFIER = Amplifier()
+STAGES, BY_NAME = [_amplified], {"gain": fg.jit(_amplified)}
+SETTINGS = types.SimpleNamespace(stage=_amplified)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +119,10 @@ AMPLIFIER = Amplifier()
         AMPLIFIER.run,
         lambda x: AMPLIFIER.run(x),
         lambda x: Amplifier().run(x),
+        lambda x: STAGES[0](x),
+        lambda x: BY_NAME["gain"](x),
+        lambda x: SETTINGS.stage(x),
+        lambda x, stage=_amplified: stage(x),
     ],
 )
 def test_rebinding_a_global_traces_again(f, monkeypatch):

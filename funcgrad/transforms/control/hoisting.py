@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from funcgrad.core.ir import Array, Atom, Equation, Program, Var, inner_programs
+from funcgrad.core.ir import Array, Atom, Equation, Program, Var
 from funcgrad.core.programs import fingerprint, prune, used_variables
 from funcgrad.core.recording import evaluate
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.families import Elementwise
 from funcgrad.transforms.control.operands import Closure
+from funcgrad.transforms.custom.equation import labels_within
 
 _NEVER_FAIL = frozenset(
     ("reshape", "transpose", "broadcast", "concatenate", "slice", "update", "contract", "sum")
@@ -26,10 +27,7 @@ def _may_move(equation: Equation, surely_runs: bool) -> bool:
 
 def _has_own_vjp(equation: Equation) -> bool:
     """A rule that is not linear, as one that clips, must see each step's cotangent by itself."""
-    if "rule" in equation.params and equation.params["rule"].label.kind == "custom_vjp":
-        return True
-    programs = inner_programs(equation.params)
-    return any(_has_own_vjp(each) for program in programs for each in program.equations)
+    return any(label.kind == "custom_vjp" for label in labels_within(equation.params))
 
 
 def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> Closure:

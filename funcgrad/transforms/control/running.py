@@ -20,6 +20,7 @@ from funcgrad.primitives.shapes import concatenate, reshape
 from funcgrad.primitives.slicing import WHOLE, window
 from funcgrad.transforms.control.lifting import without_constants
 from funcgrad.transforms.control.operands import split
+from funcgrad.transforms.custom.equation import labels_within
 from funcgrad.transforms.jit.compiled import Compiled
 
 SHORT = 400
@@ -44,6 +45,10 @@ def run(primitive: Primitive, operands: Sequence[Array], params: Params) -> list
         if has_ended:
             return carries
         operands = [*operands[: params["constants"]], *carries]
+    if trace is not None and not all(label.is_ours for label in labels_within(params)):
+        # A cached derivative would keep what the user's rule read on an earlier call. This way
+        # the rule is traced anew, and the loops that come of it are cached instead.
+        return primitive(*operands, **params)
     return _run_compiled(primitive, operands, params)
 
 

@@ -7,7 +7,7 @@ transpose of the other.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from funcgrad.core.errors import (
@@ -17,10 +17,10 @@ from funcgrad.core.errors import (
     UnsupportedError,
     explain,
 )
-from funcgrad.core.ir import Array, Program, Var, is_inexact
+from funcgrad.core.ir import Array, Params, Program, Var, inner_programs, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate, record
-from funcgrad.core.sources import Source
+from funcgrad.core.sources import Source, is_library_file
 from funcgrad.core.trace import untraced
 from funcgrad.primitives.control import wrapper
 from funcgrad.primitives.reductions import reduce_sum
@@ -44,6 +44,20 @@ class Label(NamedTuple):
     rule: str
     source: Source | None
     """Where the rule is defined."""
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the rule is part of a library, and so reads nothing that the user may change."""
+        return self.source is not None and is_library_file(self.source.code.co_filename)
+
+
+def labels_within(params: Params) -> Iterator[Label]:
+    """Of the custom functions that an equation with these parameters is, or holds at any depth."""
+    if isinstance(rule := params.get("rule"), Rule):
+        yield rule.label
+    for program in inner_programs(params):
+        for equation in program.equations:
+            yield from labels_within(equation.params)
 
 
 class Rule:

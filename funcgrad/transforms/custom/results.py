@@ -88,7 +88,10 @@ class Checker:
                 and _has_dtype(leaf, value, like, is_lenient)
             ):
                 shown = leaf if value is None else value
-                fix = "Give it the shape and dtype of its value (sum over broadcast axes), or None."
+                fix = (
+                    "Give it the shape and dtype of its value, or None: sum over broadcast axes, "
+                    "and use .astype(x.dtype) where a float64 constant has widened it."
+                )
                 raise self.error(_mismatch(trees.paths(structure, name)[n], shown, like), fix)
             found.append(cast(value, like.dtype))
         return found
