@@ -7,12 +7,13 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
+import funcgrad.scipy.special
 from funcgrad.compiler.loops.maths.scipy_calls import NAMES
 from funcgrad.compiler.native import machine
 
 EDGES = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 0.5, 2]
 LIMITS = [87.5, 88.7, 89.2, 103.5, 708.5, 709.7, 710.3, 744.9, 1023.5, 1074.2, 26.9, 38.2, 9.9]
-NUMPY = "exp exp2 expm1 sinh cosh tanh log log2 log1p arctanh sin cos arctan arctan2 hypot"
+NUMPY = "exp exp2 expm1 sinh cosh tanh log log2 log1p arctanh sin cos arctan arctan2 hypot power"
 WIDENED = [getattr(np, name) for name in NUMPY.split()]
 WIDENED += [scipy.special.expit, scipy.special.log_expit, scipy.special.logit]
 GAUSSIAN = {scipy.special.erf: mp.erf, scipy.special.erfc: mp.erfc, scipy.special.ndtr: mp.ncdf}
@@ -82,6 +83,27 @@ def test_zeros_infinities_and_nan(dtype):
         assert_allclose(ours, expected, rtol=6 * np.finfo(dtype).eps, err_msg=f.__name__)
         is_zero = expected == 0
         assert_array_equal(np.signbit(ours[is_zero]), np.signbit(expected[is_zero]), f.__name__)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a wider long double")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_up_to_overflow(dtype, processor):
+    rng, power = np.random.default_rng(0), fg.jit(np.power)
+    x = np.exp(rng.normal(size=100000) * 10.0 ** rng.uniform(-6, 1, 100000)).astype(dtype)
+    y = (rng.uniform(-1.1, 1.1, len(x)) * np.log(np.finfo(dtype).max) / np.log(x)).astype(dtype)
+    assert_within_4_ulp(power(x, y), x.astype(np.longdouble) ** y, "power")
+    x, y = (np.resize(z, len(x)) for z in np.meshgrid(np.arange(1, 999), np.arange(24)))
+    is_float = y * np.log2(x) < np.finfo(dtype).nmant
+    assert_array_equal(power(x.astype(dtype), y.astype(dtype))[is_float], (x**y)[is_float])
+
+
+def test_zeta_is_native():
+    def zetas(x, q):
+        return [funcgrad.scipy.special.zeta(order, q) for order in (x, 2, 3, 8)]
+
+    x, q = np.meshgrid([0.5, 1, 1.01, 2, 7.5, 29, 40], [*EDGES, -2.5, 1e-9, 7, 30, 1e8, 1e12])
+    assert not fg.jit(zetas).lower(x, q).callbacks
+    assert_allclose(fg.jit(zetas)(x, q), zetas(x, q), rtol=1e-14)
 
 
 def test_exact_values():

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from funcgrad.compiler.loops.expressions import Node
-from funcgrad.compiler.loops.maths import circular, exponentials, gaussian, logarithms
+from funcgrad.compiler.loops.maths import circular, exponentials, gaussian, logarithms, powers
 from funcgrad.compiler.loops.maths.floats import libm
 from funcgrad.compiler.loops.maths.scipy_calls import NAMES, scipy_call
 
 _LIBM = {
     "log10": "log10", "tan": "tan", "arcsin": "asin", "arccos": "acos", "arcsinh": "asinh",
-    "arccosh": "acosh", "cbrt": "cbrt", "power": "pow", "nextafter": "nextafter", "fmod": "fmod",
+    "arccosh": "acosh", "cbrt": "cbrt", "nextafter": "nextafter", "fmod": "fmod",
 }  # fmt: skip
 
 _OURS = {
@@ -23,6 +23,7 @@ _OURS = {
     logarithms: "log log2 log1p logaddexp log_expit logit arctanh xlogy xlog1py xdivy entr",
     circular: "sin cos arctan arctan2 hypot",
     gaussian: "erf erfc ndtr",
+    powers: "power zeta",
 }
 
 FUNCTIONS: dict[str, Callable[..., Node]] = {

@@ -19,12 +19,14 @@ from funcgrad.compiler.loops.maths.floats import (
 )
 
 _LOG2_E = 1 / math.log(2)
-_REST = series(lambda n: math.factorial(n + 2))
+EXP_REST = series(lambda n: math.factorial(n + 2))
 """(exp(r) - 1 - r) / r²"""
 
 
 def _small_expm1(r: Node) -> Node:
-    return multiply_add(r * r, polynomial(fitted(_REST, -0.347, 0.347, by_width(r, 5, 10)), r), r)
+    return multiply_add(
+        r * r, polynomial(fitted(EXP_REST, -0.347, 0.347, by_width(r, 5, 10)), r), r
+    )
 
 
 def _remainder(x: Node, n: Node) -> Node:

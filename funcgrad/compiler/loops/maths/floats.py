@@ -42,6 +42,12 @@ def from_bits(word: Node) -> Node:
     return bitcast(word, np.dtype(f"f{word.dtype.itemsize}"))
 
 
+def leading_bits(x: Node, count: int) -> Node:
+    """`x`, cut short to `count` significant bits."""
+    dropped = fraction_bits(x) + 1 - count
+    return from_bits(bits(x) & (2 ** (8 * x.dtype.itemsize) - 2**dropped))
+
+
 def magnitude(x: Node) -> Node:
     """Looks through a negation, so that f(x) and f(-x) share what they make of it."""
     return unary("fabs", x.args[0] if x.op == "neg" else x)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from decimal import Decimal
 
-from funcgrad.compiler.loops.expressions import Node, multiply_add, routine, select
+from funcgrad.compiler.loops.expressions import F64, Node, multiply_add, routine, select
 from funcgrad.compiler.loops.maths.exponentials import exp, times_exp
 from funcgrad.compiler.loops.maths.fitting import PI, fitted, polynomial, series
 from funcgrad.compiler.loops.maths.floats import (
     at_most,
-    bits,
     by_width,
-    from_bits,
+    leading_bits,
     magnitude,
     with_sign,
 )
@@ -45,16 +44,26 @@ def _flattened(t: Decimal) -> Decimal:
     return (1 + 2 * x) * _erfcx(x) - 1
 
 
+def _eighth_root_of_erfc(beyond: Decimal) -> Decimal:
+    x = beyond + Decimal("1.5")
+    return (_erfcx(x) * (-x * x).exp()) ** Decimal("0.125")
+
+
+def _rough_erfc(size: Node) -> Node:
+    """From 1 on, to the accuracy that 1 - erfc needs."""
+    if size.dtype == F64:
+        return exp(polynomial(fitted(_log_erfcx, 0, 5, 24), size - 1) - size * size)
+    root = polynomial(fitted(_eighth_root_of_erfc, -0.5, 1.9, 9), size - 1.5, 1)
+    for _ in range(3):
+        root = root * root
+    return root
+
+
 @routine
 def erf(x: Node) -> Node:
-    top = by_width(x, 4, 6)
-    size = at_most(magnitude(x), top)
-    square = size * size
-    rest = polynomial(fitted(_erf_rest, 0, 1, by_width(x, 7, 12)), square, 1)
-    logarithm = polynomial(fitted(_log_erfcx, 0, top - 1, by_width(x, 8, 24)), size - 1)
-    return with_sign(
-        select(size < 1, multiply_add(size, rest, size), 1 - exp(logarithm - square)), x
-    )
+    size = at_most(magnitude(x), by_width(x, 4, 6))
+    rest = polynomial(fitted(_erf_rest, 0, 1, by_width(x, 7, 12)), size * size, 1)
+    return with_sign(select(size < 1, multiply_add(size, rest, size), 1 - _rough_erfc(size)), x)
 
 
 def _tail(x: Node, variance: float, weight: float) -> Node:
@@ -66,7 +75,7 @@ def _tail(x: Node, variance: float, weight: float) -> Node:
     flat = polynomial(fitted(_flattened, -0.72, reach, by_width(x, 10, 22)), t, 4)
     factor = multiply_add(flat, weight, weight) / multiply_add(size, 2 / unit, 1)
     # The square of a float's first half is exact. An error in x² would be multiplied by x².
-    head = from_bits(bits(size) >> (half := by_width(x, 12, 27)) << half)
+    head = leading_bits(size, by_width(x, 12, 26))
     rate = -0.5 / variance
     far = times_exp(factor, rate * head * head, rate * (size - head) * (size + head))
     small = size * (1 / unit)

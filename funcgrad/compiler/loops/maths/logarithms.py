@@ -39,6 +39,12 @@ def _exponent(word: Node, f: Node) -> Node:
     return from_bits(word | bits(f.like(shift))) - (shift + bias(f))
 
 
+def exponent_and_rest(x: Node) -> tuple[Node, Node]:
+    """n and f, for a positive, normal x."""
+    word, f = _split(x)
+    return _exponent(word, f), f
+
+
 def _small_log1p(f: Node) -> Node:
     s = f / (f + 2)
     square = s * s
@@ -50,8 +56,13 @@ def _small_log1p(f: Node) -> Node:
 def _parts(x: Node) -> tuple[Node, Node]:
     """n and log(1 + f)."""
     is_subnormal = x < np.finfo(x.dtype).tiny
-    word, f = _split(select(is_subnormal, x * 2.0**60, x))
-    return _exponent(word, f) - select(is_subnormal, x.like(60), 0), _small_log1p(f)
+    n, f = exponent_and_rest(select(is_subnormal, x * 2.0**60, x))
+    return n - select(is_subnormal, x.like(60), 0), _small_log1p(f)
+
+
+def log_of_normal(x: Node) -> Node:
+    n, f = exponent_and_rest(x)
+    return multiply_add(n, math.log(2), _small_log1p(f))
 
 
 def _with_edges(x: Node, usual: Node) -> Node:

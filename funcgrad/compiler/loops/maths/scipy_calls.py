@@ -38,13 +38,17 @@ def c_function(name: str, count: int) -> Any:
     for key, capsule in cython_special.__pyx_capi__.items():
         if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", key) and _capsule_name(capsule) == wanted:
             return kind(_capsule_pointer(capsule, wanted))
-    # Should a release of SciPy export it in another form, this is slow but right.
+    # Where SciPy exports no such function, this is slow but right.
     return kind(lambda *args: getattr(special, name)(*args[:-1]))
+
+
+def address_of(name: str, count: int) -> int:
+    return ctypes.cast(c_function(name, count), ctypes.c_void_p).value or 0
 
 
 def scipy_call(name: str) -> Callable[..., Node]:
     def formula(*args: Node) -> Node:
-        address = ctypes.cast(c_function(name, len(args)), ctypes.c_void_p).value or 0
+        address = address_of(name, len(args))
         result = extern(address, *[convert(x, F64) for x in args], constant(0, I32))
         return convert(result, args[0].dtype)
 
