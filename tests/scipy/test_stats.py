@@ -44,6 +44,9 @@ def test_edges_match_scipy(name):
             args = (*args, 0, np.array([1, -1])[:, None, None])
         with np.errstate(all="ignore"):
             expected = getattr(getattr(scipy.stats, name), method)(*args)
+            if method in ("logcdf", "logsf"):  # SciPy's give numbers for some invalid shapes.
+                plain = getattr(getattr(scipy.stats, name), method[3:])(*args)
+                expected = np.where(np.isnan(plain), np.nan, expected)
         found = traced(getattr(getattr(stats, name), method), *args)
         assert_allclose(found, expected, rtol=1e-11, atol=1e-15, err_msg=method)
 
