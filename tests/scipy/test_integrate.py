@@ -60,7 +60,7 @@ def relaxed_exactly(x):
 POINT = np.array([2.0, 1.3, 0.4, 0.2, 1.7])
 
 
-@pytest.mark.parametrize("method", ["RK23", "RK45", "DOP853", "LSODA", "Radau"])
+@pytest.mark.parametrize("method", ["RK23", "RK45", "DOP853", "LSODA"])
 def test_first_derivatives(method):
     found = fg.grad(relaxed)(POINT, method)
     assert_allclose(found, fg.grad(relaxed_exactly)(POINT), atol=2e-6)
@@ -187,6 +187,23 @@ def test_odeint(compiled):
     decayed = np.exp(-0.7 * times)
     found = compiled(fg.jacfwd(solve))(np.array([2, 0.7]))
     assert_allclose(found.T, [decayed, -2 * times * decayed], atol=1e-6)
+
+
+def test_stiff_problems():
+    def end(x, method):
+        def slope(t, y):
+            return [-1e7 * (y[0] - x[0] * y[1]), -x[1] * y[1] if y[1] > 0 else 0]
+
+        return solve_ivp(slope, (0, 1), [x[0], 1], method, [0.6], rtol=1e-4).y[0, 0]
+
+    def slow_part(x):
+        return x[0] * np.exp(-0.6 * x[1])
+
+    x = np.array([2, 0.5])
+    assert_allclose(fg.grad(end)(x, "BDF"), fg.grad(slow_part)(x), rtol=1e-4)
+    assert_allclose(fg.hvp(end)(x, x, "Radau"), fg.hvp(slow_part)(x, x), rtol=1e-4)
+    with pytest.raises(RuntimeError, match="probably stiff"):
+        fg.jit(lambda k: odeint(lambda y, t: k * (1 - y), 0, [0, 1]))(1e9)
 
 
 def test_an_empty_span():

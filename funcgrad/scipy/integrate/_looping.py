@@ -45,7 +45,14 @@ def _bad_time(time: float) -> Exception:
     return ValueError(explain(problem, "Sort the times in the direction of integration."))
 
 
-def solved(problem: Problem, name: str, times: Array) -> tuple[Array, Array]:
+def _too_many_steps(time: float, most: int) -> Exception:
+    problem = f"has only reached t = {time:g} after {most} explicit steps, so it is probably stiff"
+    return RuntimeError(explain(problem, "Leave jit and vmap out, or raise mxstep."))
+
+
+def solved(
+    problem: Problem, name: str, times: Array, most_steps: int | None = None
+) -> tuple[Array, Array]:
     """The solution, with a row for each time, and the number of steps that were tried."""
     control, start = problem.control, problem.span[0]
     marks = np.concatenate([control.start[None], stop_gradient(times), control.stop[None]])
@@ -57,12 +64,15 @@ def solved(problem: Problem, name: str, times: Array) -> tuple[Array, Array]:
             [control.start, problem.y0],
             "solve_ivp",
         )
-    maker = Refinable(functools.partial(_integrate, field, name), (fingerprint(field), name))
+    key = fingerprint(field), name, most_steps
+    maker = Refinable(functools.partial(_integrate, field, name, most_steps), key)
     ys, attempts = maker(*parameters, problem.y0, since_start(start, times), *control)
     return ys, attempts
 
 
-def _integrate(program: Program, name: str, orders: Orders, *operands: Array) -> list[Array]:
+def _integrate(
+    program: Program, name: str, most_steps: int | None, orders: Orders, *operands: Array
+) -> list[Array]:
     parameters, (y0, times), settings = split(operands, len(program.inputs) - 2, 2)
     method, control, size = method_named(name), Control(*settings), len(y0)
     constants = list(map(stop_gradient, parameters))
@@ -81,6 +91,8 @@ def _integrate(program: Program, name: str, orders: Orders, *operands: Array) ->
 
     def advance(*state: Array) -> _Progress:
         last = _Progress(*state)
+        if most_steps:
+            check(last.attempts > most_steps, last.end, np.int64(most_steps), error=_too_many_steps)
         found = accepted_step(
             method, watched_slope, control, last.end, last.watched, last.watched_slope, last.size
         )

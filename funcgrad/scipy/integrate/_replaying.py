@@ -7,21 +7,23 @@ on traced values.
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import integrate
 
-from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import concrete
 from funcgrad.numpy.cell import wrap
 from funcgrad.primitives.logic import stop_gradient
+from funcgrad.scipy.integrate._collocation import NODES, along_cubic, collocated
 from funcgrad.scipy.integrate._detaching import Detacher
 from funcgrad.scipy.integrate._methods import (
     EXPLICIT,
+    Method,
     interpolated,
     method_named,
     stage_slopes,
@@ -32,8 +34,7 @@ from funcgrad.scipy.integrate._problems import Problem, as_real, called, since_s
 from funcgrad.scipy.integrate._stepsizes import stuck
 from funcgrad.transforms.forward import push_forward
 
-_PATIENCE = 2000
-"""Explicit steps. A problem is stiff if it needs this many more than SciPy's solver made calls."""
+_SPARE_STEPS = 50
 
 
 def with_value(value: Array, finer: Array) -> Array:
@@ -41,75 +42,87 @@ def with_value(value: Array, finer: Array) -> Array:
     return value + (finer - stop_gradient(finer))
 
 
-def _too_stiff(name: str) -> Exception:
-    problem = f"differentiates a solution by {name} of a problem that is stiff"
-    fix = (
-        "Derivatives come from an explicit method, which would take too many steps here. Write "
-        "implicit steps of your own, with funcgrad.implicit."
-    )
-    return UnsupportedError(explain(problem, fix))
-
-
 class Path:
-    """The traced solution up to `stop`, where SciPy's solver `name` arrived with so many `calls`."""
+    """The traced solution up to `stop`, which SciPy's solver `name` reached in so many `calls`."""
 
     def __init__(
         self, problem: Problem, detacher: Detacher, name: str, stop: float, calls: int
     ) -> None:
-        self.start, self.detacher = problem.span[0], detacher
+        self.problem, self.detacher, self.stop = problem, detacher, stop
         self.control = problem.control._make(map(detacher.plain, problem.control))
         self.sign = -1 if self.control.stop < self.control.start else 1
+        self.mesh: list[Array] = []
+        self.pieces: list[Callable[[Array], Array]] = []
+        """For each step, the solution by the time since its start."""
+        # Many problems that are given to an implicit solver are not stiff, and explicit steps are
+        # far cheaper to differentiate.
+        may_be_stiff = name not in EXPLICIT and problem.y0.dtype.kind == "f"
         explicit = name if name in EXPLICIT else "RK45"
-        self.method = method_named(explicit)
+        most = calls // 2 + _SPARE_STEPS if may_be_stiff else None
+        ends = [np.float64(solver.t) for solver in itertools.islice(self._steps(explicit), most)]
+        if len(ends) == most:
+            self._take_implicit_steps()
+        else:
+            self._take_explicit_steps(method_named(explicit), ends)
 
-        def slope(t: Array, y: Array) -> Array:
-            return problem.slope(since_start(self.start, t, 1), y)
+    def _slope(self, t: Array, y: Array) -> Array:
+        return self.problem.slope(since_start(self.problem.span[0], t, 1), y)
 
-        solver = self._probing_solver(explicit, slope, detacher.plain(problem.y0), stop)
-        self.mesh = [self.control.start]
-        while solver.t != stop:
-            if name != explicit and len(self.mesh) > calls + _PATIENCE:
-                raise _too_stiff(name)
+    def _steps(self, name: str) -> Iterator[Any]:
+        """SciPy's solver of the probed system, after each of its steps."""
+        control, detacher = self.control, self.detacher
+        field = functools.partial(detacher.run, self._slope)
+        system = System(field, detacher.plain(self.problem.y0), control.rtol, control.atol)
+        for _ in detacher.differentiating:
+            system = probed(system, range(sys.maxsize))
+        solver = getattr(integrate, name)(
+            lambda t, state: system.field(np.float64(t), state, detacher.contents.__getitem__),
+            control.start,
+            system.start,
+            self.stop,
+            max_step=control.max_step,
+            rtol=system.rtol if name in EXPLICIT else system.rtol.min(),
+            atol=system.atol,
+            first_step=min(control.first_step, abs(self.stop - control.start)) or None,
+        )
+        while solver.t != self.stop:
             solver.step()
             if solver.status == "failed":
                 raise stuck(solver.t)
-            self.mesh.append(np.float64(solver.t))
-        y, first = problem.y0, slope(self.mesh[0], problem.y0)
-        self.steps: list[tuple[Array, Array, Array]] = []
-        for t, step in zip(self.mesh, np.diff(self.mesh), strict=False):
-            slopes = stage_slopes(self.method, slope, t, y, first, step, rolled=False)
-            self.steps.append((y, slopes, step))
-            y, first = stepped(self.method, y, slopes, step), slopes[self.method.end]
-        if not self.steps:
-            self.steps.append((y, np.stack([first] * len(self.method.times)), np.float64(1)))
+            yield solver
 
-    def _probing_solver(self, name: str, slope: Any, y0: Array, stop: float) -> Any:
-        control, contents = self.control, self.detacher.contents
-        field = functools.partial(self.detacher.run, slope)
-        system = System(field, y0, control.rtol, control.atol)
-        for _ in self.detacher.differentiating:
-            system = probed(system, range(sys.maxsize))
-        return getattr(integrate, name)(
-            lambda t, state: system.field(np.float64(t), state, contents.__getitem__),
-            control.start,
-            system.start,
-            stop,
-            max_step=control.max_step,
-            rtol=system.rtol,
-            atol=system.atol,
-            first_step=min(control.first_step, abs(stop - control.start)) or None,
-        )
+    def _take_explicit_steps(self, method: Method, ends: list[Array]) -> None:
+        self.mesh, y = [self.control.start, *ends], self.problem.y0
+        first = self._slope(self.mesh[0], y)
+        for t, end in itertools.pairwise(self.mesh):
+            slopes = stage_slopes(method, self._slope, t, y, first, end - t, rolled=False)
+            self.pieces.append(functools.partial(interpolated, method, y, slopes, end - t))
+            y, first = stepped(method, y, slopes, end - t), slopes[method.end]
+        if not ends:
+            self.pieces.append(lambda elapsed: y + elapsed[:, None] * first)
+
+    def _take_implicit_steps(self) -> None:
+        self.mesh, y = [self.control.start], self.problem.y0
+        plain_slope = functools.partial(self.detacher.run, self._slope)
+        order = len(self.detacher.differentiating)
+        for solver in self._steps("Radau"):
+            t, step = self.mesh[-1], solver.t - self.mesh[-1]
+            guess = solver.dense_output()(t + NODES * step)[: len(y)].T
+            rises = collocated(self._slope, plain_slope, t, y, step, guess, order)
+            self.pieces.append(functools.partial(along_cubic, y, rises, step))
+            self.mesh.append(np.float64(solver.t))
+            y = y + rises[-1]
 
     def at(self, times: Array) -> Array:
         """The state at each of `times`, along a last axis."""
-        flat = np.reshape(since_start(self.start, times), -1)
+        flat = np.reshape(since_start(self.problem.span[0], times), -1)
         known = concrete(flat, "evaluates a solution at traced times", "Use t_eval instead.")
         places = np.searchsorted(self.sign * np.array(self.mesh[1:-1]), self.sign * known)
         order = np.argsort(places, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(places[order])) + 1)
         numbers = np.unique(places) if len(places) else [0]
         rows = [
-            interpolated(self.method, *self.steps[n], flat[group] - self.mesh[n])
+            self.pieces[n](flat[group] - self.mesh[n])
             for n, group in zip(numbers, groups, strict=True)
         ]
         return np.concatenate(rows)[np.argsort(order)].reshape(*times.shape, rows[0].shape[1])

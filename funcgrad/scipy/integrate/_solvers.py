@@ -23,6 +23,7 @@ from funcgrad.scipy.integrate._replaying import DenseOutput, Path, with_value
 
 _CONTROLS = ("rtol", "atol", "max_step", "first_step")
 _ODEINT_TOLERANCE = 1.49012e-8
+_ODEINT_STEPS = 1_000_000
 
 
 def _detached(detacher: Detacher, function: Callable[[Array, Array], Array]) -> Any:
@@ -187,4 +188,5 @@ def odeint(
         return (ys, report) if options.get("full_output") else ys
     if others := options.keys() - {"rtol", "atol", "hmax", "mxstep"}:
         raise unsupported_option(integrate.odeint, f"{min(others)}= under jit, vmap or a loop")
-    return wrap(solved(posing, "RK45", times)[0])
+    most_steps = max(_ODEINT_STEPS, options.get("mxstep", 0) * len(times))
+    return wrap(solved(posing, "RK45", times, most_steps)[0])
