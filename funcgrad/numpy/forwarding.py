@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import collections
 import functools
 import importlib
 import importlib.machinery
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.dispatch import PROVIDERS
 from funcgrad.core.trace import current_trace
 from funcgrad.numpy.calls import call_function, call_ufunc, wrap_all
 from funcgrad.numpy.cell import TracedArray, holds_cell, new_cell
@@ -50,8 +52,11 @@ def forwarded_function(function: Callable[..., Any]) -> Callable[..., Any]:
         trace = current_trace.get()
         if trace is None:
             return function(*args, **kwargs)
+        if args and type(args[0]) is collections.deque:
+            args = (list(args[0]), *args[1:])
         if holds_cell(args) or holds_cell(kwargs.values()):
-            return call_function(function, args, kwargs)
+            result = call_function(function, args, kwargs)
+            return boxed(result) if function in CONSTRUCTORS else result
         if function in TRAITS and TRAITS[function].raw:
             return call_function(function, args, kwargs)
         result = function(*args, **kwargs)
@@ -67,8 +72,9 @@ def _writable_if_new(result: Any, arguments: Sequence[Any]) -> Any:
 
     Integers and booleans stay plain, as they mostly serve as indices.
     """
-    if type(result) is tuple:
-        return tuple(_writable_if_new(part, arguments) for part in result)
+    if type(result) is tuple or hasattr(result, "_make"):
+        parts = [_writable_if_new(part, arguments) for part in result]
+        return getattr(result, "_make", tuple)(parts)
     if type(result) is not np.ndarray or result.dtype.kind not in "fc" or not result.shape:
         return result
     if not result.flags.writeable or not result.dtype.isnative:
@@ -84,9 +90,17 @@ def constructed(result: Any) -> Any:
     if type(result) is not np.ndarray or result.dtype.kind not in "biufc":
         return wrap_all(result, ordered=True)
     cell = new_cell(result, current_trace.get(), ordered=result.flags.c_contiguous)
-    if not result.shape:
-        cell._boxed = True
-    return cell
+    return boxed(cell)
+
+
+def boxed(result: Any) -> Any:
+    """A constructor's new scalar as a 0-d array, which can be written to."""
+    if type(result) is TracedArray:
+        if not result.shape:
+            result._boxed = True
+    elif isinstance(result, np.number | np.bool_) and current_trace.get() is not None:
+        return boxed(new_cell(result, current_trace.get()))
+    return result
 
 
 class ForwardedUfunc:
@@ -177,6 +191,8 @@ class _Finder:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        if provider := PROVIDERS.get(module.__name__.removeprefix("funcgrad.")):
+            importlib.import_module(provider)
         getter, lister = forward(module.__name__)
         vars(module).update(__getattr__=getter, __dir__=lister)
 

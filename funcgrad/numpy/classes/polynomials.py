@@ -35,7 +35,9 @@ def _is_traced(*values: Any) -> bool:
 class _Series:
     """Overrides the methods of NumPy's series that convert their values before using them."""
 
-    def __init__(self: Any, coef: Any, domain: Any = None, window: Any = None, symbol: str = "x"):
+    def __init__(
+        self: Any, coef: Any, domain: Any = None, window: Any = None, symbol: str = "x"
+    ) -> None:
         parts = {"coef": coef, "domain": domain, "window": window}
         traced = {name: array(x, ndmin=1) * 1.0 for name, x in parts.items() if _is_traced(x)}
         parts.update({name: np.zeros(x.shape) for name, x in traced.items()})

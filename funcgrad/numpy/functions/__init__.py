@@ -1,5 +1,6 @@
 """NumPy's functions as composites of primitives. Importing this package registers them."""
 
+from funcgrad.core.dispatch import PROVIDERS
 from funcgrad.numpy.functions import (  # noqa: F401
     applying,
     branches,
@@ -30,3 +31,7 @@ from funcgrad.numpy.functions import (  # noqa: F401
     writing,
 )
 from funcgrad.primitives import arithmetic, elementary, logic  # noqa: F401
+
+# NumPy loads these modules on demand, because they are slow to import.
+PROVIDERS["numpy.random"] = f"{__name__}.drawing"
+PROVIDERS["numpy.testing"] = f"{__name__}.assertions"

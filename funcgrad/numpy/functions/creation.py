@@ -10,7 +10,7 @@ from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.cell import TracedArray, holds_cell, is_ordered, unwrap, wrap
 from funcgrad.numpy.checking import check
-from funcgrad.numpy.forwarding import constructed
+from funcgrad.numpy.forwarding import boxed, constructed
 from funcgrad.numpy.registry import CONSTRUCTORS, implements
 from funcgrad.numpy.views import borrow
 from funcgrad.primitives import shapes
@@ -18,7 +18,7 @@ from funcgrad.primitives.casts import cast
 
 CONSTRUCTORS.update([
     np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.arange, np.linspace, np.copy,
-    np.zeros_like, np.ones_like, np.empty_like, np.full_like,
+    np.zeros_like, np.ones_like, np.empty_like, np.full_like, np.tri, np.indices,
 ])  # fmt: skip
 
 
@@ -31,15 +31,14 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, *
         return constructed(made if made.base is None else made.copy("K"))
     is_cell = type(object) is TracedArray
     is_ready = is_cell and (dtype is None or object.dtype == dtype) and object.ndim >= ndmin
-    if is_ready and not copy and not object._weak:
+    if is_ready and not copy and isinstance(object, np.ndarray):
         return object
     value = shapes.asarray(unwrap(object))
     value = value if dtype is None else cast(value, dtype)
     value = shapes.reshape(value, (1,) * (ndmin - value.ndim) + value.shape)
     order = how.get("order") or "K"
-    return wrap(
-        value, ordered=order == "C" or (order == "K" and (not is_cell or is_ordered(object)))
-    )
+    ordered = order == "C" or (order == "K" and (not is_cell or is_ordered(object)))
+    return boxed(wrap(value, ordered=ordered))
 
 
 @implements(np.asarray, np.asanyarray, raw=True)

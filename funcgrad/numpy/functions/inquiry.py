@@ -11,6 +11,7 @@ from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.numpy.cell import TracedArray, contents
 from funcgrad.numpy.registry import implements, normalize_axes
+from funcgrad.numpy.views import View
 
 _WEAK_ZEROS = {"i": 0, "f": 0.0, "c": 0j}
 
@@ -41,6 +42,20 @@ for _function in (
     np.isscalar, np.iterable, np.mintypecode,
 ):  # fmt: skip
     _asks_of_types(_function)
+
+
+@implements(np.may_share_memory, raw=True)
+def may_share_memory(a: Any, b: Any, max_work: Any = None) -> bool:
+    """Of two cells, only that they are views of one array. NumPy allows a needless True."""
+    if type(a) is TracedArray and type(b) is TracedArray and _base(a) is _base(b):
+        return True
+    return np.may_share_memory(stand_in(a), stand_in(b), max_work)
+
+
+def _base(cell: TracedArray) -> TracedArray:
+    while type(cell._view) is View:
+        cell = cell._view.parent
+    return cell
 
 
 def _shows_values(function: Any) -> None:

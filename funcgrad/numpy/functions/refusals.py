@@ -42,7 +42,7 @@ refuses(
 refuses(
     *_named(
         "load loadtxt genfromtxt fromfile fromregex fromstring frombuffer from_dlpack isfortran "
-        "shares_memory may_share_memory nested_iters"
+        "shares_memory nested_iters"
     ),
     advice="It reads memory or text, and a traced value has neither. Use np.array to copy one.",
 )
@@ -73,5 +73,5 @@ refuses(
     polyutils.as_series,
     polyutils.trimcoef,
     polyutils.trimseq,
-    advice="A coefficient that is zero still has a derivative. Slice off those that you do not want.",
+    advice="A coefficient that is zero still has a derivative. Slice off those you do not want.",
 )

@@ -17,16 +17,22 @@ def outline(a: Array) -> np.ndarray:
     return np.ndarray(a.shape, bool, b"\0", 0, (0,) * a.ndim)
 
 
+def _require_definite(function: Any, a: Array, order: str | None) -> None:
+    """The other orders depend on the layout in memory, which a traced value does not have."""
+    if order not in ("C", "F", "c", "f", None) and (a.ndim > 1 or order not in ("A", "K")):
+        raise unsupported_option(function, f"order={order!r}", "Say order='C' or order='F'.")
+
+
 @implements(np.reshape, view=True)
 def reshape(a: Array, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
-    if order not in ("C", "F") and a.ndim > 1:
-        raise unsupported_option(np.reshape, f"order={order!r}", "Say order='C' or order='F'.")
+    _require_definite(np.reshape, a, order)
     shape = outline(a).reshape(shape).shape
-    return shapes.reshape(a.T, shape[::-1]).T if order == "F" else shapes.reshape(a, shape)
+    return shapes.reshape(a.T, shape[::-1]).T if order in ("F", "f") else shapes.reshape(a, shape)
 
 
 @implements(np.ravel, view=True)
 def ravel(a: Array, order: str = "C") -> Array:
+    _require_definite(np.ravel, a, order)
     return reshape(a, a.size, order)
 
 
