@@ -20,24 +20,26 @@ from funcgrad.compiler.native.entry import BAD_LAYOUT, data_pointers, enter
 from funcgrad.compiler.native.machine import MachineCode, vector_bytes
 from funcgrad.compiler.native.python import take_exception
 from funcgrad.compiler.native.text import Function, Module
-from funcgrad.compiler.passes import complex_numbers, lowering, matrices, simplifying  # noqa: F401
+from funcgrad.compiler.passes import complex_numbers, fourier, lowering, matrices, simplifying  # noqa: F401
 from funcgrad.compiler.passes.dead_code import drop_dead_code
+from funcgrad.compiler.passes.distributing import sum_before_products
 from funcgrad.compiler.passes.rewriting import rewrite
+from funcgrad.compiler.passes.unrolling import unroll_scans
 from funcgrad.core.ir import Array, Program
 
 _STACK_ARENA = 32 << 10
 _LARGEST_HEAP_BLOCK = 31 << 20
 
-_compiling = threading.RLock()
+compiling = threading.RLock()
 os.register_at_fork(
-    before=_compiling.acquire,
-    after_in_parent=_compiling.release,
-    after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
+    before=compiling.acquire,
+    after_in_parent=compiling.release,
+    after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
 )
 
 
 def simplified(program: Program) -> Program:
-    return drop_dead_code(rewrite(program))
+    return unroll_scans(sum_before_products(drop_dead_code(rewrite(program))))
 
 
 def planned(program: Program, literals: Literals) -> Block:
@@ -76,17 +78,17 @@ class Executable:
     """Call it with one array for each input; it returns new arrays."""
 
     def __init__(self, program: Program) -> None:
-        with _compiling:
+        with compiling:
             try:
                 literals = Literals()
                 writer = _written(planned(program, literals), literals)
             finally:
                 forget_nodes()
             self.code = MachineCode(writer.f.module.text())
+            self._address = self.code.address("main")
         self.callbacks = writer.callbacks
         self.scratch_bytes = writer.arena.size
         self._kept = literals.arrays, writer.kept
-        self._address = self.code.address("main")
         self._results = [(x.shape, x.dtype) for x in program.outputs]
         self._scalars = [n for n, x in enumerate(program.outputs) if not x.shape]
         self._scratch = self.scratch_bytes + ALIGNMENT if self.scratch_bytes > _STACK_ARENA else 0

@@ -5,9 +5,11 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.core.sources import is_library_file
 
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 """From a function or ufunc of NumPy or SciPy to its counterpart on tracers."""
@@ -17,6 +19,19 @@ REFUSALS: dict[Any, str] = {}
 
 PROVIDERS = {"scipy.special": "funcgrad.scipy.special"}
 """Modules that add to the tables, imported once the user has imported their counterpart."""
+
+_LIBRARY_ADVICE = {
+    "pandas": "pandas cannot hold traced values: convert its objects with .to_numpy() first.",
+    "scipy.sparse": "With a sparse matrix A, write `x @ A.T` for `A @ x`, or `(X.T @ A.T).T`.",
+    "scipy.optimize": "Do not differentiate a solver's steps: wrap the call with "
+    "funcgrad.implicit, which takes the derivative from the equation that it solves.",
+    "scipy.interpolate": "Use np.interp, or build the interpolant from constants and evaluate "
+    "its coefficients with NumPy.",
+    "scipy.integrate._quad": "Sum over the nodes of np.polynomial.legendre.leggauss, or use "
+    "simpson or solve_ivp from funcgrad.scipy.integrate.",
+    "scipy": "Import it from funcgrad.scipy. If you have, it has no rule: write it with supported "
+    "functions, or give it one with funcgrad.custom_jvp.",
+}
 
 
 def implementation(function: Any) -> Callable[..., Any]:
@@ -43,3 +58,14 @@ def unsupported(function: Any) -> UnsupportedError:
     )
     problem = f"passes a traced value to {qualified_name(function)}, which has no rule for one"
     return UnsupportedError(explain(problem, fix))
+
+
+def library_advice() -> str | None:
+    """What to do about a traced value in the library that the user's line has called, if any."""
+    module = ""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and is_library_file(frame.f_code.co_filename):
+        if (name := frame.f_globals.get("__name__", "")).startswith(("scipy", "pandas")):
+            module = name
+        frame = frame.f_back
+    return next((fix for key, fix in _LIBRARY_ADVICE.items() if module.startswith(key)), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import operator
 import sys
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from funcgrad.core.constants import read_only
+from funcgrad.core.dispatch import library_advice
 from funcgrad.core.errors import TracerConversionError, UnsupportedError, explain
 from funcgrad.core.ir import Array, Shape, describe, is_inexact
 from funcgrad.core.methods import ArrayMethods
@@ -31,10 +33,11 @@ _ARRAY_ADVICE = (
     "and assign to `np.array(a)` and not to `a` or `a.copy()`."
 )
 _INDEX_ADVICE = "To index a plain array `a`, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`. "
-_LIBRARY_ADVICE = {
-    "pandas": "pandas cannot hold traced values: convert its objects with .to_numpy() first.",
-    "scipy.sparse": "With a sparse matrix A, write `x @ A.T` for `A @ x`, or `(X.T @ A.T).T`.",
-}
+_PERCENT = next(
+    bytes([each.opcode, each.arg or 0])
+    for each in dis.get_instructions("a % b")
+    if each.opname == "BINARY_OP"
+)
 
 
 class TracedArray(ArrayMethods):
@@ -100,15 +103,18 @@ class TracedArray(ArrayMethods):
         return int(known(self, "converts a traced value to int", fix))
 
     def __float__(self) -> float:
+        # Only a string's `%` asks for a float, and that merely shows the value.
+        caller = sys._getframe(1)
+        is_formatting = caller.f_code.co_code.startswith(_PERCENT, caller.f_lasti)
+        if is_formatting and (value := _shown(self)) is not None:
+            return float(value)
         return float(constant(self, "a Python float", _NUMBER_ADVICE))
 
     def __complex__(self) -> complex:
         return complex(constant(self, "a Python complex", _NUMBER_ADVICE))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        general = _INDEX_ADVICE * (self.dtype.kind in "iu") + _ARRAY_ADVICE
-        fix = next((v for k, v in _LIBRARY_ADVICE.items() if caller.startswith(k)), general)
+        fix = _INDEX_ADVICE * (self.dtype.kind in "iu") + _ARRAY_ADVICE
         array = np.asarray(constant(self, "a plain NumPy array", fix))
         return np.array(read_only(array), dtype, copy=copy)
 
@@ -144,7 +150,7 @@ def constant(cell: TracedArray, target: str, fix: str) -> Array:
     check_alive(value)
     loss = "its derivative" if is_inexact(value) else "its dependence on the arguments"
     problem = f"turns a traced {describe(value)} into {target}, which would drop {loss}"
-    raise TracerConversionError(explain(problem, fix))
+    raise TracerConversionError(explain(problem, library_advice() or fix))
 
 
 def _shown(cell: TracedArray) -> Array | None:

@@ -119,7 +119,8 @@ def _unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
     x = self._value if self._view is None else self._view.read(self)
     if x.dtype is _DOUBLE or x.dtype is _SINGLE:
         return wrap(_SAME_TYPE_UNARY[ufunc](x), weak, self._ordered)
-    return _operate(np.power, self, 2) if ufunc is np.square else _operate(ufunc, self)
+    is_power = ufunc is np.square and not self.ndim  # NumPy squares only arrays with np.square.
+    return _operate(np.power, self, 2) if is_power else _operate(ufunc, self)
 
 
 _QUICK = {

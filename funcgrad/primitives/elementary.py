@@ -34,11 +34,18 @@ log2 = elementwise(np.log2, lambda g, x: g / (LN2 * x))
 log10 = elementwise(np.log10, lambda g, x: g / (LN10 * x))
 log1p = elementwise(np.log1p, lambda g, x: g / (1 + x))
 
+
+def _cosine_of_arc(x: Array) -> Array:
+    """Subtracting a number from `x` keeps the sign of a zero imaginary part, and so its side of
+    the branch cut. Adding one, or subtracting from one, would not."""
+    return np.sqrt(-(x - 1) if x.dtype.kind == "c" else 1 - x) * np.sqrt(x - -1)
+
+
 sin = elementwise(np.sin, lambda x: np.cos(x))
 cos = elementwise(np.cos, lambda x: -np.sin(x))
 tan = elementwise(np.tan, lambda out: 1 + out * out)
-arcsin = elementwise(np.arcsin, lambda g, x: g / (np.sqrt(1 - x) * np.sqrt(1 + x)))
-arccos = elementwise(np.arccos, lambda g, x: -g / (np.sqrt(1 - x) * np.sqrt(1 + x)))
+arcsin = elementwise(np.arcsin, lambda g, x: g / _cosine_of_arc(x))
+arccos = elementwise(np.arccos, lambda g, x: -g / _cosine_of_arc(x))
 arctan = elementwise(np.arctan, lambda g, x: g / (1 + x * x))
 
 sinh = elementwise(np.sinh, lambda x: np.cosh(x))
@@ -47,7 +54,7 @@ tanh = elementwise(np.tanh, lambda out: 1 - out * out)
 arcsinh = elementwise(
     np.arcsinh, lambda g, x: g / (np.sqrt(1 + x * x) if x.dtype.kind == "c" else np.hypot(1, x))
 )
-arccosh = elementwise(np.arccosh, lambda g, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arccosh = elementwise(np.arccosh, lambda g, x: g / (np.sqrt(x - 1) * np.sqrt(x - -1)))
 arctanh = elementwise(np.arctanh, lambda g, x: g / ((1 - x) * (1 + x)))
 
 hypot = elementwise(np.hypot, lambda x, out: direction(x, out), lambda y, out: direction(y, out))

@@ -5,6 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.interpolate
+import scipy.optimize
 import scipy.sparse
 from numpy.testing import assert_allclose
 
@@ -42,3 +44,21 @@ def test_refusals(f, error, advice):
 def test_integer_argument_beyond_64_bits():
     with pytest.raises(OverflowError, match="static"):
         fg.jit(lambda x: x + 1)(2**70)
+
+
+@pytest.mark.parametrize(
+    ("f", "advice"),
+    [
+        (lambda a: scipy.optimize.brentq(lambda x: x * x - a, 0, 3), "funcgrad.implicit"),
+        (lambda a: scipy.interpolate.CubicSpline([0, 1], [1, 2])(a), "np.interp"),
+    ],
+)
+def test_advice_suits_the_part_of_scipy(f, advice):
+    with pytest.raises(TracerConversionError, match=advice):
+        fg.grad(f)(2.0)
+
+
+def test_percent_formatting_shows_the_value():
+    lines, template = [], "%.2f and %g"
+    assert fg.grad(lambda x: lines.append(template % (x, 2 * x)) or 7.0 % x)(2.0) == -3
+    assert lines == ["2.00 and 4"]

@@ -10,6 +10,7 @@ import numpy as np
 from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.steps import Block, Call, Nest, Takeover
 from funcgrad.compiler.loops.storage import Arena, Buffers, byte_size, touched
+from funcgrad.compiler.native.interrupts import LONG_STEP, WATCH, Countdown, watching
 from funcgrad.compiler.native.nests import emit_nest
 from funcgrad.compiler.native.python import bridge, evaluator
 from funcgrad.compiler.native.routines import ROUTINES
@@ -24,7 +25,6 @@ _REGISTER_BYTES, _STACK_BYTES = 128, 32 << 10
 
 _INLINED_STEPS, _INLINED_CYCLES = 100, 2000
 _STEPS_IN_A_BASIC_BLOCK = 32
-_CYCLES_BETWEEN_POLLS = 50_000_000
 
 
 class Writer:
@@ -37,7 +37,7 @@ class Writer:
         self.kept: list[Any] = []
         """Python objects whose addresses are in the code."""
         self._depth = self._stack = 0
-        self._until_poll = f.slot("i64", _CYCLES_BETWEEN_POLLS)
+        self.countdown = Countdown(f)
 
     def allocate(self, size: int, spans: list[tuple[int, int]]) -> str:
         if self._depth and size <= _REGISTER_BYTES and self._stack < _STACK_BYTES:
@@ -45,10 +45,6 @@ class Writer:
             return self.f.slot(f"[{size} x i8]", align=32)
         spans.append(self.arena.allocate(size))
         return self.f.offset("%arena", spans[-1][0])
-
-    def return_if_failed(self, status: str) -> None:
-        with self.f.when(self.f.compare(status, "ne", 0), rarely=True):
-            self.f.leave(f"ret i64 {status}")
 
     def block(
         self,
@@ -83,7 +79,7 @@ class Writer:
         for position, step in enumerate(block.steps):
             if position % _STEPS_IN_A_BASIC_BLOCK == _STEPS_IN_A_BASIC_BLOCK - 1:
                 f.begin()
-            places = {var: pointer(var) for var in touched(step)}
+            places, before = {var: pointer(var) for var in touched(step)}, cycles
             if type(step) is Nest:
                 cycles += self._nest(step, places, len(block.steps) <= _INLINED_STEPS)
             elif type(step) is not Takeover:
@@ -91,6 +87,8 @@ class Writer:
             elif buffers.of(step.source) is not buffers.of(step.target):
                 f.copy(places[step.target], places[step.source], byte_size(step.target))
                 cycles += step.target.size
+            if cycles - before > LONG_STEP:
+                self.countdown.poll(cycles - before)
             for buffer in buffers.freed_after.get(position, ()):
                 self.free(spans.pop(buffer, []))
         for buffer, destination in results:
@@ -107,24 +105,17 @@ class Writer:
 
     def _nest(self, nest: Nest, places: dict[Var, str], is_short_block: bool) -> int:
         name, buffers = emit_nest(self.f.module, nest)
-        pointers = [places[buffer] for buffer in buffers]
-        if nest.chunks > 1:
+        pointers = [places[buffer] for buffer in buffers if buffer is not WATCH]
+        if WATCH in buffers:
+            with watching(self.f) as watch:
+                in_parallel(self.f, name, [*pointers, watch], nest.chunks)
+        elif nest.chunks > 1:
             in_parallel(self.f, name, pointers, nest.chunks)
         else:
             inline = bool(self._depth) and is_short_block and nest.cycles <= _INLINED_CYCLES
             arguments = [f"ptr {pointer}" for pointer in pointers]
             self.f.call("void", name, *arguments, attributes="alwaysinline" * inline)
         return nest.cycles + 5
-
-    def poll(self, cycles: int) -> None:
-        """Looks for Ctrl-C, once enough work has been done since the last look."""
-        f = self.f
-        f.store(
-            "i64", left := f.subtract(f.load("i64", self._until_poll), cycles), self._until_poll
-        )
-        with f.when(f.compare(left, "slt", 0), rarely=True):
-            f.store("i64", _CYCLES_BETWEEN_POLLS, self._until_poll)
-            self.return_if_failed(f.call("i64", bridge()["poll"]))
 
 
 class _Site:
@@ -149,7 +140,7 @@ class _Site:
             f"ptr {address(id(function))}",
             f"ptr {self.f.table(self.inputs + self.outputs)}",
         )
-        self.writer.return_if_failed(self.f.call("i64", bridge()["call"], *arguments))
+        self.f.return_if_failed(self.f.call("i64", bridge()["call"], *arguments))
 
     def emit(self) -> int:
         f, primitive, cycles = self.f, self.equation.primitive, 1
@@ -199,7 +190,7 @@ class _Site:
             cycles = self.writer.block(body, inputs, outputs, buffers)
             for carry in carries:
                 carry.advance()
-            self.writer.poll(cycles + extra)
+            self.writer.countdown.poll(cycles + extra)
 
         if self.equation.primitive is control.scan:
             with f.loop(0, params["length"]) as number:

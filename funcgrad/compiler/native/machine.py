@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from typing import Any
 
@@ -10,6 +11,12 @@ import llvmlite.binding as llvm
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+
+# Any thread may be inside LLVM, if only to free a function, when another forks.
+_lock = llvm.ffi.lib._lock._lock
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
+)
 
 # The memory manager reserves whole pages up front, by sizes that leave out the table through which
 # C functions are called. One writable word earns a page, and the table fits in the rest of it.

@@ -11,12 +11,14 @@ from funcgrad.compiler.loops.expressions import F32, F64, Node, convert, in_orde
 from funcgrad.compiler.loops.formulas import add, identity
 from funcgrad.compiler.loops.indices import as_index, size_of, start_of, terms
 from funcgrad.compiler.loops.steps import Nest, Store, chunk_counter, rebuilt, register_loops
+from funcgrad.compiler.native.interrupts import LONG_KERNEL, WATCH, Countdown
 from funcgrad.compiler.native.text import Function, Module, Operand
 from funcgrad.compiler.native.values import Values, literal, llvm_type, resized
 from funcgrad.core.ir import Var
 
 _MOST_SEGMENTS = 7
 _INLINED_CALLS = 16
+_CYCLES_TO_HIDE_A_POLL = 1000
 _LONG_FLOAT32_SUM = 256
 """Additions in one lane. A longer float32 sum is kept in float64, to be as accurate as NumPy's."""
 
@@ -56,7 +58,8 @@ def _segments(counter: Node, span: range, stores: list[Store], budget: int) -> l
 def emit_nest(module: Module, nest: Nest) -> tuple[str, list[Var]]:
     """The function's name and its buffers. In chunks, it takes a table of them and the chunk."""
     buffers = list(dict.fromkeys([*nest.reads, *(store.target for store in nest.stores)]))
-    if nest.chunks > 1:
+    buffers += [WATCH] * (nest.cycles > LONG_KERNEL)
+    if nest.chunks > 1 or WATCH in buffers:
         f = Function(module, ["ptr %buffers", "i64 %chunk"])
         pointers = [f.load("ptr", f.offset("%buffers", 8 * n)) for n in range(len(buffers))]
     else:
@@ -72,6 +75,7 @@ class _NestWriter:
         self.f, self.nest, self.pointers = f, nest, pointers
         self.totals: dict[int, tuple[str, Any]] = {}
         """For the stores whose total is in a register: its slot and dtype."""
+        self.countdown = Countdown(f, 0) if WATCH in pointers else None
 
     def write(self) -> None:
         loops, stores = self.nest.loops, self.nest.stores
@@ -98,10 +102,19 @@ class _NestWriter:
             with self.f.loop(
                 *self._share(size_of(loops[depth]), depth == self.nest.divided)
             ) as index:
+                self._poll(depth)
                 self._level(values.inside(loops[depth], index), depth + 1)
         for number in here:
             if not stores[number].running:
                 self._close_total(values, number)
+
+    def _poll(self, depth: int) -> None:
+        """In a long kernel, at the innermost loop whose steps are long enough."""
+        sizes = list(map(size_of, self.nest.loops))
+        step = self.nest.cycles // math.prod(sizes[: depth + 1])
+        is_deepest = depth == len(sizes) - 2 or step // sizes[depth + 1] < _CYCLES_TO_HIDE_A_POLL
+        if self.countdown and is_deepest and (step >= _CYCLES_TO_HIDE_A_POLL or not depth):
+            self.countdown.poll_in_kernel(step + 1, self.pointers[WATCH])
 
     def _share(self, count: int, is_divided: bool) -> tuple[Operand, Operand]:
         """This chunk's part of `count` steps."""

@@ -138,6 +138,10 @@ class Function:
         """A `ret` or a `br` in the middle of structured code."""
         self.do(f"{instruction}\n{self.label()}:")
 
+    def return_if_failed(self, status: str) -> None:
+        with self.when(self.compare(status, "ne", 0), rarely=True):
+            self.leave(f"ret i64 {status}")
+
     @contextlib.contextmanager
     def when(self, condition: str, rarely: bool = False) -> Iterator[None]:
         then, after = self.label(), self.label()

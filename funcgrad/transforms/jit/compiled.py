@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,13 +24,17 @@ class Compiled:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._derived: dict[Hashable, Any] = {}
+        self._executable: Executable | None = None
 
-    @functools.cached_property
+    @property
     def executable(self) -> Executable:
-        from funcgrad.compiler.executable import Executable
+        # Not a cached_property: Python 3.11's has one lock, which a forked child may inherit held.
+        if self._executable is None:
+            from funcgrad.compiler.executable import Executable, compiling
 
-        with untraced():
-            return Executable(self.program)
+            with compiling, untraced():
+                self._executable = self._executable or Executable(self.program)
+        return self._executable
 
     def __call__(self, *operands: Array) -> list[Array]:
         trace = current_trace.get()
