@@ -1,0 +1,156 @@
+"""A register-tiled matrix product that takes any strides, compiled once for each dtype.
+
+B is copied a panel at a time, two vectors wide, and each tile of C is summed in registers.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from funcgrad.compiler.loops.expressions import I64
+from funcgrad.compiler.native.machine import MachineCode, vector_bytes
+from funcgrad.compiler.native.text import Function, Module, Operand
+from funcgrad.compiler.native.values import lane_list, llvm_type, mangled, splat
+
+TILE_ROWS = (6, 4, 2)
+_DEPTH, _BLOCK_BYTES = 256, 192 << 10
+"""A panel of B, `_DEPTH` rows of two vectors, stays in the L1 cache, and a block of A in the L2."""
+
+_MATRICES = ["ptr %a", "i64 %a_row", "i64 %a_column", "ptr %c", "i64 %c_row"]
+
+
+def _column_mask(f: Function, first: int, lanes: int) -> str:
+    columns = splat(f, "%columns", I64, lanes)
+    return f.let(f"icmp slt {lane_list(range(first, first + lanes), 'i64')}, {columns}")
+
+
+def _masked_load(f: Function, dtype: Any, lanes: int, pointer: str, mask: str) -> str:
+    kind = llvm_type(dtype, lanes)
+    arguments = f"ptr {pointer}", "i32 1", f"<{lanes} x i1> {mask}", f"{kind} zeroinitializer"
+    return f.call(kind, f"llvm.masked.load.{mangled(dtype, lanes)}.p0", *arguments)
+
+
+def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
+    """C[:rows, :columns] (+)= A[:rows, :depth] @ panel, in `height` x `vectors` registers."""
+    lanes, item = vector_bytes() // dtype.itemsize * vectors, llvm_type(dtype)
+    kind = llvm_type(dtype, lanes)
+    sizes = ["i64 %rows", "i64 %columns", "i64 %depth", "i1 %adds", "ptr %panel"]
+    f = Function(module, _MATRICES + sizes)
+    last = f.subtract("%rows", 1)
+    # A row beyond the edge repeats the last one, and is stored to the same place.
+    rows = [f.smaller(row, last) if row == height - 1 else row for row in range(height)]
+    starts = [f.offset("%a", f.multiply("%a_row", row), item) for row in rows]
+    totals = [f.slot(kind, "zeroinitializer", 128) for _ in rows]
+    with f.loop(0, "%depth") as k:
+        b = f.load(kind, f.offset("%panel", f.multiply(k, 2 * vector_bytes())), vector_bytes())
+        column = f.multiply(k, "%a_column")
+        for start, total in zip(starts, totals, strict=True):
+            a = splat(f, f.load(item, f.offset(start, column, item)), dtype, lanes)
+            operands = [f"{kind} {x}" for x in (a, b, f.load(kind, total))]
+            f.store(kind, f.call(kind, f"llvm.fmuladd.{mangled(dtype, lanes)}", *operands), total)
+    targets = [f.offset("%c", f.multiply("%c_row", row), item) for row in rows]
+    is_whole = f.compare("%columns", "eq", lanes)
+    for whole in (True, False):
+        with f.when(is_whole if whole else "true"):
+            mask = "" if whole else _column_mask(f, 0, lanes)
+            with f.when("%adds"):
+                for target, total in zip(targets, totals, strict=True):
+                    old = (
+                        f.load(kind, target, 1)
+                        if whole
+                        else _masked_load(f, dtype, lanes, target, mask)
+                    )
+                    f.store(kind, f.let(f"fadd {kind} {old}, {f.load(kind, total)}"), total)
+            for target, total in zip(targets, totals, strict=True):
+                if whole:
+                    f.store(kind, f.load(kind, total), target, 1)
+                else:
+                    arguments = f"{kind} {f.load(kind, total)}", f"ptr {target}", "i32 1"
+                    name = f"llvm.masked.store.{mangled(dtype, lanes)}.p0"
+                    f.call("void", name, *arguments, f"<{lanes} x i1> {mask}")
+            f.leave("ret void")
+    f.do("ret void")
+    return module.define(f)
+
+
+def _define_pack(module: Module, dtype: Any) -> str:
+    """Copies B[:depth, :columns] into a contiguous panel two vectors wide."""
+    lanes, item = 2 * vector_bytes() // dtype.itemsize, llvm_type(dtype)
+    kind = llvm_type(dtype, lanes)
+    sizes = ["i64 %columns", "i64 %depth", "ptr %panel"]
+    f = Function(module, ["ptr %b", "i64 %b_row", "i64 %b_column", *sizes])
+
+    def fill(read_row: Any) -> None:
+        with f.loop(0, "%depth") as k:
+            row = read_row(f.offset("%b", f.multiply(k, "%b_row"), item))
+            f.store(
+                kind, row, f.offset("%panel", f.multiply(k, 2 * vector_bytes())), vector_bytes()
+            )
+        f.leave("ret void")
+
+    with f.when(f.compare("%b_column", "eq", 1)):
+        with f.when(f.compare("%columns", "eq", lanes)):
+            fill(lambda row: f.load(kind, row, 1))
+        mask = _column_mask(f, 0, lanes)
+        fill(lambda row: _masked_load(f, dtype, lanes, row, mask))
+    last = f.subtract("%columns", 1)
+    places = [f.multiply(f.smaller(lane, last), "%b_column") for lane in range(lanes)]
+
+    def gather(row: str) -> str:
+        value = "poison"
+        for lane, place in enumerate(places):
+            one = f.load(item, f.offset(row, place, item))
+            value = f.let(f"insertelement {kind} {value}, {item} {one}, i32 {lane}")
+        return value
+
+    fill(gather)
+    f.do("ret void")
+    return module.define(f)
+
+
+@functools.cache
+def tiled_product(dtype: np.dtype[Any]) -> int:
+    """The address of `C[:m, :n] = A[:m, :k] @ B[:k, :n]`, compiled once in a process."""
+    module, item, lanes = Module(), llvm_type(dtype), vector_bytes() // dtype.itemsize
+    pack = _define_pack(module, dtype)
+    tiles = {(h, v): _define_tile(module, dtype, h, v) for h in TILE_ROWS for v in (1, 2)}
+    sizes = ["ptr %b", "i64 %b_row", "i64 %b_column", "i64 %m", "i64 %n", "i64 %k"]
+    f = Function(module, _MATRICES + sizes)
+    panel = f.slot(f"[{2 * vector_bytes() * _DEPTH} x i8]", align=64)
+    depth_step = f.add(f.divide(f.subtract("%k", 1), f.divide(f.add("%k", _DEPTH - 1), _DEPTH)), 1)
+    height_step = f.multiply(f.divide(_BLOCK_BYTES // dtype.itemsize // 6, depth_step), 6)
+
+    def at(base: str, *parts: tuple[Operand, Operand]) -> str:
+        return f.offset(base, functools.reduce(f.add, [f.multiply(*part) for part in parts]), item)
+
+    with f.loop(0, "%m", height_step) as top, f.loop(0, "%k", depth_step) as k:
+        bottom = f.smaller(f.add(top, height_step), "%m")
+        depth = f.smaller(depth_step, f.subtract("%k", k))
+        with f.loop(0, "%n", 2 * lanes) as j:
+            columns = f.smaller(2 * lanes, f.subtract("%n", j))
+            b = at("%b", (k, "%b_row"), (j, "%b_column"))
+            shape = f"i64 {columns}", f"i64 {depth}"
+            f.call("void", pack, f"ptr {b}", "i64 %b_row", "i64 %b_column", *shape, f"ptr {panel}")
+            is_wide = f.compare(columns, "sgt", lanes)
+            with f.loop(top, bottom, TILE_ROWS[0]) as i:
+                rows, tile = f.smaller(TILE_ROWS[0], f.subtract(bottom, i)), "null"
+                for height in TILE_ROWS:
+                    sized = f.let(
+                        f"select i1 {is_wide}, ptr {tiles[height, 2]}, ptr {tiles[height, 1]}"
+                    )
+                    tile = f.let(
+                        f"select i1 {f.compare(rows, 'sle', height)}, ptr {sized}, ptr {tile}"
+                    )
+                a, c = at("%a", (i, "%a_row"), (k, "%a_column")), at("%c", (i, "%c_row"), (j, 1))
+                matrices = f"ptr {a}", "i64 %a_row", "i64 %a_column", f"ptr {c}", "i64 %c_row"
+                adds = f"i1 {f.compare(k, 'ne', 0)}"
+                f.call("void", tile, *matrices, f"i64 {rows}", *shape, adds, f"ptr {panel}")
+    f.do("ret void")
+    module.define(f, "product")
+    code = MachineCode(module.text())
+    location = code.address("product")
+    code.keep_forever()
+    return location
