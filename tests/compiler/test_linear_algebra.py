@@ -113,6 +113,15 @@ def test_one_bad_matrix_in_a_stack_raises_even_if_unused(function, size, dtype):
         compiled(stack)
 
 
+def test_rounding_does_not_hide_the_textbook_singular_matrix():
+    counting = np.arange(1.0, 10.0).reshape(3, 3)
+    for function in (fg.jit(linalg.inv), lambda a: fg.vmap(linalg.inv)(np.stack([a] * 50))):
+        with pytest.raises(linalg.LinAlgError):
+            function(counting)
+        found = function(counting + np.eye(3)).reshape(-1, 3, 3)[0]
+        assert_same(found, linalg.inv(counting + np.eye(3)))
+
+
 @pytest.mark.parametrize("size", [3, 6])
 def test_nan_passes_through_as_in_numpy(size):
     """How far a NaN spreads in an inverse depends on the pivots, which BLAS does not define."""

@@ -152,6 +152,36 @@ CASES = [
     Case(
         patterns, complexes(4), floats(3), covers=[linalg.toeplitz, linalg.hankel, linalg.circulant]
     ),
+    Case(linalg.sqrtm, dominant(floats(2, 3, 3))),
+    Case(linalg.sqrtm, dominant(complexes(2, 2)), name="sqrtm-complex"),
+    Case(linalg.logm, dominant(floats(2, 2)), orders=1),
+    Case(
+        lambda a: (linalg.cosm(a), linalg.sinm(a)),
+        floats(2, 2),
+        covers=[linalg.cosm, linalg.sinm],
+        orders=1,
+    ),
+    Case(
+        linalg.solve_sylvester,
+        dominant(complexes(3, 3)),
+        dominant(complexes(2, 2)),
+        complexes(3, 2),
+    ),
+    Case(linalg.solve_continuous_lyapunov, dominant(floats(2, 3, 3)), floats(3, 3)),
+    Case(
+        linalg.solve_discrete_lyapunov,
+        complexes(2, 2).then(lambda a: a / 9),
+        complexes(2, 2),
+        method=[None, "bilinear"],
+        orders=1,
+    ),
+    Case(
+        linalg.solve_banded,
+        (2, 1),
+        floats(2, 4, 6).then(lambda ab: ab + [[0], [7], [0], [0]]),
+        floats(6, 2),
+    ),
+    Case(linalg.solve_banded, (0, 3), complexes(4, 2), complexes(2), name="solve_banded-short"),
     Case(linalg.khatri_rao, floats(2, 3), floats(4, 3)),
     Case(narrow, dominant(floats(3, 3, dtype=np.float32)), name="float32", orders=1),
 ]

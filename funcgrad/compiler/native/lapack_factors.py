@@ -115,6 +115,25 @@ def _emit_factorisation(site: Site) -> None:
     )
 
 
+def _solve_banded(
+    lapack: Lapack, band: str, b: str, x: str, is_singular: str, *, upper: int, count: int
+) -> None:
+    """Row exchanges widen the band, so LAPACK wants room above each of its columns."""
+    f, (size, width) = lapack.f, lapack.a.shape[-2:]
+    lower, item = width - upper - 1, lapack.dtype.itemsize
+    room, height = lapack.scratch(size * (width + lower)), width + lower
+    lapack.call("lacpy", Flag("A"), width, size, band, width, f.offset(room, lower * item), height)
+    f.copy(x, b, count * size * item)
+    swaps = lapack.scratch(size, INTEGER)
+    lapack.call("gbsv", size, lower, upper, count, room, height, swaps, x, size, lapack.info)
+    f.store("i8", f.let(f"zext i1 {lapack.has_failed()} to i8"), is_singular)
+
+
+def _emit_banded(site: Site) -> None:
+    count = site.equation.inputs[1].shape[-2]
+    for_each_matrix(site, functools.partial(_solve_banded, count=count, **site.equation.params))
+
+
 def _emit_row_order(site: Site) -> None:
     f, params, (*stack, steps) = site.f, site.equation.params, site.equation.inputs[0].shape
 
@@ -142,5 +161,6 @@ def _emit_unless_rare(site: Site) -> None:
 
 
 ROUTINES["column_major"] = Routine(_emit_factorisation, fits, cubic_cycles)
+ROUTINES["banded_solve"] = Routine(_emit_banded, fits, cubic_cycles)
 ROUTINES["row_order"] = Routine(_emit_row_order)
 ROUTINES["unless_rare"] = Routine(_emit_unless_rare)

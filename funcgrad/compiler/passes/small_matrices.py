@@ -1,14 +1,18 @@
 """Factorisations and substitutions of tiny real matrices, written out as elementwise work.
 
 They then fuse with their neighbours, vectorise across a stack, and stay in registers in a loop.
-The pivots are the ones that LAPACK would choose.
+Pivots are LAPACK's, and the arithmetic is in OpenBLAS's order, so that rounding leaves a pivot of
+exactly 0 in the same singular matrices.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from funcgrad.core.ir import Array
+from funcgrad.primitives.linalg.elimination import over_pivot
 
 LARGEST = 4
 
@@ -55,16 +59,19 @@ def _exchanged(condition: Array, x: Array, y: Array) -> tuple[Array, Array]:
     return np.where(condition, y, x), np.where(condition, x, y)
 
 
+def _less_products(entry: Array, left: Sequence[Array], right: Sequence[Array]) -> Array:
+    products = [x * y for x, y in zip(left, right, strict=True)]
+    return entry - sum(products[1:], products[0]) if products else entry
+
+
 def _cholesky(a: Array) -> list[Array]:
     work, size = _entries(a), a.shape[-1]
     has_failed: Array = False
     for j in range(size):
-        has_failed = (work[j][j] <= 0) | has_failed
-        work[j][j] = np.sqrt(work[j][j])
-        for i in range(j + 1, size):
-            work[i][j], work[j][i] = work[i][j] / work[j][j], np.zeros(work[j][j].shape)
-            for k in range(j + 1, i + 1):
-                work[i][k] = work[i][k] - work[i][j] * work[k][j]
+        column = [_less_products(row[j], row[:j], work[j][:j]) for row in work[j:]]
+        has_failed, work[j][j] = (column[0] <= 0) | has_failed, np.sqrt(column[0])
+        for i, entry in enumerate(column[1:], j + 1):
+            work[i][j], work[j][i] = entry * (1 / work[j][j]), np.zeros(entry.shape)
     return [_matrix(work), has_failed[..., 0, 0]]
 
 
@@ -80,18 +87,20 @@ def _largest_below(work: Entries, step: int) -> Array:
 def _lu(a: Array) -> list[Array]:
     work, (rows, columns), pivots = _entries(a), a.shape[-2:], []
     is_singular: Array = False
-    for step in range(min(rows, columns)):
+    for step in range(columns):
+        for i, row in enumerate(work):
+            above = [earlier[step] for earlier in work[: min(i, step)]]
+            row[step] = _less_products(row[step], row[: len(above)], above)
+        if step >= rows:
+            continue
         pivots.append(_largest_below(work, step))
         for other in range(step + 1, rows):
             is_chosen = pivots[-1] == other
             for j in range(columns):
                 work[step][j], work[other][j] = _exchanged(is_chosen, work[step][j], work[other][j])
-        is_zero = work[step][step] == 0
-        is_singular, divisor = is_zero | is_singular, np.where(is_zero, 1, work[step][step])
-        for i in range(step + 1, rows):
-            work[i][step] = work[i][step] / divisor
-            for j in range(step + 1, columns):
-                work[i][j] = work[i][j] - work[i][step] * work[step][j]
+        is_singular = (work[step][step] == 0) | is_singular
+        for row in work[step + 1 :]:
+            row[step] = over_pivot(row[step], work[step][step])
     return [_matrix(work), np.concatenate(pivots, -1)[..., 0, :], is_singular[..., 0, 0]]
 
 

@@ -31,9 +31,8 @@ def _evaluate_eigh(a: Array, lower: bool, driver: str) -> list[Array]:
     from scipy import linalg
 
     def decompose(a: np.ndarray) -> Any:
-        if not np.isfinite(stacks.triangle(a, lower)).all():
-            raise np.linalg.LinAlgError
-        return linalg.eigh(a, lower=lower, driver=driver, check_finite=False)
+        read = stacks.finite(stacks.triangle(a, lower))
+        return linalg.eigh(read, lower=lower, driver=driver, check_finite=False)
 
     return stacks.each_matrix(decompose, _infer_eigh(a), a)
 

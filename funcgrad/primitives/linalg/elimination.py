@@ -16,6 +16,9 @@ from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.reductions import INDEX
 from funcgrad.primitives.shapes import broadcast_to
 
+_TINY = 2.0**-1000
+"""The reciprocal of anything much smaller overflows."""
+
 
 def _infer_lu(a: Array) -> list[Var]:
     steps = min(a.shape[-2:])
@@ -28,17 +31,26 @@ def _swap(rows: np.ndarray, step: int, others: np.ndarray) -> None:
     rows[each, others], rows[:, step] = rows[:, step].copy(), rows[each, others]
 
 
+def over_pivot(x: Array, pivot: Array) -> Array:
+    """`x * (1 / pivot)`, as LAPACK rounds it. A pivot of 0 has only zeros below it to divide."""
+    scale = np.where(np.abs(pivot) < _TINY, 1 / _TINY, 1.0)
+    return (x * scale) * (1 / np.where(pivot == 0, 1, pivot * scale))
+
+
 def _eliminate_all(a: np.ndarray) -> list[Array]:
+    """Products are summed before they are subtracted, to round as OpenBLAS does."""
     work = np.array(a).reshape(-1, *a.shape[-2:])
-    pivots = np.empty((len(work), min(a.shape[-2:])), INDEX)
+    pivots, owed = np.empty((len(work), min(a.shape[-2:])), INDEX), np.zeros_like(work)
     with np.errstate(all="ignore"):
         for step in range(pivots.shape[1]):
             column, rest = work[:, step:, step], slice(step + 1, None)
+            column -= owed[:, step:, step]
             pivots[:, step] = step + np.argmax(abs(column.real) + abs(column.imag), axis=1)
-            _swap(work, step, pivots[:, step])
-            pivot = work[:, step, step, None]
-            work[:, rest, step] /= np.where(pivot == 0, 1, pivot)
-            work[:, rest, rest] -= work[:, rest, step, None] * work[:, step, None, rest]
+            for rows in (work, owed):
+                _swap(rows, step, pivots[:, step])
+            work[:, step, rest] -= owed[:, step, rest]
+            work[:, rest, step] = over_pivot(work[:, rest, step], work[:, step, step, None])
+            owed[:, rest, rest] += work[:, rest, step, None] * work[:, step, None, rest]
     packed = work.reshape(a.shape)
     return [packed, pivots.reshape(*a.shape[:-2], -1), (stacks.diagonal(packed) == 0).any(-1)]
 

@@ -28,15 +28,10 @@ def _infer_svd(a: Array, full: bool) -> list[Var]:
     ]
 
 
-def _finite(a: np.ndarray) -> np.ndarray:
-    """LAPACK turns NaN away, but may never return from an infinity."""
-    if not np.isfinite(a).all():
-        raise np.linalg.LinAlgError
-    return a
-
-
 def _evaluate_svd(a: Array, full: bool) -> list[Array]:
-    return stacks.without_raising(lambda a: np.linalg.svd(_finite(a), full), _infer_svd(a, full), a)
+    return stacks.without_raising(
+        lambda a: np.linalg.svd(stacks.finite(a), full), _infer_svd(a, full), a
+    )
 
 
 def _sums(s: Array) -> Array:
@@ -118,7 +113,7 @@ svd: Primitive = stacks.on_stacks(
 
 def _evaluate_svdvals(a: Array) -> Array:
     types = [_infer_svd(a, False)[1]]
-    return stacks.without_raising(lambda a: [np.linalg.svdvals(_finite(a))], types, a)[0]
+    return stacks.without_raising(lambda a: [np.linalg.svdvals(stacks.finite(a))], types, a)[0]
 
 
 def _svdvals_forward(tangents: Sequence[Array], a: Array) -> tuple[Array, Array]:

@@ -119,6 +119,13 @@ def is_crowded(a: np.ndarray) -> bool:
     return size <= 10 and math.prod(a.shape[:-2]) > 12 * size
 
 
+def finite(a: np.ndarray) -> np.ndarray:
+    """LAPACK turns NaN away, but may never return from an infinity."""
+    if not np.isfinite(a).all():
+        raise np.linalg.LinAlgError
+    return a
+
+
 def each_matrix(
     routine: Callable[..., Sequence[Any]], types: Sequence[Var], *operands: np.ndarray
 ) -> list[Array]:

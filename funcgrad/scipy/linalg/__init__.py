@@ -2,8 +2,10 @@
 
 from funcgrad.numpy.forwarding import forward as _forward
 from funcgrad.scipy.linalg import (  # noqa: F401
+    _banded,
     _decompositions,
     _exponential,
+    _functions,
     _patterns,
     _systems,
 )

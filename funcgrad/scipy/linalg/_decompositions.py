@@ -18,8 +18,7 @@ from funcgrad.primitives.linalg import eigen
 from funcgrad.primitives.linalg.stacks import adjoint, mirrored
 from funcgrad.primitives.linalg.triangular import left_divide
 from funcgrad.primitives.logic import stop_gradient
-from funcgrad.primitives.shapes import broadcast_to
-from funcgrad.scipy.linalg._operands import chosen, lapack_dtype, require_finite, square
+from funcgrad.scipy.linalg._operands import chosen, lapack_dtype, one_stack, require_finite, square
 
 _DRIVERS = {None: "evr", "ev": "ev", "evd": "evd", "evr": "evr", "evx": "evx"}
 _PAIR_DRIVERS = {None: "evd", "gv": "ev", "gvd": "evd", "gvx": "evx"}
@@ -27,8 +26,7 @@ _PAIR_DRIVERS = {None: "evd", "gv": "ev", "gvd": "evd", "gvx": "evx"}
 
 def _standard_problem(a: Array, b: Array, lower: bool, kind: int) -> tuple[Array, Array]:
     """A Hermitian matrix with the eigenvalues of the pair, and the lower Cholesky factor of `b`."""
-    shape = np.broadcast_shapes(a.shape, b.shape)
-    a, b = (broadcast_to(x, shape) for x in doubled(a, b))
+    a, b = one_stack(*doubled(a, b))
     whole, factor = mirrored(a, lower), cholesky_factor(b if lower else adjoint(b), lower=True)
     if kind != 1:
         return adjoint(factor) @ whole @ factor, factor

@@ -9,6 +9,7 @@ import numpy as np
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.primitives.checks import check
+from funcgrad.primitives.shapes import broadcast_to
 
 
 def _not_finite() -> Exception:
@@ -28,6 +29,11 @@ def square(a: Array) -> Array:
         problem = f"gives an array of shape {a.shape} where SciPy expected a square matrix"
         raise StructureError(explain(problem, "Make its last two axes equal."))
     return a
+
+
+def one_stack(*matrices: Array) -> list[Array]:
+    stack = np.broadcast_shapes(*[a.shape[:-2] for a in matrices])
+    return [broadcast_to(a, stack + a.shape[-2:]) for a in matrices]
 
 
 def lapack_dtype(*arrays: Array) -> np.dtype[Any]:
