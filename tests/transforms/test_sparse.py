@@ -1,4 +1,4 @@
-"""Values are checked against the dense Jacobian, and patterns against its nonzeros at a few points."""
+"""Values are checked against the dense Jacobian, and patterns against its nonzeros."""
 
 import pickle
 import tracemalloc
@@ -106,28 +106,45 @@ reverse_only.defvjp(lambda x: (np.sin(x), x), lambda x, g: (np.clip(g, -99, 99) 
 FUNCTIONS = {
     "moves": lambda x: (np.diff(x, 2), x.reshape(3, 4).T[::-1], np.pad(x[:2], 1), np.tile(x[3], 2)),
     "gather and scatter": lambda x: (flows(x), assigned(x)),
-    "constant zeros": lambda x: (BAND @ np.sin(x), x @ BAND, MASK * x * x[::-1], np.where(MASK, x, x[::-1])),
+    "constant zeros": lambda x: (
+        BAND @ np.sin(x),
+        x @ BAND,
+        MASK * x * x[::-1],
+        np.where(MASK, x, x[::-1]),
+    ),
     "zeros in a product": lambda x: (BAND * np.cos(x[:, None] - 2 * x)) @ x,
     "reductions": lambda x: (x.reshape(3, 4).sum(0), x.reshape(3, 4).prod(1), np.cumsum(x[:7])),
     "products": lambda x: np.einsum("bij,bjk->kbi", x.reshape(3, 2, 2), np.sin(x).reshape(3, 2, 2)),
-    "choices": lambda x: (np.where(x > 0, x, x[::-1]), np.maximum(x[1:], x[:-1]), np.floor(x), x > 0),
+    "choices": lambda x: (
+        np.where(x > 0, x, x[::-1]),
+        np.maximum(x[1:], x[:-1]),
+        np.floor(x),
+        x > 0,
+    ),
     "stop_gradient": lambda x: x * fg.stop_gradient(x.sum()),
     "vmap": lambda x: fg.vmap(lambda v: v / np.sqrt(v @ v))(x.reshape(4, 3)),
-    "linear algebra": lambda x: fg.vmap(lambda v: np.linalg.solve(np.outer(v, v) + np.eye(3), np.exp(v)))(x.reshape(4, 3)),
+    "linear algebra": lambda x: fg.vmap(
+        lambda v: np.linalg.solve(np.outer(v, v) + np.eye(3), np.exp(v))
+    )(x.reshape(4, 3)),
     "fourier": lambda x: np.abs(np.fft.rfft(np.exp(x).reshape(4, 3))),
     "scan": lambda x: fg.scan(lambda last, v: (v, last * v), 1.0, x, reverse=True),
     "scan that remembers": lambda x: fg.scan(lambda s, v: (np.sin(s + v), s), 0.0, x),
     "scan as a map": lambda x: fg.scan(lambda _, row: (None, row @ x**2), None, BAND)[1],
-    "scan that settles": lambda x: fg.scan(lambda s, _: (s + np.sin(s * x[:4]) / 99, s), x[4:8], None, length=99),
+    "scan that settles": lambda x: fg.scan(
+        lambda s, _: (s + np.sin(s * x[:4]) / 99, s), x[4:8], None, length=99
+    ),
     "loop with indices": indexed_loop,
     "spreading loop": lambda x: smoothed(x, 3),
     "while": roots,
-    "counted while": lambda x: fg.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, smoothed(s[1], 1)), (0, x))[1],
+    "counted while": lambda x: fg.while_loop(
+        lambda s: s[0] < 2, lambda s: (s[0] + 1, smoothed(s[1], 1)), (0, x)
+    )[1],
     "cond": lambda x: fg.cond(x[0] > 0, lambda: x**2, lambda: x[::-1]),
     "wrappers": lambda x: fg.checkpoint(fg.jit(hidden))(x),
     "reverse rule only": lambda x: (reverse_only(x[1:] * x[:-1]), indexed_loop(reverse_only(x))),
+    "parallel_map": lambda x: fg.parallel_map(lambda v: v * np.sin(v[0] * x[5]))(x.reshape(3, 4)),
     "nothing": lambda x: (np.ones(2), x[:0] * 2, x[:0].sum()),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -151,7 +168,8 @@ def test_hessian(name):
     def f(x):
         return np.sum(np.cos(fg.tree.ravel(FUNCTIONS[name](x))[0]))
 
-    check(fg.sparse_hessian(f), fg.grad(f))
+    # The pattern allows for one branch going forward and the other going back.
+    check(fg.sparse_hessian(f), fg.grad(f), is_tight=name != "cond")
 
 
 def test_indices_computed_from_x_allow_for_every_value():
@@ -174,7 +192,9 @@ def test_a_while_that_keeps_spreading_is_dense():
     assert check(fg.sparse_jacobian(f), f, size=60, is_tight=False).nnz == 3600
 
 
-def test_large_sets_are_spelt_out_in_the_end(monkeypatch):
+@pytest.mark.parametrize("few", [0, 32])
+def test_large_sets_are_spelt_out_in_the_end(monkeypatch, few):
+    monkeypatch.setattr(sets, "_FEW", few)
     monkeypatch.setattr(sets, "LARGE", 2)
     for name in ("reductions", "scan that remembers", "spreading loop", "vmap", "while"):
         check(fg.sparse_jacobian(FUNCTIONS[name]), FUNCTIONS[name])
@@ -182,6 +202,7 @@ def test_large_sets_are_spelt_out_in_the_end(monkeypatch):
 
 def test_colours_may_go_through_in_batches(monkeypatch):
     monkeypatch.setattr(products, "_ELEMENTS_AT_ONCE", 2 * 40)
+    monkeypatch.setattr(products, "_WORTH_COMPILING", 41)
 
     def f(x):
         return np.cumsum(np.sin(x).reshape(5, 8), axis=0), np.sum(x**2)
@@ -221,6 +242,57 @@ def test_indices_computed_from_floating_point_arguments():
     check(sparse, f, np.array([7.5, 1.2]))
 
 
+def test_a_changed_mask_or_count_is_noticed():
+    def f(x, mask, steps):
+        return np.where(mask, x**2, np.sin(x[::-1])), smoothed(x, steps)
+
+    sparse = fg.sparse_jacobian(f)
+    check(sparse, f, MASK, np.int64(1))
+    check(sparse, f, ~MASK, np.int64(1))
+    check(sparse, f, ~MASK, np.int64(3))
+
+
+def test_a_long_counted_loop_is_followed_only_until_it_settles():
+    sparse = fg.sparse_jacobian(
+        lambda x, steps: fg.fori_loop(0, steps, lambda _, y: y + x[::-1], x)
+    )
+    assert_array_equal(sparse(np.ones(2), np.int64(10**6)).toarray(), [[1, 10**6], [10**6, 1]])
+
+
+def test_masks_and_indices_whose_contents_decide_shapes():
+    def f(x, mask, counts):
+        full = fnp.zeros(SIZE)
+        full[mask] = x[mask] ** 2
+        return np.repeat(np.diff(full)[:3], counts) * BAND[0][counts[0]]
+
+    sparse, mask = fg.sparse_jacobian(f), MASK.copy()
+    check(sparse, f, mask, np.array([0, 1, 2]))
+    mask[1] = True
+    check(sparse, f, mask, np.array([0, 1, 2]))
+    check(sparse, f, mask, np.array([2, 1, 2]))
+
+
+def test_zeros_and_choices_in_floating_point_arguments_are_not_relied_on():
+    def f(x, matrix, level):
+        return (
+            matrix @ np.sin(x[:3]),
+            np.where(level > 0, x[3], x[4]),
+            fg.cond(level > 0, lambda: x[5], lambda: x[6]),
+        )
+
+    sparse = fg.sparse_jacobian(f)
+    first = check(sparse, f, np.zeros((2, 3)), 1.0, is_tight=False)
+    second = check(sparse, f, np.ones((2, 3)), -1.0, is_tight=False)
+    assert first.nnz == second.nnz == 10
+
+
+def test_a_bad_index_leaves_no_dense_pattern_behind():
+    sparse = fg.sparse_jacobian(lambda x, order, picks: x[order[picks]])
+    with pytest.raises(IndexError):
+        sparse(np.ones(SIZE), HEADS, np.array([99, 0]))
+    assert sparse(np.ones(SIZE), HEADS, np.array([1, 0])).nnz == 2
+
+
 def test_a_rebound_variable_and_a_new_size():
     shift = 1
 
@@ -240,6 +312,7 @@ def test_pytrees_are_ordered_as_ravel_orders_them_and_dtypes_are_kept():
     found = fg.sparse_jacobian(lambda p: {"z": p["a"] * 2, "y": p["b"] ** 2})(x)
     assert found.dtype == np.float32
     assert_array_equal(found.toarray(), [[0, 2, 0], [0, 0, 4], [2, 0, 0]])
+    assert_array_equal(fg.sparse_jacobian(np.square)(np.float16([3])).toarray(), [[6]])
 
 
 def test_results_share_no_memory():
@@ -277,7 +350,15 @@ def test_the_cheaper_side_is_coloured():
     assert (colours(wide), colours(tall)) == ((0, 1), (1, 0))
 
 
-@pytest.mark.parametrize("f", [lambda x: x - x.mean(), np.cumsum, lambda x: x / x[np.argmax(x)]])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x - x.mean(),
+        np.cumsum,
+        lambda x: x / x[np.argmax(x)],
+        lambda x: np.sin(x[:, None] - x).sum(1),
+    ],
+)
 def test_a_pattern_too_large_for_memory_is_refused(monkeypatch, f):
     monkeypatch.setattr(capacity, "most_nonzeros", lambda: 10**7)
     with pytest.raises(MemoryError, match=r"test_sparse.py(?s:.*)couples everything"):

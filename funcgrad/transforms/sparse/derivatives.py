@@ -10,19 +10,23 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from funcgrad.core import trees
-from funcgrad.core.errors import NoForwardRuleError, UnsupportedError, explain
-from funcgrad.core.ir import Array, Program, describe
-from funcgrad.core.trace import check_alive, untraced
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.errors import (
+    ConcretizationError,
+    NoForwardRuleError,
+    TracerConversionError,
+    UnsupportedError,
+    explain,
+)
+from funcgrad.core.ir import Array, Program
+from funcgrad.core.trace import untraced
 from funcgrad.core.trees import Structure, Tree
-from funcgrad.numpy.cell import TracedArray, contents
-from funcgrad.transforms.boundary import function_name, named_after, to_value
+from funcgrad.transforms.boundary import function_name, named_after
 from funcgrad.transforms.gradients import grad
 from funcgrad.transforms.jit.compiled import Compiled
 from funcgrad.transforms.jit.jitted import Jitted
-from funcgrad.transforms.jit.signatures import Static, sort_arguments
+from funcgrad.transforms.jit.signatures import sort_arguments
 from funcgrad.transforms.modes import set_grad_enabled
-from funcgrad.transforms.outlines import outlined
+from funcgrad.transforms.sparse.arguments import flat_unknowns, for_jit, is_discrete, on_leaves
 from funcgrad.transforms.sparse.colouring import colour
 from funcgrad.transforms.sparse.products import Linear, Products, linear_part
 from funcgrad.transforms.sparse.propagation import find_pattern
@@ -50,25 +54,31 @@ class _Jacobian:
         # A copy, since `program` is the weak key that decides how long this object lives.
         self.program = Program(program.inputs, program.equations, program.outputs)
         self.unknowns = unknowns
-        self.dtype = np.result_type(*[var.dtype for var in program.inputs[:unknowns]])
+        # SciPy has no sparse matrices of half precision.
+        self.dtype = np.result_type(np.float32, *[var.dtype for var in program.inputs[:unknowns]])
         self.linear: dict[bool, Linear] = {}
         self.compiled: dict[Any, Compiled] = {}
         self.analyses: list[_Analysis] = []
 
     def __call__(self, values: Sequence[Array]) -> csr_array:
         analysis = next((each for each in self.analyses if each.holds_for(values)), None)
-        if analysis is None:
-            analysis = self._analyse(values)
-            self.analyses = [analysis, *self.analyses][:_KEPT_PATTERNS]
-        return analysis.products(values)
+        if analysis is not None:
+            return analysis.products(values)
+        analysis = self._analyse(values)
+        matrix = analysis.products(values)  # First, so that bad indices leave no pattern behind.
+        self.analyses = [analysis, *self.analyses][:_KEPT_PATTERNS]
+        return matrix
 
     def _has_mode(self, mode: bool) -> bool:
         """A custom rule may allow only one."""
         if mode not in self.linear:
             try:
                 self.linear[mode] = linear_part(self.program, self.unknowns, mode)
-            except NoForwardRuleError if mode else TypeError:
-                if mode == REVERSE and FORWARD not in self.linear:
+            except TypeError as error:
+                has_other = (
+                    isinstance(error, NoForwardRuleError) if mode else FORWARD in self.linear
+                )
+                if not has_other:
                     raise
                 return False
         return True
@@ -87,69 +97,44 @@ class _Jacobian:
         return _Analysis({n: np.array(values[n]) for n in read}, products)
 
 
-def _plain(leaf: Any, name: str) -> Any:
-    if type(leaf) is not TracedArray:
-        return leaf
-    if isinstance(value := contents(leaf), Tracer):
-        check_alive(value)
-        problem = f"calls {name} on a value traced by {value.trace.name}, but its result is SciPy's"
-        fix = (
-            "Call it outside grad, vmap and jit (it compiles by itself), or use funcgrad.jacobian."
-        )
-        raise UnsupportedError(explain(problem, fix))
-    return value
-
-
-def _unknowns(x: Tree, name: str) -> tuple[Structure, list[Any]]:
-    leaves, structure = trees.flatten(x)
-    leaves = [float(leaf) if type(leaf) is int else _plain(leaf, name) for leaf in leaves]
-    for leaf, path in zip(leaves, trees.paths(structure, "x"), strict=True):
-        if (value := to_value(leaf, path)).dtype.kind != "f":
-            problem = f"differentiates with respect to {path}, which is {describe(value)}"
-            raise TypeError(explain(problem, f"Give {name} real floating-point arrays."))
-    if not leaves:
-        raise TypeError(explain(f"gives {name} an x with no arrays in it", "Pass an array."))
-    return structure, leaves
-
-
-def _on_leaves(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Takes `x` flattened, so that the order of its leaves is that of `funcgrad.tree.ravel`."""
-
-    def flat(structure: Any, leaves: list[Any], args: Any, kwargs: Any) -> list[Any]:
-        outline, values = outlined(leaves)
-        result = function(trees.unflatten(structure, outline.fill(values)), *args, **kwargs)
-        return trees.flatten(result)[0]
-
-    flat.__name__ = function_name(function)
-    return flat
-
-
 class SparseDerivative:
+    """What `sparse_jacobian` and `sparse_hessian` return."""
+
     def __init__(self, fun: Callable[..., Any], name: str) -> None:
         named_after(fun, name)(self)
-        self._arguments = fun, name
-        self._jitted = Jitted(_on_leaves(grad(fun) if name == "sparse_hessian" else fun), 0, None)
+        self._function, self._name = fun, name
+        self._jitted = Jitted(on_leaves(grad(fun) if name == "sparse_hessian" else fun), 0, None)
         self._jacobians: weakref.WeakKeyDictionary[Program, _Jacobian] = weakref.WeakKeyDictionary()
+        self._needs_contents = False
+        """Whether tracing needs the contents of the masks and indices, as `x[mask]` does."""
 
     def __call__(self, x: Tree, /, *args: Any, **kwargs: Any) -> csr_array:
-        name = self._arguments[1]
-        structure, unknowns = _unknowns(x, name)
-        leaves, outline = trees.flatten_in_order((args, kwargs))
-        # SciPy's solvers pass sizes in `args`, where a traced integer would be of no use.
-        leaves = [Static(leaf) if type(leaf) is int else _plain(leaf, name) for leaf in leaves]
-        arguments = (structure, unknowns, *outline.unflatten(leaves))
+        structure, unknowns = flat_unknowns(x, self._name)
+        others = for_jit((args, kwargs), self._name, by_contents=self._needs_contents)
         with untraced(), set_grad_enabled(True):
-            program = self._jitted.lower(*arguments).program
+            if (program := self._traced(structure, unknowns, others)) is None:
+                return self(x, *args, **kwargs)
             if (jacobian := self._jacobians.get(program)) is None:
-                _require_real_results(program, name)
+                _require_real_results(program, self._name)
                 jacobian = self._jacobians[program] = _Jacobian(program, len(unknowns))
-            return jacobian(sort_arguments(arguments, {}, frozenset([0]), frozenset())[1])
+            return jacobian(sort_arguments((unknowns, others), {}, frozenset(), frozenset())[1])
+
+    def _traced(self, structure: Structure, unknowns: list[Any], others: Tree) -> Program | None:
+        """None if it is worth trying again with the contents of the masks and indices."""
+        try:
+            return self._jitted.lower(structure, unknowns, others).program
+        except (ConcretizationError, TracerConversionError, UnsupportedError) as error:
+            if any(map(is_discrete, trees.flatten_in_order(others)[0])):
+                self._needs_contents = True
+                return None
+            error.add_note(f"{self._name} traces as jit does, to find a pattern for every x.")
+            raise
 
     def __reduce__(self) -> Any:
-        return SparseDerivative, self._arguments
+        return SparseDerivative, (self._function, self._name)
 
     def __repr__(self) -> str:
-        return f"{self._arguments[1]}({function_name(self._arguments[0])})"
+        return f"{self._name}({function_name(self._function)})"
 
 
 def _require_real_results(program: Program, name: str) -> None:

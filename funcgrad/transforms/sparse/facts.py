@@ -13,7 +13,7 @@ from funcgrad.transforms.sparse.sets import ID, compact
 class Fact(NamedTuple):
     shape: Shape
     ids: np.ndarray | None = None
-    """For each element, the number of the set of inputs that it depends on. None if all are empty."""
+    """For each element, the number of the set of inputs that it depends on. None if all empty."""
     value: Array | None = None
     """Its contents, if they do not depend on `x`."""
     arguments: frozenset[int] = frozenset()

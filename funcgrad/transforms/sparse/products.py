@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from funcgrad.core.ir import Array, Program, Var, is_inexact
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import evaluate, record
 from funcgrad.primitives.casts import cast
+from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import all_mapped, concatenate, reshape
 from funcgrad.transforms.batching import map_leading_axis
 from funcgrad.transforms.differentiable import filled
@@ -23,6 +25,9 @@ from funcgrad.transforms.sparse.colouring import UNCOLOURED, Colouring
 
 _ELEMENTS_AT_ONCE = 1 << 25
 """Colours go through in batches, once all of them would make an array larger than this."""
+
+_WORTH_COMPILING = 1 << 18
+"""From this many nonzeros on, compiled code picks them out of the products."""
 
 
 class Linear(NamedTuple):
@@ -85,7 +90,7 @@ class _Batch(NamedTuple):
 
 
 class Products:
-    """Evaluates the Jacobian for one pattern. `compiled` keeps machine code for the next pattern."""
+    """Evaluates the Jacobian for one pattern. `compiled` keeps machine code for the next one."""
 
     def __init__(
         self,
@@ -131,21 +136,40 @@ class Products:
             range(0, total, batch), _grouped(by_entry, batch, rounds), strict=False
         ):
             chosen = slice(None) if targets is None else targets
-            sources = (by_entry[chosen] - first).astype(np.intp) * width + places[chosen]
+            own = by_entry[chosen] - first
+            is_compiled = len(own) >= _WORTH_COMPILING and batch * width <= np.iinfo(np.int32).max
+            sources = own.astype(np.int32 if is_compiled else np.intp) * width + places[chosen]
             arguments = colours, np.arange(first, first + batch, dtype=colours.dtype)
             self.batches.append(_Batch(self._compiled[key], arguments, sources, targets))
 
     def __call__(self, values: Sequence[Array]) -> csr_array:
         data = np.empty(len(self.indices), self.dtype)
         for compiled, arguments, sources, targets in self.batches:
-            (products,) = compiled.executable([*values, *arguments])
+            found = _picked(compiled.executable([*values, *arguments])[0].ravel(), sources)
             if targets is None:
-                products.take(sources, out=data, mode="clip")
+                data = found
             else:
-                data[targets] = products.take(sources)
+                data[targets] = found
         matrix = csr_array((data, self.indices.copy(), self.indptr.copy()), shape=self.shape)
         matrix.has_canonical_format = True
         return matrix
+
+
+def _picked(products: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    if sources.dtype == np.intp:
+        return products.take(sources)
+    return _picking(len(products), products.dtype, len(sources)).executable([products, sources])[0]
+
+
+@functools.lru_cache(16)
+def _picking(size: int, dtype: np.dtype[Any], count: int) -> Compiled:
+    """Unlike NumPy's `take`, it uses every core and reads 32-bit places as they are."""
+
+    def pick(products: Array, sources: Array) -> list[Array]:
+        return [gather(products, cast(sources, np.dtype(np.int64)))]
+
+    likes = [Var((size,), dtype), Var((count,), np.dtype(np.int32))]
+    return Compiled(record(pick, likes, "sparse_jacobian")[0])
 
 
 def _grouped(by_entry: np.ndarray, batch: int, rounds: int) -> list[np.ndarray | None]:

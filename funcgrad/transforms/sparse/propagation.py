@@ -19,7 +19,9 @@ from funcgrad.core.recording import evaluate, record
 from funcgrad.primitives import control
 from funcgrad.primitives.shapes import all_mapped
 from funcgrad.transforms.batching import map_leading_axis
+from funcgrad.transforms.parallel.chunks import in_turn, over_chunks
 from funcgrad.transforms.sparse import rules
+from funcgrad.transforms.sparse.capacity import require_room
 from funcgrad.transforms.sparse.facts import Fact
 from funcgrad.transforms.sparse.sets import ID, Sets
 
@@ -36,7 +38,8 @@ def find_pattern(program: Program, values: Sequence[Array | None]) -> tuple[csr_
     """
     seeds = program.inputs[len(values) :]
     edges = list(itertools.accumulate((var.size for var in seeds), initial=1))
-    walk = _Walk(Sets(edges[-1] - 1))
+    discrete = {n for n, var in enumerate(program.inputs) if not is_inexact(var)}
+    walk = _Walk(Sets(edges[-1] - 1), discrete)
     facts = [
         Fact(var.shape, value=value, arguments=frozenset([n]))
         for n, (var, value) in enumerate(zip(program.inputs, values, strict=False))
@@ -69,8 +72,10 @@ def _stacked(rows: Sequence[Fact]) -> Fact:
 
 
 class _Walk:
-    def __init__(self, sets: Sets) -> None:
+    def __init__(self, sets: Sets, discrete: set[int]) -> None:
         self.sets = sets
+        self.discrete = discrete
+        """The operands that are indices or masks. Unlike other data, these seldom change."""
         self.read: set[int] = set()
         self._last_uses: dict[Program, dict[Var, int]] = {}
 
@@ -98,6 +103,9 @@ class _Walk:
         primitive, _, outputs, params, _ = equation
         if primitive in control.INLINED:
             return self.program(params["program"], facts)
+        if primitive is over_chunks:
+            in_order = record(lambda *xs: in_turn(*xs, **params), equation.inputs, "a pattern")[0]
+            return self.program(in_order, facts)
         if primitive is control.barrier:
             return facts
         if primitive is control.cond:
@@ -110,6 +118,9 @@ class _Walk:
             return self.while_loop(facts, **params)
         if not any(var.size and is_inexact(var) for var in outputs):
             return [Fact(var.shape) for var in outputs]
+        require_room(max(var.size for var in outputs))
+        if primitive.name == "where":
+            facts = [self.as_constant(facts[0]), *facts[1:]]
         for index in facts[_FIRST_INDEX.get(primitive.name, len(facts)) :]:
             self.read |= index.arguments if index.value is not None else set()
         pairs = zip(outputs, rules.dependence(self.sets, equation, facts), strict=True)
@@ -135,6 +146,13 @@ class _Walk:
         pairs = zip(outputs, values, strict=True)
         return [Fact(var.shape, None, value, arguments, nonzero) for var, value in pairs]
 
+    def as_constant(self, fact: Fact) -> Fact:
+        """Relies on the present value of a choice, if only indices and masks went into it."""
+        if fact.value is None or not fact.arguments <= self.discrete:
+            return fact
+        self.read |= fact.arguments
+        return Fact(fact.shape, value=fact.value)
+
     def either(self, *facts: Fact) -> Fact:
         present = [fact.ids for fact in facts if fact.ids is not None]
         return Fact(facts[0].shape, self.sets.merge(present, facts[0].shape) if present else None)
@@ -158,7 +176,7 @@ class _Walk:
         constants: int,
         carries: int,
     ) -> list[Fact]:
-        """Step by step, since indices may change with the step, until dependence stops spreading."""
+        """Step by step, since indices may change with each, until dependence stops spreading."""
         fixed, state = facts[:constants], facts[constants : constants + carries]
         sequences = facts[constants + carries :]
         if not carries:
@@ -170,7 +188,7 @@ class _Walk:
             outs = self.program(body, [*fixed, *state, *inputs])
             state = outs[:carries]
             rows.append(outs[carries:])
-            if may_settle and 8 <= done < length and done.bit_count() == 1:
+            if may_settle and done < length and _is_time_to_look(done):
                 any_step = self.program(body, [*fixed, *map(_blind, [*state, *inputs])])
                 if self.covers(outs, any_step):
                     state = list(map(_blind, state))
@@ -179,12 +197,18 @@ class _Walk:
         return [*state, *map(_stacked, zip(*(rows[::-1] if reverse else rows), strict=True))]
 
     def while_loop(self, facts: list[Fact], test: Program, body: Program, constants: int) -> Any:
-        """Step by step while the test is a constant, and then for any number of further steps."""
+        """Step by step while the test is known, and then for any number of further steps."""
         fixed, state = facts[:constants], facts[constants:]
-        while (goes_on := self.program(test, [*fixed, *state])[0].constant) is not None:
+        for done in itertools.count(1):
+            goes_on = self.as_constant(*self.program(test, fixed + state)).constant
+            if goes_on is None:
+                break
             if not goes_on:
                 return state
-            state = self.program(body, [*fixed, *state])
+            state = self.program(body, fixed + state)
+            blind = list(map(_blind, state))
+            if _is_time_to_look(done) and self.covers(blind, self.program(body, fixed + blind)):
+                return blind
         state, outer = list(map(_blind, state)), self.sets.spelt_out_from
         self.sets.spelt_out_from = min(outer, self.sets.count)
         try:
@@ -200,6 +224,11 @@ class _Walk:
         coupled = rules.coupled(self.sets, facts, [x.shape for x in state])
         pairs = zip(body.outputs, coupled, strict=True)
         return [Fact(x.shape, ids if is_inexact(x) else None) for x, ids in pairs]
+
+
+def _is_time_to_look(steps: int) -> bool:
+    """Whether to see if a loop's dependence has stopped spreading, which costs one more step."""
+    return steps >= 8 and steps.bit_count() == 1
 
 
 def _stacks_integers(body: Program, carries: int) -> bool:

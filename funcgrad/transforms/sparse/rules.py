@@ -21,12 +21,15 @@ from funcgrad.transforms.sparse.sets import ID, Sets
 Rule = Callable[[Sets, Equation, Sequence[Fact]], np.ndarray]
 """Gives the sets of an equation's one result, in any shape that broadcasts to the result's."""
 
+_FEW = 8
+"""A scatter that touches less than one element in this many is followed only at those."""
+
 _MOVES = ("reshape", "transpose", "broadcast", "concatenate", "slice")
 _KEEPS_ZEROS = ("negative", "convert", "square", "absolute", "conjugate", "stop_gradient")
 
 
 def nonzero_part(equation: Equation, facts: Sequence[Fact]) -> np.ndarray | None:
-    """Follows a constant's zeros into products such as `coupling * cos(x)`, which scale tangents."""
+    """Follows a constant's zeros into products like `coupling * cos(x)`, which scale tangents."""
     name = equation.primitive.name
     if name not in (*_MOVES, *_KEEPS_ZEROS, "multiply", "divide", "add", "subtract", "where"):
         return None
@@ -121,6 +124,12 @@ def _scatter(sets: Sets, equation: Equation, facts: Sequence[Fact]) -> np.ndarra
     width = math.prod(shape[len(places) :])
     rows = np.ravel_multi_index(places, shape[: len(places)])
     targets = (np.reshape(rows, (-1, 1)) * width + np.arange(width)).ravel()
+    if not unknown and new.size * _FEW < old.size:  # As in a loop, which must not pass over it all.
+        touched, groups = np.unique(targets, return_inverse=True)
+        ids = old.flatten()
+        added = sets.unite(groups.astype(ID), new.ravel(), len(touched))
+        ids[touched] = sets.merge([ids[touched], added], added.shape)
+        return ids.reshape(shape)
     added = sets.unite(targets.astype(ID), new.ravel(), math.prod(shape))
     return sets.merge([old, added.reshape(shape)], old.shape)
 
@@ -157,7 +166,7 @@ def _contract_one(sets: Sets, a: Fact, b: Fact, labels: Any) -> np.ndarray:
 
 
 def coupled(sets: Sets, facts: Sequence[Fact], shapes: Sequence[Shape], rank: int = 0) -> list[Any]:
-    """Results that depend on all that the operands do, at the same place in the first `rank` axes."""
+    """Results that depend on all that the operands do, at one place in the first `rank` axes."""
     present = [fact.ids for fact in facts if fact.ids is not None] or [np.zeros((), ID)]
     stack = present[0].shape[:rank]
     parts = [sets.reduce(ids, range(rank, ids.ndim)).reshape(stack) for ids in present]

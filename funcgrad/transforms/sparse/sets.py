@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph, csr_array, vstack
@@ -22,6 +23,7 @@ ID = np.dtype(np.int32)
 LARGE = 64
 """A set with more entries than this is listed by its number in the sets that contain it."""
 
+_FEW = 32
 _SAMPLES = 9
 _ENTRIES_AT_ONCE = 1 << 24
 
@@ -48,17 +50,28 @@ class Sets:
         self._entries = np.arange(1, inputs + 1, dtype=ID)
 
     def merge(self, arrays: Sequence[np.ndarray], shape: Shape) -> np.ndarray:
-        """The elementwise union, broadcast to `shape`. Where it equals the first, it is that one."""
+        """The elementwise union, broadcast to `shape`. Where it equals the first, it is that."""
         merged = functools.reduce(self._merge_two, [compact(np.asarray(x)) for x in arrays])
         return merged if merged.shape == shape else np.broadcast_to(merged, shape)
 
     def _merge_two(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         merged = np.where(a == 0, b, a)
         differ = (merged != b) & (b != 0)
-        if count := np.count_nonzero(differ):
-            members = np.concatenate([merged[differ], np.broadcast_to(b, merged.shape)[differ]])
-            merged[differ] = self.unite(np.tile(np.arange(count, dtype=ID), 2), members, count)
+        if differ.any():
+            merged[differ] = self._unite_pairs(
+                merged[differ], np.broadcast_to(b, merged.shape)[differ]
+            )
         return merged
+
+    def _unite_pairs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """`unite` for groups of two. Their rows are merged, which is quicker than sorting them."""
+        if 2 * len(a) <= _FEW:
+            return self._unite_few([*range(len(a))] * 2, a.tolist() + b.tolist(), len(a))
+        left, right = self._rows(a), self._rows(b)
+        unions = left + right
+        lengths = np.diff(unions.indptr)
+        ids = np.where(lengths == np.diff(right.indptr), b, ID.type(0))
+        return self._numbered(unions, np.where(lengths == np.diff(left.indptr), a, ids))
 
     def includes(self, a: np.ndarray, b: np.ndarray) -> bool:
         """Whether each set of `a` is sure to contain its counterpart in `b`."""
@@ -77,37 +90,64 @@ class Sets:
         return np.broadcast_to(self.unite(groups.ravel(), ids.ravel(), count).reshape(kept), shape)
 
     def unite(self, groups: np.ndarray, members: np.ndarray, count: int) -> np.ndarray:
-        """For each of `count` groups the union of its members, which is one of them if it can be."""
-        sizes = self._sizes(members)
-        by_number = (sizes > LARGE) & (members < self.spelt_out_from)
-        sizes[by_number] = 1
-        ends = self._ends(sizes)
-        entries = self._listed(members, sizes, ends)
-        entries[ends[by_number] - 1] = members[by_number]
+        """For each of `count` groups the union of its members: one of them, if it can be."""
+        if len(members) <= _FEW:
+            return self._unite_few(groups.tolist(), members.tolist(), count)
+        starts, entries = self._listed(members)
+        sizes = np.diff(starts)
         unions = _boolean_matrix(np.repeat(groups, sizes), entries, (count, self.count))
-        lengths = np.diff(unions.indptr)
         ids = np.zeros(count, ID)
-        whole = np.flatnonzero(sizes == lengths[groups])[::-1]  # So that the first is written last.
+        # Backwards, so that the first member that is the whole union is written last.
+        whole = np.flatnonzero(sizes == np.diff(unions.indptr)[groups])[::-1]
         ids[groups[whole]] = members[whole]
+        return self._numbered(unions, ids)
+
+    def _unite_few(self, groups: list[int], members: list[int], count: int) -> np.ndarray:
+        """`unite` for the steps of a loop, where making SciPy's matrices would take longest."""
+        by_group: dict[int, dict[int, Any]] = {}
+        for group, member in zip(groups, members, strict=True):
+            entries = self._entries[self._starts[member] : self._starts[member + 1]]
+            by_number = len(entries) > LARGE and member < self.spelt_out_from
+            by_group.setdefault(group, {})[member] = [member] if by_number else entries.tolist()
+        ids = np.zeros(count, ID)
+        for group, parts in by_group.items():
+            union = sorted(set().union(*parts.values()))
+            whole = [member for member, part in parts.items() if len(part) == len(union)]
+            ids[group] = (whole or self._append(np.array([len(union)]), np.array(union)))[0]
+        return ids
+
+    def _numbered(self, unions: csr_array, ids: np.ndarray) -> np.ndarray:
+        """Fills the zeros in `ids` with new numbers for those rows of `unions`."""
+        lengths = np.diff(unions.indptr)
         is_new = (ids == 0) & (lengths > 0)
-        ids[is_new] = self._append(lengths[is_new], unions.indices[np.repeat(is_new, lengths)])
+        entries = unions.indices if is_new.all() else unions.indices[np.repeat(is_new, lengths)]
+        ids[is_new] = self._append(lengths[is_new], entries)
         return ids
 
     def _sizes(self, ids: np.ndarray) -> np.ndarray:
-        return self._starts[ids + 1] - self._starts[ids]
+        return self._starts[1:].take(ids) - self._starts.take(ids)
 
-    def _ends(self, sizes: np.ndarray) -> np.ndarray:
+    def _listed(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each set starts in a list of them all, and that list, with large sets by number."""
+        sizes = self._sizes(ids)
+        by_number = np.flatnonzero((sizes > LARGE) & (ids < self.spelt_out_from))
+        sizes[by_number] = 1
         require_room(int(self._starts[self.count]) + int(sizes.sum(dtype=np.int64)))
-        return np.cumsum(sizes, dtype=ID)
-
-    def _listed(self, ids: np.ndarray, sizes: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """The first `sizes` entries of each set, in a row."""
-        places = np.repeat(self._starts[ids] - (ends - sizes), sizes)
+        starts = np.zeros(len(ids) + 1, ID)
+        np.cumsum(sizes, out=starts[1:])
+        places = np.repeat(self._starts.take(ids) - starts[:-1], sizes)
         places += np.arange(len(places), dtype=ID)
-        return self._entries.take(places)
+        entries = self._entries.take(places)
+        entries[starts[by_number]] = ids[by_number]
+        return starts, entries
+
+    def _rows(self, ids: np.ndarray) -> csr_array:
+        starts, entries = self._listed(ids)
+        return csr_array((np.ones(len(entries), bool), entries, starts), (len(ids), self.count))
 
     def _append(self, lengths: np.ndarray, entries: np.ndarray) -> np.ndarray:
         first, used = self.count, int(self._starts[self.count])
+        require_room(used + len(entries))
         self._starts = _extended(self._starts, first + 1, used + np.cumsum(lengths))
         self._entries = _extended(self._entries, used, entries)
         self.count += len(lengths)

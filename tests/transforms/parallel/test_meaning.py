@@ -84,8 +84,10 @@ TRANSFORMS = {
     "hessian": lambda f: fg.hessian(f)(W, XS),
     "reverse twice": lambda f: fg.grad(lambda w: np.sum(fg.grad(f)(w, XS) ** 2))(W),
     "checkpoint": lambda f: fg.grad(fg.checkpoint(f))(W, XS),
-    "scan": lambda f: fg.grad(lambda w: fg.scan(lambda v, _: (v * f(v, XS), None), w, None, length=2)[0].sum())(W),
-}  # fmt: skip
+    "scan": lambda f: fg.grad(
+        lambda w: fg.scan(lambda v, _: (v * f(v, XS), None), w, None, length=2)[0].sum()
+    )(W),
+}
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
