@@ -96,8 +96,9 @@ def test_conversion_that_would_lose_a_derivative(call, f):
 
 @each_caller
 def test_function_with_no_rule(call):
-    with raises_here(UnsupportedError, r"(?s)numpy.packbits.*custom_jvp"):
-        call(lambda x: np.packbits(x), X)
+    unknown = np.frompyfunc(math.sin, 1, 1)
+    with raises_here(UnsupportedError, r"(?s)sin.*no rule.*custom_jvp"):
+        call(lambda x: unknown(x), X)
 
 
 @each_caller

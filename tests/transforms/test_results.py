@@ -75,5 +75,6 @@ def test_nothing_keeps_an_argument_alive(call):
     reference = weakref.ref(x)
     result = call(lambda x: np.sum(np.sin(x)), x)
     del x
-    gc.collect()
+    if reference() is not None:  # Collecting takes a while, and only a cycle needs it.
+        gc.collect()
     assert reference() is None and np.isfinite(result).all()
