@@ -1,18 +1,29 @@
 """Runs every row in `tests/rows/` through the harness, and checks that nothing lacks a row."""
 
 import importlib
+import operator
 import pkgutil
+import re
 
+import numpy as np
 import pytest
 
-from funcgrad.core.ir import inner_programs
-from tests import rows
-from tests.harness import check
+import funcgrad as fg
+from funcgrad.core.dispatch import IMPLEMENTATIONS, REFUSALS, qualified_name
+from funcgrad.core.primitive import PRIMITIVES
+from funcgrad.numpy.cell import TracedArray
+from tests import catalogue, rows
+from tests.harness import check, is_inexact
 
 ROWS = {
     module.name: importlib.import_module(f"tests.rows.{module.name}").CASES
     for module in pkgutil.iter_modules(rows.__path__)
 }
+CASES = [case for cases in ROWS.values() for case in cases]
+PLAIN_ONLY = re.compile(
+    r"[gs]et(_.*|err.*|bufsize)|show_.*|info|test|printoptions|default_rng|format_float"
+)
+OF_TRANSFORMS = re.compile(r"funcgrad\.(primitives\.control|transforms|inspection)|tests")
 
 
 @pytest.mark.parametrize(
@@ -23,8 +34,60 @@ def test_row(case):
     check(case)
 
 
-def primitives_in(program):
-    for equation in program.equations:
-        yield equation.primitive.name
-        for inner in inner_programs(equation.params):
-            yield from primitives_in(inner)
+def test_every_registered_function_has_a_row():
+    catalogue.load_everything()
+    covered = {operator.getitem, *[function for case in CASES for function in case.covers]}
+    assert not " ".join(qualified_name(f) for f in IMPLEMENTATIONS if f not in covered)
+
+
+def primitives_of(case):
+    """Those of the row's function and of its forward derivative."""
+    f, args = case.together(), case.draw(np.random.default_rng(0))
+    free = {n: x for n, x in enumerate(args) if is_inexact(x) and case.orders}
+
+    def with_slopes(*xs):
+        def smooth_part(point):
+            return [y for y in f(*[point.get(n, x) for n, x in enumerate(xs)]) if is_inexact(y)]
+
+        point = {n: xs[n] for n in free}
+        return fg.jvp(smooth_part, (point,), (point,)) if free else f(*xs)
+
+    return {equation.primitive for equation in fg.make_ir(with_slopes)(*args).equations}
+
+
+def test_every_primitive_is_reached_by_a_row():
+    """Those that stand for a transform are tested with it."""
+    left = {
+        primitive
+        for primitive in PRIMITIVES.values()
+        if not primitive.holds_programs
+        and not OF_TRANSFORMS.match(getattr(primitive.evaluate, "__module__", ""))
+    }
+    for case in CASES:
+        if left and case.static:
+            left -= primitives_of(case)
+    assert not left
+
+
+@pytest.mark.parametrize("module", [name for name in catalogue.NUMPY if name != "numpy.testing"])
+def test_every_function_of_numpy_is_supported_or_refused(module):
+    catalogue.load_everything()
+    left = [
+        name
+        for name, function in catalogue.functions(module).items()
+        if (function in IMPLEMENTATIONS) == (function in REFUSALS)
+        and not PLAIN_ONLY.fullmatch(name)
+    ]
+    assert left == []
+
+
+def test_every_attribute_of_ndarray_is_supported_or_refused():
+    assert [
+        name for name in dir(np.ndarray) if name[0] != "_" and name not in dir(TracedArray)
+    ] == []
+
+
+def test_the_manual_lists_the_registry():
+    assert catalogue.PAGE.read_text(encoding="utf-8") == catalogue.page(), (
+        "python -m tests.catalogue"
+    )

@@ -37,7 +37,52 @@ def vectorized(x, y):
     return both(x, y[0], n=2), fnp.vectorize(np.outer, signature="(m),(n)->(m,n)")(x, y)
 
 
+DRAWS = ["normal", "laplace", "logistic", "gumbel", "lognormal", "uniform"]
+ASSERTIONS = [
+    getattr(fnp.testing, f"assert_{name}")
+    for name in ("allclose", "equal", "almost_equal", "array_equal", "array_almost_equal")
+]
+
+
+def drawn(loc, scale):
+    state = np.random.get_state()
+    np.random.seed(0)
+    found = []
+    for source in (fnp.random, fnp.random.default_rng(0), fnp.random.RandomState(0)):
+        source.shuffle(rows := fnp.outer(loc, loc))
+        found += [getattr(source, name)(loc, loc**2 + 3) for name in DRAWS]
+        found += [source.exponential(scale, (2, 3)), source.permutation(loc), rows]
+    np.random.set_state(state)
+    return found
+
+
+def asserted(x):
+    for assertion in ASSERTIONS:
+        assertion(x, x + 0)
+    fnp.testing.assert_array_less(x, x + 1)
+    fnp.testing.assert_approx_equal(x[0], x[0])
+    return x
+
+
+def aliased(x):
+    return [x * np.may_share_memory(x, y) for y in (x[1:], x + 1, np.ones(4))]
+
+
 CASES = [
+    Case(
+        drawn,
+        V,
+        positive(),
+        covers=[getattr(np.random, n) for n in [*DRAWS, "exponential", "permutation", "shuffle"]],
+        static=False,
+    ),
+    Case(
+        asserted,
+        V,
+        covers=[*ASSERTIONS, np.testing.assert_array_less, np.testing.assert_approx_equal],
+        static=False,
+    ),
+    Case(aliased, V, covers=[np.may_share_memory]),
     Case(lambda a, b: [f([[a, 1], b[:2]]) for f in CONVERSIONS], S, V, covers=CONVERSIONS),
     each(np.zeros_like, np.ones_like, args=[M], dtype=[None, int], shape=[None, 2]),
     Case(lambda x: np.empty_like(x).shape, M, covers=[np.empty_like]),

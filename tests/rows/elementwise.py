@@ -38,6 +38,7 @@ CASES = [
     Case(np.arccosh, floats(5, low=1.1, high=3)),
     each(np.cbrt, np.fabs, np.deg2rad, np.radians, np.rad2deg, np.degrees, np.i0, args=[V]),
     each(np.floor, np.ceil, np.trunc, np.rint, np.fix, np.modf, np.frexp, args=[V]),
+    Case(np.round, Z, 1),
     Case(np.spacing, V, orders=0),
     each(np.round, np.around, args=[floats(5, high=90)], decimals=[0, 2, -1]),
     each(np.sin, np.sqrt, np.square, np.sinc, np.absolute, args=[positive(5, dtype=np.float32)]),

@@ -3,4 +3,8 @@
 Importing this package registers them with `forwarding`. On plain values they are NumPy's own.
 """
 
+from funcgrad.core.dispatch import PROVIDERS
 from funcgrad.numpy.classes import enumerating, index_tricks, polynomials, vectorizing  # noqa: F401
+
+# NumPy loads this module on demand, because it is slow to import.
+PROVIDERS["numpy.random"] = f"{__name__}.generators"

@@ -32,6 +32,5 @@ from funcgrad.numpy.functions import (  # noqa: F401
 )
 from funcgrad.primitives import arithmetic, elementary, logic  # noqa: F401
 
-# NumPy loads these modules on demand, because they are slow to import.
-PROVIDERS["numpy.random"] = f"{__name__}.drawing"
+# NumPy loads this module on demand, because it is slow to import.
 PROVIDERS["numpy.testing"] = f"{__name__}.assertions"

@@ -1,0 +1,116 @@
+"""numpy.random with traced locations, scales and arrays to shuffle. Imported once it has been.
+
+Each method makes NumPy's standard draw and computes with it, so it takes the same random numbers.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy import random
+
+from funcgrad.core.errors import explain
+from funcgrad.numpy.cell import holds_cell, wrap
+from funcgrad.numpy.checking import check
+from funcgrad.numpy.forwarding import StandIn, replace
+from funcgrad.numpy.functions.applying import as_array
+from funcgrad.numpy.registry import TRAITS, implements, refuses
+
+
+def _negative_scale() -> Exception:
+    return ValueError(explain("draws with scale < 0", "Keep the scale non-negative."))
+
+
+def _affine(draw: Any, loc: Any, scale: Any, size: Any) -> Any:
+    shape = np.broadcast_shapes(loc.shape, scale.shape) if size is None else size
+    return np.broadcast_to(loc, shape) + np.broadcast_to(scale, shape) * draw(size=shape)
+
+
+def _shifted(draw: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    check((scale := as_array(scale)) < 0, error=_negative_scale)
+    return _affine(draw, as_array(loc), scale, size)
+
+
+def _lognormal(draw: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    return np.exp(_shifted(lambda size: np.log(draw(size=size)), mean, sigma, size))
+
+
+def _exponential(draw: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    return _shifted(draw, 0.0, scale, size)
+
+
+def _uniform(draw: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    return _affine(draw, as_array(low), as_array(high) - as_array(low), size)
+
+
+def _permutation(draw: Any, x: Any, axis: int = 0) -> Any:
+    x = as_array(x)
+    return np.take(x, draw(x.shape[axis]), axis) if x.shape else draw(int(x))
+
+
+def _shuffle(draw: Any, x: Any, axis: int = 0) -> None:
+    if isinstance(x, list):
+        return draw(x)
+    draw(order := np.arange(x.shape[axis]))
+    x[...] = np.take(x, order, axis)
+
+
+_ON_CELLS: dict[str, Any] = {
+    **dict.fromkeys(["normal", "laplace", "logistic", "gumbel"], _shifted),
+    "lognormal": _lognormal,
+    "exponential": _exponential,
+    "uniform": _uniform,
+    "permutation": _permutation,
+    "shuffle": _shuffle,
+}
+"""For each method, its form for the user's arrays, which is first given NumPy's own."""
+
+
+def _draw(name: str, plain: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if holds_cell([args, *kwargs.values()]):
+        return _ON_CELLS[name](plain, *args, **kwargs)
+    return plain(*args, **kwargs)
+
+
+def _function(name: str) -> None:
+    @implements(plain := getattr(random, name), raw=True)
+    def draw(*args: Any, **kwargs: Any) -> Any:
+        found = _draw(name, plain, args, kwargs)
+        return wrap(found, ordered=True) if type(found) is np.ndarray else found
+
+
+def _method(original: type, name: str) -> Any:
+    @functools.wraps(plain := getattr(original, name))
+    def draw(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return _draw(name, functools.partial(plain, self), args, kwargs)
+
+    return draw
+
+
+def _stand_in_for(original: type) -> Any:
+    members = {name: _method(original, name) for name in _ON_CELLS}
+    members |= {"__doc__": original.__doc__, "__module__": "funcgrad.numpy.random"}
+    replace(original, ours := type(StandIn)(original.__name__, (original, StandIn), members))
+    return ours
+
+
+_Generator = _stand_in_for(random.Generator)
+_stand_in_for(random.RandomState)
+
+
+@functools.wraps(random.default_rng, assigned=["__doc__"])
+def default_rng(seed: Any = None) -> Any:
+    generator = random.default_rng(seed)
+    return generator if generator is seed else _Generator(generator.bit_generator)
+
+
+replace(random.default_rng, default_rng)
+for _name in _ON_CELLS:
+    _function(_name)
+refuses(
+    *[f for name in random.mtrand.__all__ if (f := getattr(random, name)) not in TRAITS],  # type: ignore[attr-defined]
+    advice="Draw plain numbers and compute with them, as in x[np.random.choice(len(x))] or "
+    "mean + cholesky @ np.random.randn(n), or use funcgrad.random.",
+)

@@ -1,0 +1,135 @@
+"""Writes mean what they mean in NumPy, and show through every view of the same memory."""
+
+import copy
+
+import numpy
+import pytest
+
+import funcgrad as fg
+from funcgrad.errors import MutationError, TracerConversionError, UnsupportedError
+from tests.errors import raises_here
+
+GRID = numpy.linspace(0, 1, 4)
+
+
+def overlapping(np, x):
+    x[1:] += x[:-1]
+    x[0], x[1] = x[1], x[0]
+    x[:, ::-1] = x
+    return x
+
+
+def through_views(np, x):
+    row, flipped, line = x[1], np.flip(x.T), x.reshape(-1)
+    row *= 2
+    flipped[0] += 1
+    line[::5] = row[:3] ** 2
+    first, second = np.split(x, 2, axis=1)
+    first -= second
+    return x, row, flipped, line
+
+
+def rows_of_a_loop(np, x):
+    for row in x:
+        row /= np.linalg.norm(row)
+    return x
+
+
+def copies_stay_apart(np, x):
+    copies = [x.copy(), np.array(x), copy.deepcopy(x), x.flatten(), x[[0, 1]], x + 0, x.T.ravel()]
+    for each in copies:
+        each[0] = 0
+    return x, copies
+
+
+def outs(np, x):
+    y = np.zeros(4)
+    np.divide(x[0], GRID, out=y, where=GRID > 0)
+    np.exp(y, y)
+    np.cumsum(x[1, 1:], out=y[1:])
+    np.matmul(x, y, out=x[:, 0])
+    return x, y
+
+
+def methods(np, x):
+    x[0].sort()
+    x[1].fill(x[0, 0] ** 2)
+    x.put([9, -1], x[0, 1:3])
+    return x, x.tolist()[2], x.item(1, 2)
+
+
+def flat(np, x):
+    x.flat[::5] += x.T.flat[3]
+    x.T.flat[[1, 2]] = x[2, 2] ** 2
+    y = np.empty((2, 2))
+    y.flat = x[0, :3]
+    return x, y, sum(x.flat)
+
+
+def parts_of_complex_numbers(np, x):
+    z = np.zeros(4, complex)
+    z.real = x[0]
+    z.imag[1:] = x[1, 1:]
+    z *= z
+    return z
+
+
+def reshaped_in_place(np, x):
+    y = x**2
+    y.shape = (2, -1)
+    return y, y.view()
+
+
+def scalars_and_zero_dimensions(np, x):
+    scalar = same_scalar = x[0, 0]
+    array = same_array = np.asarray(scalar)
+    scalar += 1
+    array += 2
+    total = np.zeros_like(scalar)
+    total[scalar > -9] = scalar
+    return same_scalar, same_array, total
+
+
+def computed_from_plain_arrays(np, x):
+    bump, matrix, (across, _) = np.exp(-GRID), np.diag(GRID), np.meshgrid(GRID, GRID)
+    bump += x[0]
+    matrix[0] = x[1]
+    across[1:] *= x
+    return bump, matrix, across
+
+
+def masked_by_value(np, x):
+    x[x < 0] *= x[x < 0]
+    x[np.nonzero(x > 1)] = 0
+    return x
+
+
+STATIC = [
+    overlapping, through_views, rows_of_a_loop, copies_stay_apart, outs, methods, flat,
+    parts_of_complex_numbers, reshaped_in_place, scalars_and_zero_dimensions,
+    computed_from_plain_arrays,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("program", [*STATIC, masked_by_value])
+def test_writes_are_numpys(like_numpy, program):
+    like_numpy(program, static=program in STATIC)
+
+
+@pytest.mark.parametrize(
+    ("kind", "write"),
+    [
+        (TracerConversionError, lambda x: GRID.copy().__iadd__(x)),
+        (TracerConversionError, lambda x: numpy.add.at(GRID.copy(), [0], x[0])),
+        (TracerConversionError, lambda x: numpy.copyto(GRID.copy(), x)),
+        (TracerConversionError, lambda x: fg.numpy.ravel(GRID).__setitem__(0, x[0])),
+        (MutationError, lambda x: fg.numpy.asarray(GRID).__setitem__(0, x[0])),
+        (MutationError, lambda x: setattr(x[:2], "shape", (2, 1))),
+        (ValueError, lambda x: numpy.broadcast_to(x, (2, 4)).fill(0)),
+        (UnsupportedError, lambda x: x.resize(2, 2)),
+    ],
+)
+def test_a_write_that_cannot_be_followed_is_explained(kind, write):
+    with raises_here(kind):
+        fg.grad(lambda x: (write(x), x.sum())[1])(numpy.ones(4))
+    numpy.testing.assert_array_equal(GRID, numpy.linspace(0, 1, 4))
