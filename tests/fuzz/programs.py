@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from hypothesis import strategies
 
+from tests.fuzz import idioms  # noqa: F401
 from tests.fuzz.control import fill
 from tests.fuzz.scopes import Draft, Scope
 
@@ -43,7 +44,8 @@ def generate(random):
     inputs = {name: how for name, how in scope.draft.inputs.items() if name in body}
     depth = random.choice([0, 1] if scope.draft.limit > 4000 else [0, 0, 1, 1, 1, 1, 2, 2, 3])
     names = [random.choice(_LAYERS) for _ in range(depth - (depth > 1 and "def " in body))]
-    names.insert(random.randint(0, len(names)) if scope.chance(0.2) else len(names), "jit")
+    if not names or scope.chance(0.6):
+        names.insert(random.randint(0, len(names)) if scope.chance(0.2) else len(names), "jit")
     layers = [(name, random.randrange(1000)) for name in names]
     return Program(body, inputs or scope.draft.inputs, layers)
 

@@ -56,7 +56,8 @@ def namespace(arrays, control, wide=False):
 
 
 _ROUNDING = {"sin", "cos", "tanh", "exp", "log", "log1p", "arctan", "sum", "mean", "var", "prod",
-             "cumsum", "cumprod", "einsum"}  # fmt: skip
+             "cumsum", "cumprod", "einsum", "norm", "trapezoid", "gradient",
+             "solve", "inv", "cholesky"}  # fmt: skip
 
 
 class _Disturbing(ast.NodeTransformer):

@@ -6,13 +6,17 @@ Programs run in a child process, so that a crash or a hang is reported like any 
 import argparse
 import collections
 import faulthandler
+import functools
+import gc
 import multiprocessing
 import textwrap
+import time
 import traceback
 from random import Random
 
 import numpy as np
 
+from funcgrad.compiler import executable
 from tests.fuzz.checks import check
 from tests.fuzz.programs import generate
 from tests.fuzz.shrinking import shrink
@@ -20,27 +24,29 @@ from tests.fuzz.shrinking import shrink
 _SECONDS_FOR_ONE, _BETWEEN_TALLIES = 300, 500
 
 
-def _work(seeds, shrinks, connection):
+def _work(seeds, options, connection):
     faulthandler.enable()
     np.set_printoptions(threshold=20)
+    if options.unoptimised:
+        executable.MachineCode = functools.partial(executable.MachineCode, effort=0)
+    gc.set_threshold(50_000)
     for seed in seeds:
         faulthandler.dump_traceback_later(_SECONDS_FOR_ONE, exit=True)
         program = generate(Random(seed))
         try:
-            connection.send((check(program) or "passed", None))
+            outcome = check(program) or "passed", None
         except Exception:
             problem = textwrap.indent(traceback.format_exc(limit=-3), "# ")
-            connection.send(
-                ("failed", problem + (shrink(program) if shrinks else program).script())
-            )
+            outcome = "failed", problem + (shrink(program) if options.shrink else program).script()
+        connection.send(outcome)
 
 
-def _outcomes(seeds, shrinks):
+def _outcomes(seeds, options):
     """For each seed in turn, a word for what happened, and a script if the program failed."""
     context = multiprocessing.get_context("spawn")
     while seeds:
         receiver, sender = context.Pipe(duplex=False)
-        child = context.Process(target=_work, args=(seeds, shrinks, sender), daemon=True)
+        child = context.Process(target=_work, args=(seeds, options, sender), daemon=True)
         child.start()
         sender.close()
         while seeds:
@@ -58,12 +64,18 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first program's seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--shrink", action="store_true", help="shorten the programs that fail")
-    options = parser.parse_args()
+    parser.add_argument(
+        "--unoptimised",
+        action="store_true",
+        help="switch off LLVM's own optimiser: quicker, and every load that we emit is executed",
+    )
+    start, options = time.perf_counter(), parser.parse_args()
     seeds, tally = range(options.first, options.first + options.count), collections.Counter()
-    for seed, (outcome, script) in zip(seeds, _outcomes(seeds, options.shrink), strict=True):
+    for seed, (outcome, script) in zip(seeds, _outcomes(seeds, options), strict=True):
         tally[outcome] += 1
         if script:
             print(f"# Seed {seed} {outcome}.\n{script}\n", flush=True)
         if not tally.total() % _BETWEEN_TALLIES or seed == seeds[-1]:
-            print(f"# {tally.total()} programs: {dict(tally)}", flush=True)
+            seconds = time.perf_counter() - start
+            print(f"# {tally.total()} programs in {seconds:.0f} s: {dict(tally)}", flush=True)
     return bool(tally["failed"] + tally["crashed"])

@@ -23,7 +23,7 @@ class Draft:
         self.random, self.inputs, self.count = random, {}, 0
         self.values = reference.namespace(np, reference.CONTROL)
         is_large = random.random() > 0.95
-        self.limit = 150_000 if is_large else 4000
+        self.limit = 200_000 if is_large else 4000
         self.lengths = [random.choice(LENGTHS) for _ in range(3)]
         self.lengths += [random.choice(LONG_LENGTHS) for _ in range(4 * is_large)]
         self.lengths += [0] * (random.random() > 0.92)
@@ -43,17 +43,17 @@ class Scope:
         self.lines, self.unread, self.writable = [], [], []
 
     def __getitem__(self, expression):
-        return (
-            self.draft.values.get(expression, None)
-            if expression.isidentifier()
-            else (eval(expression, self.draft.values))
-        )
+        values = self.draft.values
+        return values[expression] if expression in values else eval(expression, values)
 
     def chance(self, probability):
         return self.random.random() > 1 - probability
 
     def length(self):
         return self.choice(self.draft.lengths)
+
+    def axis(self, name):
+        return self.random.randrange(-self[name].ndim, self[name].ndim)
 
     def shape(self, rank=None):
         rank = self.choice([1, 1, 2, 2, 2, 3, 3, 4, 0]) if rank is None else rank

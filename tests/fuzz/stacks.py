@@ -47,8 +47,11 @@ def _jvp(f, arguments, random, plain):
         restricted, floats = of_floats(f, xs), floats_of(xs)
         if not floats:
             return f(*xs)
-        results, slopes = fg.jvp(lambda *ys: restricted(*ys)[0], floats, directions(floats, seed))
-        return (*results, *slopes)
+        if plain or seed % 4:
+            pair = fg.jvp(lambda *ys: restricted(*ys)[0], floats, directions(floats, seed))
+            return (*pair[0], *pair[1])
+        results, linear = fg.linearize(lambda *ys: restricted(*ys)[0], *floats)
+        return (*results, *linear(*directions(floats, seed)))
 
     return pushed, arguments
 

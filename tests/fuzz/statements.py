@@ -22,6 +22,7 @@ _BINARY = (
     "np.minimum({}, {})", "{} < {}", "{} >= {}", "{} / (1.5 + np.abs({} * 1.0))",
 )  # fmt: skip
 _BITWISE = ("{} & {}", "{} | {}", "{} ^ {}", "{} == {}", "{} // {}", "{} % {}", "{} >> {}")
+_REDUCTIONS = ["sum"] * 5 + ["max", "min", "mean", "prod", "any", "all", "argmax", "argmin", "var"]
 
 
 def statement(weight):
@@ -30,11 +31,6 @@ def statement(weight):
         return function
 
     return register
-
-
-def _axis(scope, name, extra=0):
-    rank = scope[name].ndim + extra
-    return scope.random.randrange(-rank, rank)
 
 
 def _view(scope, name, expression):
@@ -161,7 +157,7 @@ def _factors(scope, size):
 @statement(6)
 def rearrange(scope):
     name = scope.array()
-    x, axis = scope[name], _axis(scope, name)
+    x, axis = scope[name], scope.axis(name)
     _view(scope, name, scope.choice([
         f"{name}.T",
         f"{name}.transpose({scope.random.sample(range(x.ndim), x.ndim)})",
@@ -178,7 +174,7 @@ def rearrange(scope):
 @statement(2)
 def repeat(scope):
     name = scope.array()
-    axis, count = _axis(scope, name), scope.choice([2, 3, 5])
+    axis, count = scope.axis(name), scope.choice([2, 3, 5])
     forms = [
         f"np.broadcast_to({name}, {(scope.length(), *scope[name].shape)})",
         f"np.repeat({name}, {count}, {axis})",
@@ -191,7 +187,7 @@ def repeat(scope):
 @statement(4)
 def join(scope):
     name = scope.array()
-    shape, axis, parts = list(scope[name].shape), _axis(scope, name), [name]
+    shape, axis, parts = list(scope[name].shape), scope.axis(name), [name]
     stacks = scope.chance(0.3)
     for _ in range(scope.choice([1, 1, 2, 2, 4, 5])):
         if not stacks:
@@ -218,12 +214,7 @@ def stencil(scope):
 @statement(7)
 def reduce(scope):
     name = scope.array()
-    rank, how = (
-        scope[name].ndim,
-        scope.choice(
-            ["sum"] * 5 + ["max", "min", "mean", "prod", "any", "all", "argmax", "argmin", "var"]
-        ),
-    )
+    rank, how = scope[name].ndim, scope.choice(_REDUCTIONS)
     axes = tuple(scope.random.sample(range(rank), scope.random.randint(1, rank)))
     axis = scope.choice([axes[0], axes[0], None] + [axes] * (not how.startswith("arg")))
     scope.let(f"np.{how}({name}, axis={axis}, keepdims={scope.chance(0.4)})")
@@ -233,7 +224,7 @@ def reduce(scope):
 def accumulate(scope):
     name = scope.array()
     how = scope.choice(["cumsum"] * 5 + ["cumprod", "cumprod", "sort"])
-    scope.let(f"np.{how}({name}, axis={_axis(scope, name)})")
+    scope.let(f"np.{how}({name}, axis={scope.axis(name)})")
 
 
 @statement(3)

@@ -12,8 +12,8 @@ NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 LENGTHS = (1, 2, 2, 3, 3, 4, 5, 5, 7, 7, 8, 16, 17, 17, 33, 33, 100)
 """On both sides of the lengths at which the compiler unrolls, vectorises and leaves a remainder."""
 
-LONG_LENGTHS = (64, 100, 130, 257, 300, 1000, 40_001)
-"""Enough for threads, packing and several panels of a matrix product."""
+LONG_LENGTHS = (64, 100, 130, 257, 300, 1000, 20_480, 40_001)
+"""Enough for threads, packing, tiling and several panels of a matrix product."""
 
 
 def sample(seed, shape, dtype):
