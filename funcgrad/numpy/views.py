@@ -35,8 +35,15 @@ class View:
 
     def read(self, cell: TracedArray) -> Array:
         if self.writes_seen != self.writes[0]:
-            for each in reversed(_lineage(cell)[:-1]):
-                _refresh(each)
+            *links, root = _lineage(cell)
+            # In the trace that wrote: a value made in a loop's body would not outlive the body.
+            owner = root._owner if root._owner and root._owner.is_open else current_trace.get()
+            token = current_trace.set(owner)
+            try:
+                for each in reversed(links):
+                    _refresh(each)
+            finally:
+                current_trace.reset(token)
         return cell._value
 
 
