@@ -9,7 +9,7 @@ import scipy.integrate
 from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
-from funcgrad.errors import ConcretizationError, UnsupportedError
+from funcgrad.errors import ConcretizationError, EscapedTracerError, UnsupportedError
 from funcgrad.scipy.integrate import odeint, quad, simpson, solve_ivp
 
 TIGHT = {"rtol": 1e-8, "atol": 1e-10}
@@ -124,6 +124,16 @@ def test_python_in_the_right_hand_side():
     assert_allclose(fg.grad(end)(np.array([0.5, 2])), [-math.exp(-0.5), -1], rtol=1e-5)
     with pytest.raises(ConcretizationError, match=r"test_integrate.py:\d+"):
         fg.jit(lambda k: solve_ivp(lambda t, y: k if t < 1 else 0, (0, 2), [0], t_eval=[2]).y)(1.0)
+
+
+def test_a_cache_in_the_right_hand_side_loses_no_slope():
+    def end(k, onset):
+        rate = functools.cache(lambda: 2 * k)
+        return solve_ivp(lambda t, y: rate() if t >= onset else 0, (0, 1), [0]).y[0, -1]
+
+    assert_allclose(fg.grad(end)(1.0, 0), 2)
+    with pytest.raises(EscapedTracerError):
+        fg.grad(end)(1.0, 0.5)
 
 
 def test_a_gradient_in_the_right_hand_side():

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Params
+from funcgrad.core.ir import Array, Params, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.trace import Trace, untraced
 from funcgrad.core.tracer import Tracer
+from funcgrad.transforms.custom.isolation import IsolatedTracer
 from funcgrad.transforms.segments import is_concrete, open_traces
 
 
@@ -59,8 +60,10 @@ class _SubstitutingTrace(Trace):
         self.stand_ins: dict[int, Array] = {}
 
     def substituted(self, value: Array) -> Array:
-        if not isinstance(value, Tracer) or value.trace not in self.detacher.outer:
+        if not isinstance(value, Tracer):
             return value
+        if value.trace not in self.detacher.outer:
+            return value.known_value() if value.trace is self else value
         if (number := self.detacher.number(value)) not in self.stand_ins:
             self.stand_ins[number] = self.parameter(number)
         return self.stand_ins[number]
@@ -72,4 +75,11 @@ class _SubstitutingTrace(Trace):
         if any(isinstance(value, Tracer) for value in values):
             return self.pass_on(primitive, values, params)
         with untraced():
-            return primitive(*values, **params)
+            out = primitive(*values, **params)
+        if not primitive.is_differentiable or not any(isinstance(x, Tracer) for x in operands):
+            return out
+        return list(map(self._marked, out)) if primitive.multiple else self._marked(out)
+
+    def _marked(self, value: Array) -> Array:
+        """Should the function keep it for a later call, that is an error and not a lost slope."""
+        return IsolatedTracer(self, value) if is_inexact(value) else value
