@@ -1,4 +1,4 @@
-"""Lists what takes traced values, from the registry. `python -m tests.catalogue` writes the page."""
+"""Lists what takes traced values, from the registry. `python -m tests.catalogue` saves it."""
 
 import collections
 import importlib
@@ -38,10 +38,10 @@ OBJECTS = """\
 | Object | Takes traced values in |
 |---|---|
 | Every ufunc above | `reduce`, `accumulate`, `reduceat`, `outer`, `at`; `out=`, `where=`, `dtype=` |
-| `ndarray` | All operators, methods and attributes but {refused} |
+| `ndarray` | Every operator, method and attribute but {refused} |
 | `r_`, `c_`, `mgrid`, `ogrid` | Their items, and the bounds of slices |
 | `vectorize`, `ndenumerate` | Their arrays |
-| `poly1d`, and `Polynomial`, `Chebyshev` and the other series | Coefficients, arguments and fits |
+| `poly1d`, `Polynomial`, `Chebyshev` and the other series | Coefficients, arguments and fits |
 | `random.default_rng()`, `random.RandomState` | The methods named under `numpy.random` |
 """
 

@@ -4,14 +4,16 @@ import importlib
 import operator
 import pkgutil
 import re
+import sys
 
 import numpy as np
 import pytest
 
 import funcgrad as fg
 from funcgrad.core.dispatch import IMPLEMENTATIONS, REFUSALS, qualified_name
-from funcgrad.core.primitive import PRIMITIVES
+from funcgrad.core.primitive import Primitive
 from funcgrad.numpy.cell import TracedArray
+from funcgrad.primitives.families import Elementwise
 from tests import catalogue, rows
 from tests.harness import check, is_inexact
 
@@ -23,7 +25,7 @@ CASES = [case for cases in ROWS.values() for case in cases]
 PLAIN_ONLY = re.compile(
     r"[gs]et(_.*|err.*|bufsize)|show_.*|info|test|printoptions|default_rng|format_float"
 )
-OF_TRANSFORMS = re.compile(r"funcgrad\.(primitives\.control|transforms|inspection)|tests")
+DEFINES_OPERATIONS = re.compile(r"funcgrad\.(primitives\.(?!control)|numpy|scipy\.special)")
 
 
 @pytest.mark.parametrize(
@@ -50,23 +52,24 @@ def primitives_of(case):
             return [y for y in f(*[point.get(n, x) for n, x in enumerate(xs)]) if is_inexact(y)]
 
         point = {n: xs[n] for n in free}
-        return fg.jvp(smooth_part, (point,), (point,)) if free else f(*xs)
+        return f(*xs), fg.jvp(smooth_part, (point,), (point,)) if free else ()
 
     return {equation.primitive for equation in fg.make_ir(with_slopes)(*args).equations}
 
 
 def test_every_primitive_is_reached_by_a_row():
-    """Those that stand for a transform are tested with it."""
+    """Control flow, and what the compiler and the transforms make, are tested with those."""
     left = {
-        primitive
-        for primitive in PRIMITIVES.values()
-        if not primitive.holds_programs
-        and not OF_TRANSFORMS.match(getattr(primitive.evaluate, "__module__", ""))
+        value
+        for name, module in list(sys.modules.items())
+        if DEFINES_OPERATIONS.match(name)
+        for value in vars(module).values()
+        if type(value) in (Primitive, Elementwise) and not value.holds_programs
     }
     for case in CASES:
         if left and case.static:
             left -= primitives_of(case)
-    assert not left
+    assert not " ".join(map(str, left))
 
 
 @pytest.mark.parametrize("module", [name for name in catalogue.NUMPY if name != "numpy.testing"])

@@ -21,6 +21,7 @@ from funcgrad.numpy.cell import TracedArray, holds_cell, new_cell
 from funcgrad.numpy.registry import CONSTRUCTORS, TRAITS
 
 _MIRRORED = ("funcgrad.numpy.", "funcgrad.scipy.")
+_FORWARDED_DUNDERS = ("__all__", "__version__", "__array_api_version__", "__array_namespace_info__")
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 
@@ -152,7 +153,7 @@ def forward(name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     original = name.removeprefix("funcgrad.")
 
     def get(attribute: str) -> Any:
-        if attribute.startswith("__") and attribute not in ("__all__", "__version__"):
+        if attribute.startswith("__") and attribute not in _FORWARDED_DUNDERS:
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         value = getattr(importlib.import_module(original), attribute)
         if id(value) in _REPLACEMENTS:

@@ -15,7 +15,7 @@ def like_numpy():
         expected = program(np, x.copy())
 
         def f(x):
-            return fg.tree.leaves(program(fg.numpy, fg.numpy.array(x)))
+            return fg.tree.leaves(program(fg.numpy, x.copy()))
 
         assert_same(fg.vjp(f, x)[0], expected)
         check_derivatives(f, [x], rng, orders=1)

@@ -51,6 +51,8 @@ class _Samples:
 
     def __init__(self, a: Array, axis: Any, keepdims: bool, skips_nan: bool) -> None:
         self.axes = normalize_axes(axis, a.ndim)
+        if skips_nan and a.dtype.kind in "fc":
+            a = np.where(np.isnan(a), np.nan, a)  # So that the slope of what is skipped is 0.
         lines = self.lined_up(a)
         self.shape = kept_shape(a.shape, self.axes) if keepdims else lines.shape[:-1]
         if not lines.shape[-1]:
