@@ -1,4 +1,8 @@
-"""Runs the notebooks in a real kernel, and checks the outputs that are stored with them."""
+"""Runs the notebooks in a real kernel, and checks the outputs that are stored with them.
+
+After a change, store new outputs with `jupyter execute --inplace notebooks/*.ipynb`, and clear any
+warning that they caught.
+"""
 
 import json
 import re
@@ -50,9 +54,9 @@ def test_stored_outputs_come_from_one_clean_run(path):
     assert not [x for x in outputs if x.output_type == "error" or x.get("name") == "stderr"]
     texts = [x.get("text") or {**x.data, "image/png": ""} for x in outputs]
     assert not re.search(r"/(tmp|home|usr|work|Users)/|ipykernel_\d", json.dumps(texts))
-    for cell in notebook.cells:
-        for target in re.findall(r"\]\((?!\w+:)([^)#\s]+)", cell.source):
-            assert (path.parent / target).exists()
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    for target in re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose):
+        assert (path.parent / target).exists()
 
 
 def test_errors_show_the_line_of_the_cell(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from funcgrad.core.ir import Program, describe
@@ -21,7 +22,17 @@ def to_svg(dot: str) -> str:
     except ImportError:
         raise ImportError(f"{_HINT}. to_dot() works without it.") from None
     svg = pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot").decode()
-    return svg[svg.index("<svg") :]
+    return re.sub(r'(?s)<g [^>]*class="node">.*?</g>', _centred, svg[svg.index("<svg") :])
+
+
+def _centred(box: re.Match[str]) -> str:
+    """Graphviz places each line by its left end, which is off centre in any font but its own."""
+    outline = re.search(r'<path [^>]* d="([^"]*)"', box[0])
+    if outline is None:
+        return box[0]
+    xs = list(map(float, re.findall(r"(-?[\d.]+),", outline[1])))
+    middle = f'text-anchor="middle" x="{(min(xs) + max(xs)) / 2:.1f}"'
+    return re.sub(r'(<text [^>]*)text-anchor="start" x="[^"]*"', rf"\1{middle}", box[0])
 
 
 def _row(node: Node) -> list[str]:
@@ -55,4 +66,5 @@ def bundle(nodes: Nodes, text: str) -> dict[str, str]:
 
 
 def program_bundle(program: Program) -> dict[str, str]:
-    return bundle(Nodes(program), repr(program))
+    labels = [(f"input {n}", var) for n, var in enumerate(program.inputs)]
+    return bundle(Nodes(program, labels=labels), repr(program))

@@ -24,7 +24,8 @@ def html_table(header: Sequence[str], rows: Rows) -> str:
 
 
 def html_text(text: str) -> str:
-    return f'<pre style="white-space:pre-wrap">{html.escape(text)}</pre>'
+    style = "white-space:pre-wrap;font-family:monospace;font-size:13px;margin:0.3em 0"
+    return f'<pre style="{style}">{html.escape(text)}</pre>'
 
 
 def _escaped(cell: str) -> str:

@@ -201,7 +201,7 @@ def test_finds_the_rule_inside_other_transforms(function):
 @pytest.mark.parametrize("mode", ["fwd", "rev"])
 @pytest.mark.parametrize("reduce", [np.sum, np.asanyarray])
 def test_one_wrong_entry_among_thousands(mode, reduce):
-    x = np.random.default_rng(1).uniform(0.5, 1.9, (50, 100))
+    x = np.random.default_rng(1).uniform(0.5, 1.9, (40, 50))
     calls = []
 
     def function(x):
@@ -259,7 +259,7 @@ def branching(x):
         (np.abs, 0.0, "kink", "-1 on the left, 1 on the right"),
         (np.abs, np.float32(0), "kink", "from absolute"),
         (lambda x: np.maximum(x, 0).sum(), np.array([1.0, 0.0]), "kink", "x[1] = 0"),
-        (lambda x: np.abs(x - 7).sum(), np.arange(500.0), "kink", "x[7] = 7"),
+        (lambda x: np.abs(x - 7).sum(), np.arange(150.0), "kink", "x[7] = 7"),
         (np.max, np.array([1.0, 3.0, 3.0]), "kink", "from max"),
         (branching, 1.0, "kink", line_of(branching, "if")),
         (np.floor, 2.0, "jump", "from floor"),

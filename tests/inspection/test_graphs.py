@@ -240,3 +240,10 @@ def test_bounds_checks_are_not_shown():
     index = np.array([2, 0])
     assert [x.op for x in fg.make_graph(function)(X, index)] == ["input", "input", "gather"]
     assert "less" not in fg.make_ir(function)(X, index)._repr_mimebundle_()["image/svg+xml"]
+
+
+def test_text_is_centred_in_any_font():
+    svg = ElementTree.fromstring(fg.make_graph(neuron)(X, W).backward().to_svg())
+    for box in (x for x in svg.iter() if x.get("class") == "node"):
+        places = {(x.get("text-anchor"), x.get("x")) for x in box if x.tag.endswith("}text")}
+        assert [anchor for anchor, _ in places] == ["middle"]

@@ -46,7 +46,9 @@ class Finding(NamedTuple):
 
     @property
     def rank(self) -> tuple[int, float]:
-        return KINDS.index(self.kind), -np.nan_to_num(abs(self.claim - self.found))
+        # Rounded, so that when both modes show one fault, the first is always the one named.
+        size = np.nan_to_num(abs(self.claim - self.found))
+        return KINDS.index(self.kind), -float(f"{size:.5g}")
 
 
 class Outcome(NamedTuple):

@@ -124,7 +124,7 @@ def _rough(finding: Finding, culprit: Culprit | None) -> str:
     left, right = finding.found - finding.bend / 2, finding.found + finding.bend / 2
     left, right = (0 if abs(x) < 1e-6 * abs(finding.bend) else x for x in (left, right))
     if finding.kind == "kink":
-        what = f"a kink{_point(finding)}: its slope is {left:.6g} on the left, "
+        what = f"a kink{_point(finding)}.\nIts slope is {left:.6g} on the left, "
         what += f"{right:.6g} on the right"
     else:
         what = f"a jump (a discontinuity){_point(finding)}"

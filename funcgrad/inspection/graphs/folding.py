@@ -11,7 +11,7 @@ import numpy as np
 
 from funcgrad.inspection.graphs.nodes import Node, Nodes, function_of, is_derivative
 from funcgrad.inspection.graphs.picture import Arrows, Box, Frame, box_of, kind_of
-from funcgrad.inspection.text import is_finite, number
+from funcgrad.inspection.text import brief, is_finite
 
 _MOST_FOLDS = 40
 _MOST_INPUTS = 10
@@ -48,10 +48,9 @@ def _fold(title: str, nodes: Sequence[Node]) -> Box:
     if broken:
         lines.append(f"{len(broken)} not finite, from #{broken[0].id} on")
     sizes = np.array([np.abs(x.grad).max(initial=0) for x in nodes if x.grad is not None])
-    gradient = f"|grad| {number(sizes.min(), 2)} … {number(sizes.max(), 2)}" if len(sizes) else ""
-    kind = (
-        "input" if nodes[0].op == "input" else "derivative" if is_derivative(nodes[0]) else "fold"
-    )
+    gradient = f"|grad| {brief(sizes, limit=0)}" if len(sizes) else ""
+    kind = "derivative" if is_derivative(nodes[0]) else "fold"
+    kind = "input" if nodes[0].op == "input" else kind
     return Box("nan" if broken or not is_finite(sizes) else kind, title, lines, gradient)
 
 

@@ -14,8 +14,6 @@ from funcgrad.inspection.text import brief, is_finite
 MOST_BOXES = 120
 """A larger graph is folded."""
 
-_SHOWN_PARAMETERS = ("key", "axes", "axis")
-
 
 @dataclasses.dataclass
 class Box:
@@ -48,7 +46,8 @@ def kind_of(node: Node) -> str:
 
 def _operation(node: Node) -> str:
     params = node._equation.params if node._equation else {}
-    shown = [format_parameter(params[key]) for key in _SHOWN_PARAMETERS if key in params]
+    shown = [f"{key}={format_parameter(params[key])}" for key in ("axes", "axis") if key in params]
+    shown += [format_parameter(params["key"])] if "key" in params else []
     is_whole = node.op in ("sum", "max", "min", "prod") and not node.shape
     return node.op if is_whole else " ".join([node.op, *shown])
 

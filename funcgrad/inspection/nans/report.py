@@ -41,8 +41,8 @@ class NanReport:
         part = "derivative" if self.in_derivative else "value"
         loops = "".join(f", at step {n} of a loop" for n in self.steps[-1:])
         loops += "".join(f" inside step {n}" for n in self.steps[-2::-1])
-        verb = "may make" if self.op == "unknown" else "makes"
-        head = f"{self.source or 'The function'} {verb} {made} in its {part}{loops}:"
+        deed = f"may make {made}" if self.op == "unknown" else f"makes {made} in its {part}{loops}"
+        head = f"{self.source or 'The function'} {deed}:"
         lines = [head + quoted(self.source), self._cause]
         if any(x.shape for x in self.inputs):
             lines += [f"  input {n}: {describe(x)} {brief(x)}" for n, x in enumerate(self.inputs)]
