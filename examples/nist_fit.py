@@ -22,6 +22,7 @@ import funcgrad as fg
 
 DIGITS = 6
 CERTIFIED_DIGITS = 11
+EXTENDED = np.longdouble  # On Windows and on Apple's processors this is only float64.
 
 
 def saturation(b, x):
@@ -90,22 +91,30 @@ class Problem(NamedTuple):
     parameters: np.ndarray
     deviations: np.ndarray
     y: np.ndarray
+    """In extended precision, as are the predictors."""
     predictors: list[np.ndarray]
 
 
 def fit(problem):
     """The parameters, their standard deviations and the residuals, from the better start."""
     model = MODELS[problem.name][1]
+    y, *predictors = (column.astype(float) for column in (problem.y, *problem.predictors))
 
     def residuals(b):
-        return model(b, *problem.predictors) - problem.y
+        return model(b, *predictors) - y
 
     jacobian = fg.jit(fg.jacobian(residuals))
     options = {"method": "lm", "ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15, "max_nfev": 5000}
     results = [least_squares(residuals, start, jacobian, **options) for start in problem.starts]
     b = polished(min(results, key=lambda result: result.cost).x, residuals, jacobian)
-    variance = np.sum(residuals(b) ** 2) / (len(problem.y) - len(b))
-    return b, np.sqrt(variance) * np.linalg.norm(left_inverse(jacobian(b)), axis=1), residuals(b)
+    slopes = jacobian(b)
+    inverse = left_inverse(slopes)
+    # Lanczos1's residuals are close to the rounding of y and of b in float64. So they are computed
+    # in extended precision, less the part that a better rounded b would remove.
+    final = model(b.astype(EXTENDED), *problem.predictors) - problem.y
+    final = (final - slopes @ (inverse @ final)).astype(float)
+    variance = np.sum(final**2) / (len(y) - len(b))
+    return b, np.sqrt(variance) * np.linalg.norm(inverse, axis=1), final
 
 
 def left_inverse(matrix):
@@ -135,12 +144,12 @@ def digits(found, certified):
 
 
 def reachable_digits(y, residuals):
-    """The digits that the residuals keep, and so the deviations, once y is rounded to float64."""
-    return np.log10(np.linalg.norm(residuals) / np.linalg.norm(np.spacing(y)))
+    """The digits that the residuals keep, and so the deviations, once y is rounded."""
+    return np.log10(np.linalg.norm(residuals) / np.linalg.norm(np.spacing(y).astype(float)))
 
 
 def report(problem, in_full):
-    """Fits and prints one problem, and says whether it agrees as far as double precision can."""
+    """Fits and prints one problem, and says whether it agrees as far as rounding allows."""
     b, deviations, residuals = fit(problem)
     of_b, of_deviations = digits(b, problem.parameters), digits(deviations, problem.deviations)
     if in_full:
@@ -155,8 +164,8 @@ def report(problem, in_full):
     verdict = "ok" if agrees else f"FAILED: fewer than {DIGITS} digits"
     if agrees and of_deviations.min() < DIGITS:
         verdict = (
-            f"deviations beyond double precision: the residuals are only {10**reachable:.0f} "
-            "times the rounding of y"
+            "deviations beyond this machine's precision: the residuals are only "
+            f"{10**reachable:.0f} times the rounding of y"
         )
     print(
         f"{problem.name + ':':9} parameters to {of_b.min():4.1f} digits, "
@@ -197,7 +206,7 @@ def numbers(line_number, text, count):
             )
     if len(words) != count:
         raise FormatError(f"line {line_number}: expected {count} numbers, but found {len(words)}.")
-    return [float(word) for word in words]
+    return [EXTENDED(word) for word in words]
 
 
 def read_parameters(lines, name):
@@ -210,7 +219,7 @@ def read_parameters(lines, name):
         raise FormatError(
             f"{name} needs one line each for b1 to b{count}, but the file has {listed}."
         )
-    return np.array([numbers(n, match[2], 4) for n, match in found])
+    return np.array([numbers(n, match[2], 4) for n, match in found], float)
 
 
 def read_columns(lines, names):

@@ -1,6 +1,7 @@
 """examples/nist_fit.py, on a file in NIST's format whose answer is known by construction."""
 
 import runpy
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,9 @@ def dataset(noise=0.1):
     jacobian = np.stack([1 - decay, 240 * x * decay], axis=1)
     residuals = noise * np.linalg.svd(jacobian)[0][:, -1]
     deviations = np.sqrt(np.diag(np.linalg.inv(jacobian.T @ jacobian)) * noise**2 / 6)
-    rows = [f"  {y:.17E}  {at:g}E0" for y, at in zip(240 * (1 - decay) + residuals, x, strict=True)]
+    exact = [240 * (1 - (Decimal(at) / -50).exp()) for at in x]
+    ys = [y + Decimal(residual) for y, residual in zip(exact, residuals, strict=True)]
+    rows = [f"  {y:.25E}  {at:g}E0" for y, at in zip(ys, x, strict=True)]
     return "\n".join([
         "Dataset Name:  Misra1a   (made.dat)",
         "Data:          1 Response Variable  (y = volume)",
@@ -55,9 +58,16 @@ def test_fails_when_the_certified_values_differ(run):
     assert status == 1 and "FAILED" in printed
 
 
-def test_says_when_double_precision_is_not_enough(run):
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="no extended precision")
+def test_residuals_close_to_the_rounding_of_float64(run):
+    status, printed = run(dataset(noise=1e-9))
+    assert status == 0 and printed.endswith(": ok\n")
+
+
+def test_says_when_the_precision_is_not_enough(run, monkeypatch):
+    monkeypatch.setitem(EXAMPLE["main"].__globals__, "EXTENDED", np.float64)
     status, printed = run(dataset(noise=1e-10))
-    assert status == 0 and "beyond double precision" in printed
+    assert status == 0 and "beyond this machine's precision" in printed
 
 
 @pytest.mark.parametrize(
