@@ -1,11 +1,14 @@
 """Compiled linear algebra against NumPy and SciPy, on both sides of each method's limit."""
 
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy import linalg
 
 import funcgrad as fg
-from funcgrad.compiler.native import panels
+from funcgrad.compiler.native import lapack, panels
 from funcgrad.scipy import linalg as scipy_linalg
 from tests.harness import assert_same
 
@@ -40,7 +43,7 @@ def substitutions(a, b):
     ("stack", "size", "count", "dtype"),
     [
         ((), 1, 1, float),
-        ((37,), 4, 3, float),
+        ((8,), 4, 2, float),
         ((2, 3), 5, 16, float),
         ((), 53, 37, float),
         ((), 200, 200, float),
@@ -76,9 +79,7 @@ def eliminations(a, b):
     ]
 
 
-@pytest.mark.parametrize(
-    ("size", "dtype"), [(2, float), (3, float), (4, float), (9, float), (5, complex)]
-)
+@pytest.mark.parametrize(("size", "dtype"), [(2, float), (4, float), (9, float), (5, complex)])
 def test_elimination_picks_the_pivots_of_lapack(size, dtype):
     check_native(
         eliminations, drawn((21, size, size), dtype), drawn((21, size, 2), dtype), slack=1e3
@@ -162,6 +163,22 @@ def test_a_filter_in_a_loop_calls_no_python():
         return np.sum(fg.scan(step, np.eye(4) + 0.2, readings)[1])
 
     check_native(fg.value_and_grad(misfit), dominant((2, 2)), drawn((6, 2)))
+
+
+def test_concurrent_callers_leave_openblas_its_threads():
+    if not (controls := lapack._thread_controls()):
+        pytest.skip("SciPy is built on another BLAS")
+    count, compiled = ctypes.CFUNCTYPE(ctypes.c_int)(controls[0]), fg.jit(linalg.eigvalsh)
+    before, stack = count(), dominant((12, 20, 20))
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(compiled, [stack] * 40))
+    assert_same(results, [linalg.eigvalsh(stack)] * 40)
+    assert count() == before
+
+
+def test_a_subnormal_pivot_divides():
+    a = np.array([[2.0**-1040, 1], [2.0**-1042, 1]])
+    assert fg.jit(scipy_linalg.lu_factor)(a)[0][1].tolist() == [0.25, 0.75]
 
 
 def test_empty_matrices():

@@ -170,6 +170,7 @@ CASES = [
     *both(linalg.svdvals, (2, 2, 3), make=spread),
     *both(lambda a: (linalg.pinv(a), linalg.pinv(a.mT)), (2, 4, 2), covers=[linalg.pinv]),
     Case(linalg.pinv, spread(floats(3, 3)), rtol=[0.4], hermitian=[False, True], name="pinv-cut"),
+    Case(linalg.lstsq, spread(floats(3, 3)), floats(3), 0.4, name="lstsq-cut"),
     Case(low_rank, dominant(floats(5, 2)), dominant(floats(2, 4))),
     *both(
         lambda a, b: (linalg.lstsq(a, b), linalg.lstsq(a, b[:, 0]), linalg.lstsq(a.T, b[0], -1)),

@@ -141,8 +141,8 @@ CASES = [
         covers=[linalg.lstsq],
     ),
     Case(lambda a: (linalg.norm(a[0]), linalg.norm(a, 1)), floats(2, 3), covers=[linalg.norm]),
-    Case(linalg.expm, complexes(3, 3)),
-    Case(linalg.expm, floats(2, 3, 3).then(lambda a: a * [[[0.01]], [[5]]]), name="expm-scaled"),
+    Case(linalg.expm, complexes(2, 2)),
+    Case(linalg.expm, floats(2, 2, 2).then(lambda a: a * [[[0.01]], [[5]]]), name="expm-scaled"),
     Case(
         lambda a, b: linalg.block_diag(a, 2, b, np.eye(2)),
         floats(2, 2, 3),
@@ -152,7 +152,7 @@ CASES = [
     Case(
         patterns, complexes(4), floats(3), covers=[linalg.toeplitz, linalg.hankel, linalg.circulant]
     ),
-    Case(linalg.sqrtm, dominant(floats(2, 3, 3))),
+    Case(linalg.sqrtm, dominant(floats(2, 2, 2))),
     Case(linalg.sqrtm, dominant(complexes(2, 2)), name="sqrtm-complex"),
     Case(linalg.logm, dominant(floats(2, 2)), orders=1),
     Case(

@@ -25,7 +25,8 @@ from funcgrad.compiler.native.threads import THREADS, in_parallel
 from funcgrad.core.ir import Array, Equation
 
 INTEGER = np.dtype(np.int32)
-_BLAS = ("trsm", "trsv")
+_BLAS, _LAPACK = "scipy.linalg.cython_blas", "scipy.linalg.cython_lapack"
+_IN_BLAS = ("trsm", "trsv")
 _COMPLEX_NAMES = {"syevd": "heevd", "syevr": "heevr", "orgqr": "ungqr"}
 _LARGEST_MATRIX = (1 << 31) // 8
 """Elements. Workspaces are a few times as large as their matrix, and are counted in 32 bits."""
@@ -47,9 +48,18 @@ Argument = str | int | float | complex | Flag | Workspace
 """A string is a pointer."""
 
 
+@functools.cache
+def _has_narrow_integers() -> bool:
+    """SciPy can be built with 64-bit ones. Reporting its version, it would then fill both words."""
+    words, ilaver = np.full((3, 2), -1, INTEGER), get_cython_function_address(_LAPACK, "ilaver")
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(ilaver)(*[pair.ctypes.data for pair in words])
+    return bool(words[0, 1] == -1)
+
+
 def fits(equation: Equation) -> bool:
-    matrices = (*equation.inputs, *equation.outputs)
-    return all(math.prod(x.shape[-2:]) < _LARGEST_MATRIX for x in matrices)
+    arrays = (*equation.inputs, *equation.outputs)
+    is_countable = all(x.size and math.prod(x.shape[-2:]) < _LARGEST_MATRIX for x in arrays)
+    return is_countable and _has_narrow_integers()
 
 
 def cubic_cycles(equation: Equation) -> int:
@@ -119,7 +129,7 @@ class Lapack:
 
     def call(self, name: str, *arguments: Argument) -> None:
         """`name` is the real routine's, without the letter of its dtype."""
-        library = "scipy.linalg.cython_" + ("blas" if name in _BLAS else "lapack")
+        library = _BLAS if name in _IN_BLAS else _LAPACK
         full_name = "z" + _COMPLEX_NAMES.get(name, name) if self.dtype.kind == "c" else "d" + name
         routine = get_cython_function_address(library, full_name)
         self.calls_library = True
@@ -144,7 +154,7 @@ class Lapack:
 @functools.cache
 def _thread_controls() -> tuple[int, ...]:
     """The addresses of the functions that get and set OpenBLAS's threads, if SciPy uses it."""
-    library = ctypes.CDLL(importlib.import_module("scipy.linalg.cython_blas").__file__)
+    library = ctypes.CDLL(importlib.import_module(_BLAS).__file__)
     for prefix in ("scipy_openblas", "openblas"):
         with contextlib.suppress(AttributeError):
             pair = [getattr(library, f"{prefix}_{verb}_num_threads") for verb in ("get", "set")]

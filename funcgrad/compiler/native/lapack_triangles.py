@@ -13,11 +13,15 @@ from funcgrad.compiler.native.lapack import Flag, Lapack, cubic_cycles, fits, fo
 from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
 from funcgrad.compiler.native.text import Function
 from funcgrad.compiler.native.threads import THREADS, in_parallel
-from funcgrad.core.ir import Array
+from funcgrad.core.ir import Array, Equation
 
 
 def _suits_panels(a: Array) -> bool:
     return a.dtype.kind == "f" and a.shape[-1] <= panels.LARGEST
+
+
+def _is_native(equation: Equation) -> bool:
+    return _suits_panels(equation.inputs[0]) or fits(equation)
 
 
 def _cholesky(lapack: Lapack, a: str, factor: str, has_failed: str) -> None:
@@ -91,5 +95,7 @@ def _emit_substitution(site: Site) -> None:
     (_substitute_by_panels if by_panels else _substitute_by_blas)(site, **site.equation.params)
 
 
-ROUTINES["cholesky"] = Routine(lambda site: for_each_matrix(site, _cholesky), fits, cubic_cycles)
-ROUTINES["substitute"] = Routine(_emit_substitution, fits, cubic_cycles)
+ROUTINES["cholesky"] = Routine(
+    lambda site: for_each_matrix(site, _cholesky), _is_native, cubic_cycles
+)
+ROUTINES["substitute"] = Routine(_emit_substitution, _is_native, cubic_cycles)

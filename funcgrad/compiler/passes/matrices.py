@@ -157,4 +157,5 @@ def _cofactors(a: Array, *directions: Array) -> Array:
 
 
 rewrites("pseudoinverse")(lambda a, x: x)
+rewrites("fitted")(lambda a, b, inverse, x: x)
 rewrites("completion")(lambda basis, known: basis)

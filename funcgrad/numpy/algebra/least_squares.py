@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from funcgrad.numpy.algebra.operands import (
 from funcgrad.numpy.functions.moments import squared_magnitude
 from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast
-from funcgrad.primitives.linalg.singular import pseudoinverse
+from funcgrad.primitives.linalg.singular import fitted, pseudoinverse
 from funcgrad.primitives.linalg.stacks import adjoint, mirrored
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
@@ -51,9 +51,16 @@ def matrix_rank(A: Array, tol: Any = None, hermitian: bool = False, *, rtol: Any
     return np.sum(s > np.max(s, -1, keepdims=True, initial=0) * _per_matrix(rtol), -1)
 
 
-def truncated_inverse(a: Array, rtol: Any, atol: Any = 0.0) -> tuple[Array, Array, Array]:
-    """The pseudoinverse without the singular values up to `atol + rtol * largest`, the number
-    that remain, and all of them."""
+class Truncation(NamedTuple):
+    matrix: Array
+    inverse: Array
+    rank: Array
+    singular_values: Array
+    """All of them, including those that were cut off."""
+
+
+def truncated(a: Array, rtol: Any, atol: Any = 0.0) -> Truncation:
+    """`a` without its singular values up to `atol + rtol * largest`."""
     u, s, vh = singular_triplets(a)
     fixed_u, fixed_s, fixed_vh = map(stop_gradient, (u, s, vh))
     largest = np.max(fixed_s, -1, keepdims=True, initial=0)
@@ -66,7 +73,7 @@ def truncated_inverse(a: Array, rtol: Any, atol: Any = 0.0) -> tuple[Array, Arra
         is_cut = ~is_kept & (fixed_s > noise * largest)
         left = np.where(is_cut[..., None, :], u * s[..., None, :], 0)
         a = a - left @ np.where(is_cut[..., None], vh, 0)
-    return pseudoinverse(a, inverse), np.sum(is_kept, -1), s
+    return Truncation(a, pseudoinverse(a, inverse), np.sum(is_kept, -1), s)
 
 
 @implements(np.linalg.pinv, ordered=True)
@@ -81,7 +88,13 @@ def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _N
     if hermitian:
         require_square(a)
         matrix = mirrored(matrix, lower=True)
-    return rounded(truncated_inverse(matrix, rcond)[0], dtype)
+    return rounded(truncated(matrix, rcond).inverse, dtype)
+
+
+def _refined(a: Array, b: Array, inverse: Array) -> Array:
+    """In exact arithmetic the second term is 0. It undoes the rounding of the explicit inverse."""
+    x = inverse @ b
+    return x + inverse @ (b - a @ x)
 
 
 def fit(a: Array, b: Array, rcond: Any) -> tuple[Array, Array, Array, Array]:
@@ -95,10 +108,10 @@ def fit(a: Array, b: Array, rcond: Any) -> tuple[Array, Array, Array, Array]:
         fix = "Incompatible dimensions: give a two-dimensional `a`, and `b` a row for each of its."
         raise linalg_error(problem, fix)
     a, b = doubled(a, b)
-    inverse, rank, s = truncated_inverse(a, rcond)
-    x = inverse @ b
-    # In exact arithmetic this adds nothing. It undoes the rounding of the explicit inverse.
-    x = x + stop_gradient(inverse) @ stop_gradient(b - a @ x)
+    kept, inverse, rank, s = truncated(a, rcond)
+    targets = b if b.ndim == 2 else b[:, None]
+    x = fitted(kept, targets, inverse, _refined(*map(stop_gradient, (a, targets, inverse))))
+    x = x if b.ndim == 2 else x[:, 0]
     rows, columns = a.shape
     if rows <= columns or (not isinstance(rank, Tracer) and rank < columns):
         return x, np.zeros(0), rank, s

@@ -154,3 +154,22 @@ pseudoinverse: Primitive = stacks.on_stacks(
 )
 """`pseudoinverse(a, x)` is `x`, the pseudoinverse of `a` found as a constant, with its derivatives
 at constant rank. They need no singular vectors, and so hold at repeated singular values."""
+
+
+def _fitted_jvp(
+    tangents: Sequence[Array], out: Array, a: Array, b: Array, inverse: Array, x: Array
+) -> Array:
+    """The formula above times `b`, grouped so that every product is as narrow as `b`."""
+    da, db = tangents[:2]
+    if da is None:
+        return None if db is None else inverse @ db
+    free = adjoint(da) @ (adjoint(inverse) @ out)
+    moved = adjoint(inverse) @ (adjoint(da) @ (b - a @ out)) - da @ out - a @ free
+    return inverse @ stacks.total(moved, db) + free
+
+
+fitted: Primitive = stacks.on_stacks(
+    "fitted", lambda a, b, inverse, x: x, lambda a, b, inverse, x: Var.like(x), jvp=_fitted_jvp
+)
+"""`fitted(a, b, inverse, x)` is `x`, which is `inverse @ b` found as a constant. `a` and `b` take
+the derivative, and `inverse`, the pseudoinverse of `a`, serves only the higher orders."""

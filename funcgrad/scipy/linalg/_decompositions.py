@@ -188,7 +188,7 @@ def pinv(
     dtype = lapack_dtype(a)
     rtol = max(a.shape[-2:]) * float(np.finfo(dtype).eps) if rtol is None else rtol
     atol = 0.0 if atol is None else atol
-    inverse, rank, _ = least_squares.truncated_inverse(doubled(a)[0], rtol, atol)
+    _, inverse, rank, _ = least_squares.truncated(doubled(a)[0], rtol, atol)
     return (rounded(inverse, dtype), rank) if return_rank else rounded(inverse, dtype)
 
 
