@@ -71,9 +71,9 @@ def _table(rows):
 
 
 PROGRAMS = {
-    long_chain: 400,
-    row_reads: 100,
-    row_fills: 100,
+    long_chain: 200,
+    row_reads: 60,
+    row_fills: 60,
     stacked_list: 100,
     large_pytree: 50,
     unrolled_layers: 50,
@@ -182,6 +182,7 @@ def main(names):
         return [each for each in functions if not names or each.__name__ in names]
 
     cost(long_chain, 5, "jit(grad)")  # Every child then starts with the compiler loaded.
+    gc.freeze()  # Or a child's first full collection would copy every page that it inherited.
     print(f"{'size':>33}  seconds    x 10  ratio       MB    x 10  ratio")
     results = [report_growth(each, name) for each in chosen(PROGRAMS) for name in TRANSFORMS]
     results += map(report_rise, chosen([repeated_calls, failing_calls, dropped_functions]))
