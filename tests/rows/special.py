@@ -63,6 +63,9 @@ CASES = [
     Case(special.spherical_jn, np.arange(3), positive(3), derivative=[False, True]),
     Case(special.spherical_yn, np.arange(3), positive(3)),
     family("ellipk ellipe expi wrightomega", fractions(4)),
+    family("airy fresnel sici", floats(5)),
+    family("voigt_profile", floats(4), positive(4), positive()),
+    family("voigt_profile", floats(2), 0.0, positive()),
     family("hyp1f1", 0.5, 1.5, floats(4)),
     Case(special.lambertw, positive(3), k=[0, -1]),
     family(

@@ -126,6 +126,15 @@ def test_python_in_the_right_hand_side():
         fg.jit(lambda k: solve_ivp(lambda t, y: k if t < 1 else 0, (0, 2), [0], t_eval=[2]).y)(1.0)
 
 
+def test_a_view_that_is_first_read_late_keeps_its_slope():
+    def end(x):
+        view = x[:1]
+        x *= 2
+        return solve_ivp(lambda t, y: t * view if t > 0 else 0, (0, 1), [0]).y[0, -1]
+
+    assert_allclose(fg.grad(end)(np.ones(2)), [1, 0])
+
+
 def test_a_cache_in_the_right_hand_side_loses_no_slope():
     def end(k, onset):
         rate = functools.cache(lambda: 2 * k)

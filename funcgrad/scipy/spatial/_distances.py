@@ -10,17 +10,21 @@ import numpy as np
 from scipy import spatial
 from scipy.spatial import distance
 
+from funcgrad.core.dispatch import implementation
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.registry import implements, unsupported_option
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
-from funcgrad.primitives.shapes import asarray
 
 
 def _cosine(u: Array, v: Array) -> Array:
     u, v = (x / np.linalg.norm(x, axis=-1, keepdims=True) for x in (u, v))
     return 1 - np.sum(u * v, -1)
+
+
+def _minkowski(u: Array, v: Array, p: float = 2) -> Array:
+    return np.linalg.norm(u - v, p, axis=-1)
 
 
 def _centred(x: Array) -> Array:
@@ -32,7 +36,7 @@ _METRICS: dict[str, Callable[..., Array]] = {
     "sqeuclidean": lambda u, v: np.sum((u - v) ** 2, -1),
     "cityblock": lambda u, v: np.sum(np.abs(u - v), -1),
     "chebyshev": lambda u, v: np.max(np.abs(u - v), -1),
-    "minkowski": lambda u, v, p=2: np.linalg.norm(u - v, p, axis=-1),
+    "minkowski": _minkowski,
     "cosine": _cosine,
     "correlation": lambda u, v: _cosine(_centred(u), _centred(v)),
 }
@@ -60,18 +64,18 @@ def _smooth_square(function: Callable[..., Array], arrays: int) -> Callable[...,
         metric = args[arrays] if len(args) > arrays else metric
         if options or metric != "euclidean":
             return None
-        return function(*map(asarray, args[:arrays]), "sqeuclidean")
+        return implementation(function)(*args[:arrays], "sqeuclidean")
 
     return squared
 
 
-@implements(distance.cdist, ordered=True, squared=_smooth_square(lambda *xs: cdist(*xs), 2))
+@implements(distance.cdist, ordered=True, squared=_smooth_square(distance.cdist, 2))
 def cdist(XA: Array, XB: Array, metric: Any = "euclidean", **options: Any) -> Array:
     first, second = _points(XA, XB)
     return _measured(distance.cdist, first[:, None], second, metric, options)
 
 
-@implements(distance.pdist, squared=_smooth_square(lambda *xs: pdist(*xs), 1))
+@implements(distance.pdist, squared=_smooth_square(distance.pdist, 1))
 def pdist(X: Array, metric: Any = "euclidean", **options: Any) -> Array:
     (points,) = _points(X)
     rows, columns = np.triu_indices(len(points), 1)

@@ -9,6 +9,7 @@ from funcgrad.scipy.special import (  # noqa: F401
     _incomplete,
     _logarithms,
     _softmax,
+    _waves,
 )
 
 __getattr__, __dir__ = _forward(__name__)

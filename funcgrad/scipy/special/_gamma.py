@@ -10,6 +10,7 @@ from scipy import special
 
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array
+from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.registry import Operand, implements, unsupported_option
 from funcgrad.primitives.casts import cast, result_type
 from funcgrad.primitives.checks import check
@@ -133,7 +134,7 @@ def _outside_domain(a: float, bound: float) -> Exception:
 
 @implements(special.multigammaln, ordered=True)
 def multigammaln(a: Array, d: Any) -> Array:
-    if not np.isscalar(d) or np.floor(d) != d:
+    if isinstance(d, Tracer) or np.ndim(d) or np.floor(d) != d:
         problem = f"calls multigammaln with the dimension d = {d}"
         raise ValueError(explain(problem, "Make `d` a constant, positive integer."))
     check(a <= (d - 1) / 2, a, np.float64((d - 1) / 2), error=_outside_domain)

@@ -110,7 +110,8 @@ def _integrate_beta(a: Array, b: Array, x: Array, orders: Orders) -> Array:
 
     is_left = x < (a + 1) / (a + b + 2)
     width = 1 / (np.abs(a * (1 - x) - b * x) + np.sqrt((a + b) * x * (1 - x)))
-    total = _tail_integral(integrand, special.logit(x), is_left, width, 1 / np.where(is_left, a, b))
+    rate: Array = np.where(is_left, a, b)
+    total = _tail_integral(integrand, special.logit(x), is_left, width, 1 / rate)
     return np.where((a > 0) & (b > 0), np.where((x == 0) | (x == 1), 0, total), np.nan)
 
 
