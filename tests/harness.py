@@ -1,4 +1,4 @@
-"""One set of checks for every operation. A test is a row: `Case(np.cumsum, floats(3, 4), axis=[0])`.
+"""One set of checks for every operation. A test is a row: `Case(np.sum, floats(3, 4), axis=[0])`.
 
 Each row's value and dtype are checked against the function on plain arrays, both modes to second
 order against finite differences, `vmap` against a loop, and `jit` against no `jit`.

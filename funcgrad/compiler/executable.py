@@ -112,7 +112,7 @@ class Executable:
             if status != BAD_LAYOUT:
                 raise take_exception(status)
             del results, arrays
-            return self.run(tuple(np.require(x, requirements="CA") for x in arguments))
+            return self.run(tuple(np.require(x, requirements=["C", "A"]) for x in arguments))
         for place in self._scalars:
             results[place] = results[place][()]
         return results

@@ -35,7 +35,7 @@ _ARRAY_ADVICE = (
 _INDEX_ADVICE = "To index a plain array `a`, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`. "
 _PERCENT = next(
     bytes([each.opcode, each.arg or 0])
-    for each in dis.get_instructions("a % b")
+    for each in dis.get_instructions(lambda a, b: a % b)
     if each.opname == "BINARY_OP"
 )
 
@@ -93,8 +93,8 @@ class TracedArray(ArrayMethods):
         if self.dtype.kind not in "iu":
             raise TypeError(explain(f"uses a traced {describe(self)} as an integer", "Use int()."))
         fix = (
-            "To index a plain array, write funcgrad.numpy.asarray(table)[i]. For a count or a size, "
-            "use funcgrad.fori_loop or make the value static (static_argnums for jit)."
+            "To index a plain array, write funcgrad.numpy.asarray(table)[i]. For a count or a "
+            "size, use funcgrad.fori_loop or make the value static (static_argnums for jit)."
         )
         return operator.index(known(self, "uses a traced value as a size or a Python index", fix))
 
@@ -193,7 +193,7 @@ def snapshot(array: np.ndarray) -> Array:
     if type(array) is not np.ndarray:
         if isinstance(array, np.ma.MaskedArray | np.matrix) or hasattr(array, "unit"):
             problem = f"uses a {type(array).__name__}, whose meaning tracing would lose"
-            fix = "Convert it yourself: np.asarray(m) for a matrix, m.filled(0) and np.where for a mask."
+            fix = "Convert it: np.asarray(m) for a matrix, m.filled(0) and np.where for a mask."
             raise UnsupportedError(explain(problem, fix))
         array = np.asarray(array)
     if not array.dtype.isnative:

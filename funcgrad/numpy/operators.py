@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
-from funcgrad.core.primitive import PRIMITIVES
+from funcgrad.core.primitive import PRIMITIVES, Primitive
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.calls import (
@@ -27,7 +27,7 @@ from funcgrad.numpy.views import read_item, write_item
 from funcgrad.primitives.casts import cast
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
-_SAME_TYPE_UNARY = {
+_SAME_TYPE_UNARY: dict[np.ufunc, Primitive] = {
     ufunc: PRIMITIVES[ufunc.__name__]
     for ufunc in (
         np.negative,

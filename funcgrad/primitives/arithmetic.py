@@ -61,7 +61,7 @@ minimum = elementwise(np.minimum, _first_share, _second_share)
 def _power_slope(x: Array, y: Array) -> Array:
     if isinstance(y, Tracer):
         # Only at 0**0 may the exponent be replaced, or the mixed derivative would be lost.
-        return y * x ** np.where((y == 0) & (x == 0), 1, y - 1)
+        return y * x ** np.where((y == 0) & (x == 0), 1, np.subtract(y, 1))
     return y * x ** np.where(y == 0, 0, y - 1)[()]
 
 

@@ -70,7 +70,7 @@ def unify(*operands: Any) -> list[Array]:
 def promote(ufunc: np.ufunc, operands: Sequence[Any]) -> list[Array]:
     """The operands in the dtypes in which `ufunc` would work on them."""
     values = [x if type(x) in PYTHON_NUMBERS else asarray(x) for x in operands]
-    kinds = [type(x) if type(x) in PYTHON_NUMBERS else x.dtype for x in values]
+    kinds: list[Any] = [type(x) if type(x) in PYTHON_NUMBERS else x.dtype for x in values]
     return [
         x if kind is dtype else cast(x, dtype)
         for x, kind, dtype in zip(values, kinds, loop_dtypes(ufunc, *kinds), strict=False)

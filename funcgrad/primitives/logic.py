@@ -62,7 +62,7 @@ IMPLEMENTATIONS.update({
 
 
 def _evaluate_select(condition: Array, x: Array, y: Array) -> Array:
-    out = np.where(condition, x, y)
+    out: Array = np.where(condition, x, y)
     return out if out.ndim else out[()]
 
 

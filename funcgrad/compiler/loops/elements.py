@@ -95,6 +95,7 @@ def _update(read: Reader, point: Point, x: Atom, new: Atom, key: Any, add: bool)
     is_here, inner = constant(True, BOOL), []
     for index, entry, size in zip(point, key, x.shape, strict=True):
         span = range(size)[entry] if type(entry) is slice else range(entry, entry + 1)
+        place: Index
         if isinstance(index, int):
             here, place = constant(index in span, BOOL), span.index(index) if index in span else 0
         else:

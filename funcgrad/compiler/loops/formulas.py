@@ -176,7 +176,8 @@ FORMULAS: dict[str, Formula] = {
 }
 
 COMBINERS: dict[str, Formula] = {
-    "sum": add, "prod": multiply, "max": maximum, "min": minimum, "cumsum": add, "cumprod": multiply,
+    "sum": add, "prod": multiply, "max": maximum, "min": minimum,
+    "cumsum": add, "cumprod": multiply,
 }  # fmt: skip
 
 

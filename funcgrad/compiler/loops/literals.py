@@ -43,7 +43,7 @@ class Literals:
     def stored(self, array: Array) -> Var:
         if id(array) not in self._stored:
             self._stored[id(array)] = array, (var := Var.like(array))
-            self.arrays[var] = np.require(array, requirements="CA")
+            self.arrays[var] = np.require(array, requirements=["C", "A"])
         return self._stored[id(array)][1]
 
     def element(self, array: Array, point: Point) -> Node:

@@ -49,7 +49,8 @@ _REUSE_TO_PACK = 6
 
 def schedule(block: Block, vector_bytes: int) -> None:
     """Replaces the kernels of `block`, and of the blocks inside it, with nests."""
-    scheduler, steps = _Scheduler(block, vector_bytes), []
+    scheduler = _Scheduler(block, vector_bytes)
+    steps: list[Any] = []
     for step in block.steps:
         for inner in step.blocks if type(step) is Call else ():
             schedule(inner, vector_bytes)
@@ -248,7 +249,7 @@ def _sums_along(store: Store, counter: Node) -> bool:
 def _vectors_at_once(
     loops: Sequence[Node], stores: list[Store], inner: list[Node], lanes: int
 ) -> int:
-    """Several hide the latency of a short body, and of totals, but lengthen the code and the tail."""
+    """Several hide the latency of a short body or a total, but lengthen the code and the tail."""
     depths = [depth for store in stores if (depth := register_loops(loops, store))]
     if len(inner) > 60 or len(depths) > 4 or any(x.op in ("extern", "wrap") for x in inner):
         return 1

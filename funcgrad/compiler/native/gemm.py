@@ -35,7 +35,7 @@ def _pieces(length: int, unit: int, count: int) -> tuple[int, int]:
 
 
 def _emit_own(site: Site) -> None:
-    """Every element is summed in the same order however the work is cut, so threads change no bit."""
+    """An element is summed in one order however the work is cut, so threads change no bit."""
     a, b = (operand.strides for operand in site.operands)
     out, k = site.equation.outputs[0], site.equation.inputs[0].shape[-1]
     *stack, m, n = out.shape
@@ -65,7 +65,7 @@ def _emit_own(site: Site) -> None:
         rows = f.smaller(height, f.subtract(m, f.multiply(places[1], height)))
         columns = f.smaller(width, f.subtract(n, f.multiply(places[0], width)))
         values = pointers[0], *a[-2:], pointers[2], n, pointers[1], *b[-2:], rows, columns, k
-        kinds = "ptr i64 i64 ptr i64 ptr i64 i64 i64 i64 i64".split()
+        kinds = ["ptr", "i64", "i64", "ptr", "i64", "ptr", *["i64"] * 5]
         f.call("void", tiled_product(out.dtype), *map("{} {}".format, kinds, values))
     f.do("ret void")
     in_parallel(site.f, f.module.define(f), site.inputs + site.outputs, chunks)

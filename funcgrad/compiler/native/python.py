@@ -59,7 +59,7 @@ def _poll(f: Function) -> str:
 
 @functools.cache
 def bridge() -> dict[str, int]:
-    """The addresses of `call(function, table of pointers)` and of `poll()`, which looks for Ctrl-C."""
+    """The addresses of `call(function, table of pointers)` and of `poll()`, for Ctrl-C."""
     module = Module()
     _define(module, "call", ["ptr %function", "ptr %pointers"], _call)
     _define(module, "poll", [], _poll)
@@ -77,7 +77,7 @@ def take_exception(status: int) -> BaseException:
 
 def _array_at(location: int, like: Var) -> np.ndarray:
     memory = (ctypes.c_char * (like.size * like.dtype.itemsize)).from_address(location)
-    return np.ndarray(like.shape, like.dtype, memory)
+    return np.ndarray(like.shape, like.dtype, memoryview(memory))
 
 
 def evaluator(equation: Equation) -> Callable[[int], None]:

@@ -29,10 +29,14 @@ class Site(Protocol):
         under a test for failure, and errors are NumPy's own."""
 
 
+def _operand_size(equation: Equation) -> int:
+    return sum(x.size for x in equation.inputs)
+
+
 class Routine(NamedTuple):
     emit: Callable[[Site], None]
     accepts: Callable[[Equation], bool] = lambda equation: True
-    cycles: Callable[[Equation], int] = lambda equation: sum(x.size for x in equation.inputs)
+    cycles: Callable[[Equation], int] = _operand_size
     """Its cost, to within a factor of ten, which says how often a loop looks for Ctrl-C."""
 
 

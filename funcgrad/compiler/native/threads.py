@@ -74,7 +74,7 @@ class _Pool:
         return count
 
     def _define_help(self, module: Module) -> str:
-        """Runs every chunk that it can claim. Winning a claim is what makes the job safe to read."""
+        """Runs every chunk that it can claim. Winning a claim makes the job safe to read."""
         f = Function(module, ["i64 %thread"])
         chunks, finished = self._read(f, _JOB, _CHUNKS), f.slot("i64", 0)
         first = f.divide(f.multiply(chunks, "%thread"), THREADS)

@@ -197,7 +197,7 @@ class Values:
         base = self.names[key]
         if is_regular:
             return stride, lambda lane: f.offset(base, start_of(place) + lane * stride, item)
-        offsets = self._index(Affine(start_of(place), varying), self.width)
+        offsets = str(self._index(Affine(start_of(place), varying), self.width))
         return None, lambda lane: f.offset(base, resized(f, offsets, I64, self.width, [lane]), item)
 
     def read(self, buffer: Var, place: Index) -> str:

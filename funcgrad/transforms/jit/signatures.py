@@ -35,8 +35,9 @@ class Static:
             kind = "traced value" if type(value) is TracedArray else type(value).__name__
             problem = f"gives jit a {kind} that it can neither trace nor use as a static value"
             fix = (
-                "A static argument must be hashable: use a tuple for a list, and leave arrays out of "
-                "static_argnums. Register a class of arrays with funcgrad.tree.register_dataclass."
+                "A static argument must be hashable: use a tuple for a list, and leave arrays out "
+                "of static_argnums. Register a class of arrays with "
+                "funcgrad.tree.register_dataclass."
             )
             raise TypeError(explain(problem, fix)) from None
 
