@@ -244,7 +244,8 @@ def test_indices_computed_from_floating_point_arguments():
 
 def test_a_changed_mask_or_count_is_noticed():
     def f(x, mask, steps):
-        return np.where(mask, x**2, np.sin(x[::-1])), smoothed(x, steps)
+        choice = fg.cond(mask[0], lambda: x[1], lambda: x[2])
+        return np.where(mask, x**2, np.sin(x[::-1])), smoothed(x, steps), choice
 
     sparse = fg.sparse_jacobian(f)
     check(sparse, f, MASK, np.int64(1))

@@ -162,8 +162,8 @@ class _Walk:
         return all(b.ids is None or self.sets.includes(a.sets(), b.ids) for a, b in pairs)
 
     def cond(self, facts: list[Fact], branches: Sequence[Program]) -> list[Fact]:
-        if facts[0].constant is not None:
-            return self.program(branches[facts[0].constant], facts[1:])
+        if (index := self.as_constant(facts[0]).constant) is not None:
+            return self.program(branches[index], facts[1:])
         sides = [self.program(branch, facts[1:]) for branch in branches]
         return list(map(self.either, *sides)) if len(sides) > 1 else sides[0]
 

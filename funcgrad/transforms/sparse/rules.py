@@ -136,7 +136,7 @@ def _scatter(sets: Sets, equation: Equation, facts: Sequence[Fact]) -> np.ndarra
 
 def _contract(sets: Sets, equation: Equation, facts: Sequence[Fact]) -> np.ndarray:
     left, right, out = equation.params["labels"]
-    sides = [(*facts, (left, right, out)), (*facts[::-1], (right, left, out))]
+    sides = [(facts[0], facts[1], (left, right, out)), (facts[1], facts[0], (right, left, out))]
     parts = [_contract_one(sets, a, b, labels) for a, b, labels in sides if a.ids is not None]
     return sets.merge(parts, equation.outputs[0].shape)
 
@@ -147,7 +147,7 @@ def _contract_one(sets: Sets, a: Fact, b: Fact, labels: Any) -> np.ndarray:
 
     def grouped(array: np.ndarray, names: Any, *groups: Any) -> np.ndarray:
         order = [names.index(name) for group in groups for name in group]
-        return array.transpose(order).reshape([math.prod(map(sizes.get, g)) for g in groups])
+        return array.transpose(order).reshape([math.prod(sizes[x] for x in g) for g in groups])
 
     ids, support = grouped(a.sets(), labels[0], rows, batch, inner), b.support()
     if support is not None:
