@@ -15,8 +15,3 @@ def root_of_squares(total: Array) -> Array:
     """`sqrt` of a sum of squares. Where that is 0, `hypot` lends it its kink."""
     is_zero = total == 0
     return np.where(is_zero, np.hypot(total, 0), np.sqrt(np.where(is_zero, 1, total)))[()]
-
-
-def length(x: Array, axes: tuple[int, ...]) -> Array:
-    """The 2-norm over `axes`, which are kept with size 1."""
-    return root_of_squares(np.sum(squared_magnitude(x), axes, keepdims=True))

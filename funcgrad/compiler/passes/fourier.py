@@ -28,7 +28,7 @@ _PASS_COST = 16
 @functools.cache
 def _radices(length: int) -> tuple[int, ...] | None:
     """The cheapest factors of `length`, or None if it has a large prime factor."""
-    plans = [(length,)] if length <= _LARGEST_RADIX else []
+    plans: list[tuple[int, ...]] = [(length,)] if length <= _LARGEST_RADIX else []
     for radix in range(min(length - 1, _LARGEST_RADIX), 1, -1):
         if length % radix == 0 and (rest := _radices(length // radix)):
             plans.append((radix, *rest))

@@ -18,12 +18,12 @@ from funcgrad.numpy.algebra.operands import (
     result_dtype,
     rounded,
 )
-from funcgrad.numpy.functions.moments import squared_magnitude
 from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.linalg.singular import fitted, pseudoinverse
 from funcgrad.primitives.linalg.stacks import adjoint, mirrored
 from funcgrad.primitives.logic import stop_gradient
+from funcgrad.primitives.norms import squared_magnitude
 from funcgrad.primitives.shapes import asarray
 
 _EPSILON = float(np.finfo(np.float64).eps)

@@ -18,11 +18,11 @@ from funcgrad.numpy.algebra.operands import (
     result_dtype,
     rounded,
 )
-from funcgrad.numpy.functions.moments import root_of_squares, squared_magnitude
 from funcgrad.numpy.registry import implements, normalize_axes, normalize_axis
 from funcgrad.primitives.casts import cast, real_dtype, to_inexact
 from funcgrad.primitives.linalg.elimination import factored, identity_like, lu_solve
 from funcgrad.primitives.logic import stop_gradient
+from funcgrad.primitives.norms import root_of_squares, squared_magnitude
 from funcgrad.primitives.reductions import Axes, kept_shape
 from funcgrad.primitives.shapes import asarray, reshape
 
