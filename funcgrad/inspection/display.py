@@ -11,7 +11,7 @@ from funcgrad.inspection.graphs.nodes import Node, Nodes
 from funcgrad.inspection.tables import html_table, html_text, text_table
 from funcgrad.inspection.text import brief
 
-_HINT = "To draw graphs, install pygraphviz: pip install 'funcgrad[graphs]'"
+_HINT = "Pictures need the extra funcgrad[graphs]: pip install pygraphviz"
 _HEADER = ("id", "name", "op", "inputs", "type", "value", "grad", "line")
 _MOST_ROWS = 60
 

@@ -81,7 +81,7 @@ class Graph:
         return to_dot(self._nodes)
 
     def to_svg(self) -> str:
-        """The picture. It needs pygraphviz: `pip install funcgrad[graphs]`."""
+        """The picture. It needs pygraphviz, which is the extra `graphs`."""
         return display.to_svg(self.to_dot())
 
     def __getitem__(self, label: str) -> Node:
