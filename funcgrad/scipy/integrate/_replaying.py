@@ -30,7 +30,7 @@ from funcgrad.scipy.integrate._methods import (
     stepped,
 )
 from funcgrad.scipy.integrate._probes import System, probed
-from funcgrad.scipy.integrate._problems import Problem, as_real, called, since_start
+from funcgrad.scipy.integrate._problems import Control, Problem, as_real, called, since_start
 from funcgrad.scipy.integrate._stepsizes import stuck
 from funcgrad.transforms.forward import push_forward
 
@@ -49,7 +49,7 @@ class Path:
         self, problem: Problem, detacher: Detacher, name: str, stop: float, calls: int
     ) -> None:
         self.problem, self.detacher, self.stop = problem, detacher, stop
-        self.control = problem.control._make(map(detacher.plain, problem.control))
+        self.control = Control(*map(detacher.plain, problem.control))
         self.sign = -1 if self.control.stop < self.control.start else 1
         self.mesh: list[Array] = []
         self.pieces: list[Callable[[Array], Array]] = []

@@ -31,9 +31,13 @@ def _detached(detacher: Detacher, function: Callable[[Array, Array], Array]) -> 
     return lambda t, y: np.array(detacher.run(function, np.float64(t), np.array(y)))
 
 
+def _given(function: Any, args: Any) -> Callable[[Any, Any], Any]:
+    return lambda t, y: function(t, y, *args)
+
+
 def _for_scipy(detacher: Detacher, function: Any, args: Any) -> Any:
     """An event or a Jacobian. An event's attributes say what it does."""
-    plain = _detached(detacher, functools.partial(called, lambda t, y: function(t, y, *args)))
+    plain = _detached(detacher, functools.partial(called, _given(function, args)))
     for name in ("terminal", "direction"):
         setattr(plain, name, getattr(function, name, 0))
     return plain
@@ -137,7 +141,7 @@ def _solve_known(
     marks = list(zip(span, problem.span, strict=True))
     for n, event in enumerate(events or []):
         if len(known := result.t_events[n]):
-            roots = [path.crossing(lambda t, y, g=event: g(t, y, *args), t) for t in known]
+            roots = [path.crossing(_given(event, args), t) for t in known]
             result.y_events[n] = wrap(with_value(result.y_events[n], path.at(np.stack(roots))))
             result.t_events[n] = wrap(np.stack(roots))
             marks += [(t, root) for t, root in zip(known, roots, strict=True) if t == stop]

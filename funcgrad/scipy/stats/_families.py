@@ -81,7 +81,8 @@ class Member:
             shapes, loc, scale = [shape * poison for shape in shapes], loc * poison, scale * poison
         self.family, self.shapes, self.loc, self.scale = family, shapes, loc, scale
         self.is_bounded = "bounds" in family.formulas
-        self.low, self.high = self.formula("bounds") if self.is_bounded else (-np.inf, np.inf)
+        bounds: Any = self.formula("bounds") if self.is_bounded else (-np.inf, np.inf)
+        self.low, self.high = bounds
 
     def formula(self, name: str, *point: Array) -> Array:
         return self.family.formulas[name](*point, *self.shapes)
