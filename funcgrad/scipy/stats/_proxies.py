@@ -10,7 +10,7 @@ from typing import Any
 from scipy import stats
 
 from funcgrad.core.dispatch import unsupported
-from funcgrad.numpy.cell import TracedArray, holds_cell, unwrap
+from funcgrad.numpy.cell import holds_cell, unwrap
 from funcgrad.numpy.forwarding import forwarded_function
 from funcgrad.numpy.registry import TRAITS
 from funcgrad.primitives.shapes import holds_tracer
