@@ -63,7 +63,7 @@ def _methods(value: Any, home: dict[str, Any] | None) -> list[Any]:
     kind = value if issubclass(type(value), type) else type(value)
     module = home and home.get("__name__")
     found = [x for base in kind.__mro__ if base.__module__ == module for x in vars(base).values()]
-    functions = [x.fget if type(x) is property else x for x in found]
+    functions: list[Any] = [x.fget if type(x) is property else x for x in found]
     return [x.__func__ if type(x) in (staticmethod, classmethod) else x for x in functions]
 
 

@@ -36,9 +36,10 @@ def _generators(function: Any, arguments: Sequence[Any]) -> list[tuple[str, Any]
     kinds = (random.Generator, random.RandomState)
     found.append(("np.random", random))
     for name, value in _within_reach(function, arguments):
-        if type(value) in kinds:
+        if issubclass(type(value), kinds):
             found.append((name, value))
-        found += [(_part_name(name, value, key), x) for key, x in parts(value) if type(x) in kinds]
+        held = [(key, x) for key, x in parts(value) if issubclass(type(x), kinds)]
+        found += [(_part_name(name, value, key), x) for key, x in held]
     return found
 
 

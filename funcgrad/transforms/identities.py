@@ -16,7 +16,7 @@ import numpy as np
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.sources import is_library_file
 
-_IMMUTABLE = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, range)
+_IMMUTABLE: Any = int | float | complex | str | bytes | None | np.generic | np.dtype | range
 _LIBRARIES = ("builtins", "numpy", "scipy", "funcgrad")
 
 
@@ -37,15 +37,16 @@ class Identity:
 
 def live_key(value: Any) -> Hashable:
     """For what a program reads each time that it runs, and so may change in place."""
+    kind: Any = type(value)
     if isinstance(value, _IMMUTABLE):
-        return type(value), fingerprint(value)
+        return kind, fingerprint(value)
     if isinstance(value, tuple):
-        return type(value), *map(live_key, value)
-    if type(value) is MethodType:
+        return kind, *map(live_key, value)
+    if kind is MethodType:
         return live_key(value.__func__), Identity(value.__self__)
-    if type(value) is functools.partial:
+    if kind is functools.partial:
         return live_key((value.func, value.args, tuple(value.keywords.items())))
-    if type(value) is FunctionType:
+    if kind is FunctionType:
         cells = map(Identity, value.__closure__ or ())
         return _definition(value), live_key(_defaults(value)), *cells
     return Identity(value)
@@ -56,17 +57,18 @@ def contents_key(value: Any) -> Hashable:
 
     An object whose contents cannot be compared gets a key that is equal to no other.
     """
-    if isinstance(value, (*_IMMUTABLE, np.ndarray)):
-        return type(value), fingerprint(value)
+    kind: Any = type(value)
+    if isinstance(value, _IMMUTABLE | np.ndarray):
+        return kind, fingerprint(value)
     if isinstance(value, tuple | list):
-        return type(value), *map(contents_key, value)
-    if type(value) is dict:
+        return kind, *map(contents_key, value)
+    if kind is dict:
         return dict, contents_key(tuple(value.items()))
-    if type(value) is FunctionType and not is_library_file(value.__code__.co_filename):
+    if kind is FunctionType and not is_library_file(value.__code__.co_filename):
         return _definition(value), contents_key(_defaults(value))
     if isinstance(value, ModuleType | type):
         return Identity(value)
-    if type(value) is not MethodType and callable(value) and _is_from_library(type(value)):
+    if kind is not MethodType and callable(value) and _is_from_library(kind):
         return Identity(value)
     return object()
 

@@ -1,24 +1,19 @@
 """Finds everything that is public: names, members of classes, and what takes traced values."""
 
 import functools
-import importlib
 import inspect
 import pkgutil
-from collections.abc import Hashable
 
 import numpy as np
 
 import funcgrad as fg
 from funcgrad.core.dispatch import IMPLEMENTATIONS, qualified_name
+from funcgrad.numpy import attributes
 from funcgrad.numpy.cell import TracedArray
 from funcgrad.numpy.registry import CONSTRUCTORS
+from tests import catalogue
 
 MODULES = [fg, fg.tree, fg.errors, fg.random, fg.nn]
-
-_PARTS_OF_NUMPY = [
-    "", ".fft", ".lib.scimath", ".lib.stride_tricks", ".linalg", ".polynomial.chebyshev",
-    ".polynomial.legendre", ".polynomial.polynomial",
-]  # fmt: skip
 
 
 @functools.cache
@@ -95,21 +90,17 @@ def public_signatures():
 
 def traced_names():
     """The names in the installed NumPy and SciPy that take or make traced values."""
-    parts = [each.name for each in pkgutil.iter_modules(fg.scipy.__path__)]
-    modules = [f"numpy{part}" for part in _PARTS_OF_NUMPY]
-    modules += [f"scipy.{part}" for part in parts if not part.startswith("_")]
-    for module in modules:
-        importlib.import_module(f"funcgrad.{module}")
+    catalogue.load_everything()
     known = CONSTRUCTORS.union(IMPLEMENTATIONS)
     functions = {
         f"{module}.{name}"
-        for module in modules
-        for name, value in vars(importlib.import_module(module)).items()
-        if not name.startswith("_") and callable(value) and isinstance(value, Hashable)
-        if value in known
+        for module in catalogue.NUMPY + catalogue.SCIPY
+        for name, function in catalogue.functions(module).items()
+        if function in known
     }
     distributions = {x for x in map(qualified_name, known) if x.startswith("scipy.stats.")}
-    methods = {f"numpy.ndarray.{name}" for name in dir(TracedArray) if not name.startswith("_")}
+    working = set(dir(TracedArray)).difference(attributes.REFUSED)
+    methods = {f"numpy.ndarray.{name}" for name in working if not name.startswith("_")}
     return set(filter(is_installed, functions | distributions | methods))
 
 

@@ -12,8 +12,8 @@ PATH = Path(__file__).parents[2] / "docs" / "reference.md"
 _OPENING = """# Reference
 
 Every public name, with the opening of its docstring; `help(name)` has the rest. `funcgrad.numpy`
-and `funcgrad.scipy` have NumPy's and SciPy's own names and signatures. `python -m tests.interface`
-writes this page.
+and `funcgrad.scipy` have NumPy's and SciPy's own names and signatures, and are listed in
+[functions](functions.md) and [SciPy](scipy.md). `python -m tests.interface` writes this page.
 """
 
 _TOPICS = {

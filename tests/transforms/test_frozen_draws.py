@@ -24,6 +24,7 @@ class Noisy:
 
 
 NOISY = Noisy()
+OURS = fg.numpy.random.default_rng(0)
 SETTINGS, STREAMS = {"noise": GENERATOR}, [np.random.default_rng(1), GENERATOR]
 
 
@@ -34,6 +35,7 @@ SETTINGS, STREAMS = {"noise": GENERATOR}, [np.random.default_rng(1), GENERATOR]
         (lambda x: x + np.random.rand(), "np.random"),
         (lambda x: x + random.random(), "random"),
         (lambda x: x + GENERATOR.normal(), "GENERATOR"),
+        (lambda x: x + OURS.normal(), "OURS"),
         (lambda x: NOISY.run(x), "NOISY.generator"),
         (lambda x: x + SETTINGS["noise"].normal(), "SETTINGS['noise']"),
         (lambda x: x + STREAMS[1].normal(), "STREAMS[1]"),
