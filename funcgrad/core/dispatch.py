@@ -25,8 +25,8 @@ _LIBRARY_ADVICE = {
     "scipy.sparse": "With a sparse matrix A, write `x @ A.T` for `A @ x`, or `(X.T @ A.T).T`.",
     "scipy.optimize": "Do not differentiate a solver's steps: wrap the call with "
     "funcgrad.implicit, which takes the derivative from the equation that it solves.",
-    "scipy.interpolate": "Use np.interp, or build the interpolant from constants and evaluate "
-    "its coefficients with NumPy.",
+    "scipy.interpolate": "Use np.interp, or CubicSpline or interp1d from "
+    "funcgrad.scipy.interpolate.",
     "scipy.integrate._quad": "Sum over the nodes of np.polynomial.legendre.leggauss, or use "
     "simpson or solve_ivp from funcgrad.scipy.integrate.",
     "scipy": "Import it from funcgrad.scipy. If you have, it has no rule: write it with supported "

@@ -42,6 +42,9 @@ from funcgrad.primitives import control
 KERNEL_OPERATIONS = 1000
 """LLVM's time grows faster than a kernel's length, so longer ones are cut."""
 
+_KERNEL_STORES = 48
+"""It grows faster still with the number of stores."""
+
 _KERNELS_SEARCHED = 12
 _SMALL_CONSTANT = 512
 _WORTH_VECTORISING = 20
@@ -163,6 +166,7 @@ class _Planner:
             and step.loops == loops
             and not step.sealed
             and step.size < KERNEL_OPERATIONS
+            and len(step.stores) < _KERNEL_STORES
             and (step.ancestry & ancestry or not loops)
         ]
         shared = [(step.ancestry & ancestry).bit_count() for step in fitting]

@@ -11,7 +11,7 @@ from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.steps import Block, Call, Nest, Takeover
 from funcgrad.compiler.loops.storage import Arena, Buffers, byte_size, touched
 from funcgrad.compiler.native.interrupts import LONG_STEP, WATCH, Countdown, watching
-from funcgrad.compiler.native.nests import emit_nest
+from funcgrad.compiler.native.nests import emit_nest, from_origins
 from funcgrad.compiler.native.python import bridge, evaluator
 from funcgrad.compiler.native.routines import ROUTINES
 from funcgrad.compiler.native.text import Function, address
@@ -104,6 +104,10 @@ class Writer:
             self.arena.free(span)
 
     def _nest(self, nest: Nest, places: dict[Var, str], is_short_block: bool) -> int:
+        if not is_short_block:
+            nest, origins = from_origins(nest)
+            for var, origin in origins.items():
+                places[var] = self.f.offset(places[var], origin * var.dtype.itemsize)
         name, buffers = emit_nest(self.f.module, nest)
         pointers = [places[buffer] for buffer in buffers if buffer is not WATCH]
         if WATCH in buffers:

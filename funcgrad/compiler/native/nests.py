@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 
 from funcgrad.compiler.loops.expressions import F32, F64, Node, convert, in_order, value_of
 from funcgrad.compiler.loops.formulas import add, identity
-from funcgrad.compiler.loops.indices import as_index, size_of, start_of, terms
+from funcgrad.compiler.loops.indices import (
+    Index,
+    as_index,
+    as_node,
+    load,
+    shifted,
+    size_of,
+    start_of,
+    terms,
+)
 from funcgrad.compiler.loops.steps import Nest, Store, chunk_counter, rebuilt, register_loops
 from funcgrad.compiler.native.interrupts import LONG_KERNEL, WATCH, Countdown
 from funcgrad.compiler.native.text import Function, Module, Operand
@@ -53,6 +62,18 @@ def _segments(counter: Node, span: range, stores: list[Store], budget: int) -> l
         simpler = rebuilt(stores, ranges={counter: (start, stop - 1)})
         found += _segments(counter, range(start, stop), simpler, max(budget - len(edges), 0) + 2)
     return found
+
+
+def from_origins(nest: Nest) -> tuple[Nest, dict[Var, int]]:
+    """Counts each buffer's offsets from its first access, so that rows can share a function."""
+    origins: dict[Var, int] = {}
+
+    def moved(buffer: Var, place: Index) -> Index:
+        return shifted(place, -origins.setdefault(buffer, start_of(place)))
+
+    stores = rebuilt(nest.stores, memory=lambda _, buffer, at: load(buffer, moved(buffer, at)))
+    stores = [s._replace(place=as_node(moved(s.target, as_index(s.place)))) for s in stores]
+    return nest._replace(stores=stores), origins
 
 
 def emit_nest(module: Module, nest: Nest) -> tuple[str, list[Var]]:
