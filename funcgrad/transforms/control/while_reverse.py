@@ -20,7 +20,7 @@ from funcgrad.primitives.casts import cast
 from funcgrad.primitives.cotangents import Masked
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.gathering import gather, scatter
-from funcgrad.transforms.control.operands import share_captures, split
+from funcgrad.transforms.control.operands import either, share_captures, split
 from funcgrad.transforms.control.reversal import LoopReversal
 from funcgrad.transforms.control.staging import make_cond, make_while, repeat_while, staged
 from funcgrad.transforms.halves import DENSE, unpack
@@ -65,7 +65,9 @@ def reverse(
                 found[n] = Masked(found[n], count > 0, applied=True)
         return found
 
-    pullback.active = loop.active  # type: ignore[attr-defined]
+    # With no step taken a result is its initial carry, whatever the body would have made of it.
+    active = either(loop.active, list(map(bool, needed[constants:])))
+    pullback.active = list(active)  # type: ignore[attr-defined]
     return outs, pullback
 
 

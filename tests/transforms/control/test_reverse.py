@@ -180,3 +180,18 @@ def test_invariant_index_is_checked_only_if_a_step_runs():
         f(np.ones(2), 10**9, 1)
     with raises_here(IndexError):
         fg.jit(lambda x, i: fg.fori_loop(0, 2, lambda _, y: y + x[i], 0.0))(np.ones(2), 10**9)
+
+
+def test_carry_that_the_body_overwrites_keeps_its_derivative_if_no_step_runs():
+    def f(x, steps):
+        last, latest = fg.fori_loop(0, steps, lambda _, s: (s[1], 1.0), (x[0], x[1] ** 2))
+        return 10 * last + latest
+
+    x, counts, expected = np.array([1.0, 3.0]), np.arange(3), [[10, 6], [0, 60], [0, 0]]
+    for derivative in (fg.grad, fg.jacfwd):
+        slopes = fg.jit(derivative(f))
+        assert_allclose([slopes(x, steps) for steps in counts], expected)
+        assert_allclose(fg.vmap(derivative(f), (None, 0))(x, counts), expected)
+    summed = fg.grad(lambda x: np.sum(fg.vmap(f, (None, 0))(x, counts)))
+    assert_allclose(fg.jit(summed)(x), [10, 66])
+    assert_allclose(fg.jit(fg.jacrev(fg.grad(f)))(x, 0), [[0, 0], [0, 2]])
