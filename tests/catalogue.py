@@ -37,7 +37,7 @@ OBJECTS = """\
 
 | Object | Takes traced values in |
 |---|---|
-| Every ufunc above | `reduce`, `accumulate`, `reduceat`, `outer`, `at`; `out=`, `where=`, `dtype=` |
+| Every ufunc | `reduce`, `accumulate`, `reduceat`, `outer`, `at`; `out=`, `where=`, `dtype=` |
 | `ndarray` | Every operator, method and attribute but {refused} |
 | `r_`, `c_`, `mgrid`, `ogrid` | Their items, and the bounds of slices |
 | `vectorize`, `ndenumerate` | Their arrays |

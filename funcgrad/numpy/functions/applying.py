@@ -13,9 +13,10 @@ import numpy as np
 
 from funcgrad.core.errors import ConcretizationError, StructureError, explain
 from funcgrad.core.tracer import concrete
-from funcgrad.numpy.cell import holds_cell, unwrap
+from funcgrad.numpy.cell import holds_cell, unwrap, wrap
 from funcgrad.numpy.functions.creation import array, asarray
 from funcgrad.numpy.registry import implements, normalize_axis
+from funcgrad.primitives.logic import stop_gradient
 
 
 def as_array(value: Any) -> Any:
@@ -83,8 +84,9 @@ def _fill(result: Any, x: Any, piece: Any, function: Callable[[Any], Any]) -> No
     try:
         mask = concrete(unwrap(piece), "")
     except ConcretizationError:
-        # Each element outside the piece stands in for one inside, where the function is safe.
-        inside = np.where(piece, x, np.ravel(asarray(x))[np.argmax(piece)])
+        # Elements outside the piece are replaced by one inside, where the function is safe.
+        spare = wrap(stop_gradient(unwrap(np.ravel(asarray(x))[np.argmax(piece)])))
+        inside = np.where(piece, x, spare)
         result[...] = np.where(piece, function(inside), result)
         return
     if mask.any():

@@ -29,6 +29,7 @@ def _on_widened(ufunc: np.ufunc, *is_outside: Any) -> None:
         return ufunc(_widened(x, *is_outside))
 
 
+_ufunc: np.ufunc
 for _ufunc in (np.sqrt, np.log, np.log2, np.log10):
     _on_widened(_ufunc)
 for _ufunc in (np.arcsin, np.arccos, np.arctanh):

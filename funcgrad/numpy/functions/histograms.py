@@ -12,7 +12,7 @@ from funcgrad.core.errors import ConcretizationError, StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.ordering import searchsorted
 from funcgrad.numpy.functions.ranges import linspace
-from funcgrad.numpy.registry import implements, static
+from funcgrad.numpy.registry import implements, static, unsupported_option
 from funcgrad.primitives.casts import cast, to_inexact
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import scatter
@@ -62,6 +62,8 @@ def _bad_edges() -> Exception:
 def histogram_bin_edges(
     a: Array, bins: Any = 10, range: Any = None, weights: Array | None = None
 ) -> Array:
+    if a.dtype.kind == "c":
+        raise unsupported_option(np.histogram, "complex data", "Bin its real part or its modulus.")
     if isinstance(bins, str):
         if weights is not None:
             np.histogram_bin_edges([0.0], bins, weights=[1.0])

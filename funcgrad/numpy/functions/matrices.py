@@ -57,7 +57,7 @@ def diagflat(v: Array, k: int = 0) -> Array:
 
 def _is_lower(m: Array, k: Any) -> Array:
     rows, columns = (m.shape * 2)[-2:]
-    return np.arange(rows)[:, None] + k >= np.arange(columns)
+    return np.arange(rows)[:, None] + cast(k, np.int64) >= np.arange(columns)
 
 
 @implements(np.tril, ordered=True)
@@ -67,7 +67,7 @@ def tril(m: Array, k: Any = 0) -> Array:
 
 @implements(np.triu, ordered=True)
 def triu(m: Array, k: Any = 0) -> Array:
-    return select(_is_lower(m, k - 1), m.dtype.type(0), m)
+    return select(_is_lower(m, cast(k, np.int64) - 1), m.dtype.type(0), m)
 
 
 @implements(np.vander, ordered=True)

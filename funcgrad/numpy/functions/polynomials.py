@@ -49,7 +49,8 @@ def polysub(a1: Array, a2: Array) -> Array:
 
 @implements(np.polymul)
 def polymul(a1: Array, a2: Array) -> Array:
-    return np.convolve(*[p if isinstance(p, Tracer) else np.poly1d(p).coeffs for p in (a1, a2)])
+    a1, a2 = (p if isinstance(p, Tracer) else np.poly1d(p).coeffs for p in (a1, a2))
+    return np.convolve(a1, a2)
 
 
 @implements(np.polydiv)

@@ -49,7 +49,7 @@ def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
 
 @implements(np.resize, ordered=True)
 def resize(a: Array, new_shape: Any) -> Array:
-    shape = np.broadcast_shapes(new_shape)
+    shape = np.broadcast_shapes(static(new_shape, "new shape"))
     if not a.size:
         return np.zeros(shape, a.dtype)
     size = math.prod(shape)

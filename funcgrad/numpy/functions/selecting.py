@@ -14,7 +14,7 @@ from funcgrad.core.ir import Array
 from funcgrad.core.sources import is_library_file
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.numpy.indexing import MASK_ADVICE, getitem
-from funcgrad.numpy.registry import Operand, implements, normalize_axis
+from funcgrad.numpy.registry import Operand, implements, normalize_axis, static
 from funcgrad.primitives import shapes
 from funcgrad.primitives.casts import cast, unify
 from funcgrad.primitives.checks import check
@@ -38,7 +38,8 @@ def flat_or_along(a: Array, axis: int | None) -> tuple[Array, int]:
 
 def rearranged(a: Array, places: np.ndarray, axis: int) -> Array:
     """`np.take` of valid, non-negative `places`, as a few slices wherever they form even runs."""
-    parts, start = [], 0
+    parts: list[tuple[int, int, int]] = []
+    start = 0
     while start < len(places) and len(parts) < _MOST_RUNS:
         steps = np.diff(places[start:])
         step = int(steps[0]) if len(steps) and abs(steps[0]) < 2 else 1
@@ -181,7 +182,7 @@ def _outside_shape(index: int) -> Exception:
 
 @implements(np.unravel_index)
 def unravel_index(indices: Array, shape: Any, order: str = "C") -> Any:
-    sizes = np.broadcast_shapes(shape)[:: -1 if order == "C" else 1]
+    sizes = np.broadcast_shapes(static(shape, "shape"))[:: -1 if order == "C" else 1]
     rest, places = cast(indices, np.int64), []
     check((rest < 0) | (rest >= np.prod(sizes)), rest, error=_outside_shape)
     for size in sizes:

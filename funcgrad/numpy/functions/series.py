@@ -209,16 +209,16 @@ def _register(module: ModuleType, prefix: str, recurrence: Callable[[int], Any])
 
 def _conversion(function: Any) -> None:
     @implements(function)
-    def convert(c: Array) -> Array:
-        return mapped_linearly(function, _series(c))
+    def convert(c: Array | None = None, *, pol: Array | None = None) -> Array:
+        return mapped_linearly(function, _series(pol if c is None else c))
 
 
 def _arithmetic_only(function: Any) -> None:
     """NumPy's own code takes tracers as it is."""
 
     @implements(function)
-    def as_it_is(*args: Array) -> Any:
-        return function(*args)
+    def as_it_is(*args: Array, **kwargs: Any) -> Any:
+        return function(*args, **{name: asarray(x) for name, x in kwargs.items()})
 
 
 _register(polynomial.polynomial, "poly", lambda n: (1, 0, 0))
