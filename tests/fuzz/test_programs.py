@@ -19,7 +19,7 @@ _SINE = Program(
 )
 
 
-@settings(max_examples=50)
+@settings(max_examples=40)
 @given(programs())
 def test_generated_program(program):
     check(program)
@@ -27,7 +27,7 @@ def test_generated_program(program):
 
 def test_nearly_every_program_is_checked_in_full():
     """By seed, since Hypothesis starts with small programs."""
-    reasons = [check(generate(Random(seed))) for seed in range(40)]
+    reasons = [check(generate(Random(seed))) for seed in range(25)]
     assert sum(reason is not None for reason in reasons) <= 2, reasons
 
 

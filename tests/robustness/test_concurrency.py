@@ -4,13 +4,16 @@ import hashlib
 import multiprocessing
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy
 import pytest
 
 import funcgrad as fg
 import funcgrad.numpy as np
+from funcgrad.compiler.executable import Executable
 from tests.robustness.children import output_of
 
 _THREADS, _LARGE = 8, 200_000
@@ -73,7 +76,6 @@ def test_each_thread_gets_its_own_error():
 
 def test_threads_compile_at_the_same_time_as_numba():
     """Both use llvmlite."""
-    import numba
 
     def work(number):
         compiler = numba.njit if number < 2 else fg.jit
@@ -96,51 +98,55 @@ def _fork_here(size):
     return os.waitpid(child, 0)[1] == 0
 
 
-def use_processes():
-    print("before any thread", _in_processes("fork", [5, _LARGE]))
-    has_right_slope(_LARGE)
-    print("after threads", _in_processes("fork", [_LARGE, _LARGE + 1]))
+def _fork_from_threads():
+    """Half fork, while the others compile and keep the pool of threads busy."""
 
     def work(number):
-        """Half fork, while the others compile and keep the pool of threads busy."""
         sizes = [_LARGE + 1 + number % 4, _LARGE]
         return all(map(_fork_here if number % 2 else has_right_slope, sizes))
 
-    print("from threads", all(_together(work)))
+    return all(_together(work))
+
+
+def _fork_during_compilation():
+    """The child needs the very function that a thread, which it lacks, was compiling."""
+    inside, build = threading.Event(), Executable.__init__
+
+    def slow(*arguments):
+        Executable.__init__ = build
+        inside.set()
+        time.sleep(0.3)
+        build(*arguments)
+
+    Executable.__init__ = slow
+    threading.Thread(target=has_right_slope, args=(4,)).start()
+    inside.wait()
+    return _fork_here(4)
+
+
+def use_processes():
+    print("before any thread", _in_processes("fork", [_LARGE]))
+    has_right_slope(_LARGE)
+    print("after threads", _in_processes("fork", [_LARGE, _LARGE + 1]))
+    print("from threads", _fork_from_threads())
+    print("during compilation", _fork_during_compilation())
     print("spawned", _in_processes("spawn", [_LARGE]))
+    # The interpreter then exits while this thread, and the pool, are in compiled code.
+    spin = fg.jit(lambda x, steps: fg.fori_loop(0, steps, lambda _, y: np.cos(y), x))
+    spin(x := numpy.ones(_LARGE), 1)
+    threading.Thread(target=spin, args=(x, 10**15), daemon=True).start()
+    print("beside a daemon", has_right_slope(_LARGE))
 
 
-def test_fork_and_spawn():
+def test_fork_spawn_and_exit():
     assert output_of(use_processes, NUMBA_NUM_THREADS="3") == [
         "before any thread True",
         "after threads True",
         "from threads True",
+        "during compilation True",
         "spawned True",
+        "beside a daemon True",
     ]
-
-
-def fork_while_another_thread_compiles():
-    """The child needs the very function that was being compiled, by a thread that it lacks."""
-    from funcgrad.compiler import executable
-
-    has_right_slope(3)
-    inside, leave, build = threading.Event(), threading.Event(), executable.Executable.__init__
-
-    def paused(*arguments):
-        executable.Executable.__init__ = build
-        inside.set()
-        leave.wait(0.5)
-        build(*arguments)
-
-    executable.Executable.__init__ = paused
-    threading.Thread(target=has_right_slope, args=(4,)).start()
-    inside.wait()
-    print(_in_processes("fork", [4, 5]))
-    leave.set()
-
-
-def test_fork_while_another_thread_compiles():
-    assert output_of(fork_while_another_thread_compiles) == ["True"]
 
 
 def _thread_count():
@@ -167,15 +173,3 @@ def test_thread_count_follows_numba_and_changes_no_bit():
     )
     assert (one, three) == ("1", "3")
     assert alone == shared
-
-
-def exit_while_a_thread_runs():
-    x = numpy.ones(_LARGE)
-    spin = fg.jit(lambda x, steps: fg.fori_loop(0, steps, lambda _, y: np.cos(y), x))
-    spin(x, 1)
-    threading.Thread(target=spin, args=(x, 10**15), daemon=True).start()
-    print(has_right_slope(_LARGE))
-
-
-def test_exit_while_a_daemon_thread_is_in_compiled_code():
-    assert output_of(exit_while_a_thread_runs) == ["True"]
