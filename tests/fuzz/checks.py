@@ -11,7 +11,7 @@ import numpy
 
 import funcgrad as fg
 from funcgrad.errors import MutationError
-from tests.fuzz import reference
+from tests.fuzz import reference, thresholds
 from tests.fuzz.stacks import DERIVATIVES, directions, floats_of, of_floats, transformed
 from tests.fuzz.values import is_float, sample
 from tests.robustness.fences import fenced
@@ -92,7 +92,8 @@ def check_stack(program):
     at_end = sum(seed for _, seed in program.layers) % 4 > 0
     arguments = [fenced(x, at_end) if x.ndim else x for x in arguments]
     before = [x.tobytes() for x in arguments]
-    found = f(*arguments)
+    with thresholds.lowered(program.thresholds):
+        found = f(*arguments)
     assert before == [x.tobytes() for x in arguments], "stack: an argument was overwritten"
     assert _dtypes(found) == _dtypes(known), f"stack: dtypes {_dtypes(found)}, not {_dtypes(known)}"
     _compare("stack", found, expect, 300 * _precision(program))

@@ -19,6 +19,8 @@ class Program(NamedTuple):
     """For each parameter, the seed, shape and dtype of its argument."""
     layers: list
     """The name and seed of each transform, innermost first."""
+    thresholds: int | None = None
+    """The seed with which to lower the compiler's thresholds."""
 
     @property
     def source(self):
@@ -26,7 +28,7 @@ class Program(NamedTuple):
         return "\n".join([f"def f({', '.join(self.inputs)}):", *lines])
 
     def __repr__(self):
-        return f'Program("""\n{self.body.strip()}\n""", {self.inputs}, {self.layers})'
+        return f'Program("""\n{self.body.strip()}\n""", {", ".join(map(repr, self[1:]))})'
 
     def script(self):
         imports = "from tests.fuzz.checks import check\nfrom tests.fuzz.programs import Program"
@@ -47,7 +49,8 @@ def generate(random):
     if not names or scope.chance(0.6):
         names.insert(random.randint(0, len(names)) if scope.chance(0.2) else len(names), "jit")
     layers = [(name, random.randrange(1000)) for name in names]
-    return Program(body, inputs or scope.draft.inputs, layers)
+    thresholds = random.randrange(1000) if scope.draft.limit <= 4000 and scope.chance(0.6) else None
+    return Program(body, inputs or scope.draft.inputs, layers, thresholds)
 
 
 def programs():

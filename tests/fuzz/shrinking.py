@@ -31,6 +31,8 @@ def _with_body(program, body):
 
 
 def _smaller(program):
+    if program.thresholds is not None:
+        yield program._replace(thresholds=None)
     for n in range(len(program.layers)):
         if len(program.layers) > 1:
             yield program._replace(layers=program.layers[:n] + program.layers[n + 1 :])

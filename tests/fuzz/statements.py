@@ -259,7 +259,9 @@ def write(scope):
     x, form = scope[name], scope.choice(["basic"] * 5 + ["advanced", "at", "mask", "whole"])
     key = (_advanced_key if form in ("advanced", "at") else _basic_key)(scope, x.shape)
     key = "..." if form in ("whole", "mask") else key
-    new = scope.cast(scope.operand(scope[f"{name}[{key}]"].shape), NAMES[x.dtype])
+    # Into a vector, NumPy's `add.at` reads past the end of values that it has to broadcast.
+    exact = form == "at" and x.ndim == 1
+    new = scope.cast(scope.operand(scope[f"{name}[{key}]"].shape, exact=exact), NAMES[x.dtype])
     # Where a source overlaps the target of an indexed write, NumPy's result is its own affair.
     new = "1" if scope.chance(0.15) else f"np.array({new})" if form != "whole" else new
     new = "True" if new == "1" and x.dtype == bool else new
