@@ -15,6 +15,7 @@ from funcgrad.core.programs import prune
 from funcgrad.core.recording import evaluate, record
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.gathering import gather
+from funcgrad.primitives.logic import select
 from funcgrad.primitives.shapes import all_mapped, concatenate, reshape
 from funcgrad.transforms.batching import map_leading_axis
 from funcgrad.transforms.differentiable import filled
@@ -58,6 +59,11 @@ def linear_part(program: Program, unknowns: int, is_forward: bool) -> Linear:
     return Linear(prune(recorded), count)
 
 
+def _seed(is_chosen: Array, like: Var) -> Array:
+    """A choice between 1 and 0 compiles to quicker code than a conversion does."""
+    return reshape(select(is_chosen, like.dtype.type(1), like.dtype.type(0)), like.shape)
+
+
 def _over_colours(linear: Linear, batch: int, colours: Var, dtype: Any) -> Compiled:
     """From the operands, each seed element's colour and a batch of colours, to a row for each."""
     program, count = linear
@@ -67,7 +73,7 @@ def _over_colours(linear: Linear, batch: int, colours: Var, dtype: Any) -> Compi
     def products(*operands: Array) -> list[Array]:
         def product(colour: Array) -> list[Array]:
             units = [
-                reshape(cast(operands[count][start:stop] == colour, seed.dtype), seed.shape)
+                _seed(operands[count][start:stop] == colour, seed)
                 for seed, (start, stop) in zip(seeds, itertools.pairwise(edges), strict=True)
             ]
             outs = evaluate(program, [*operands[:count], *units])

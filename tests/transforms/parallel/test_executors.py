@@ -125,13 +125,14 @@ def test_shared_data_travels_once_and_workers_compile_once(dask):
         fetched = sum(entry["total"] > 0 for entry in dask_worker.transfer_incoming_log)
         return np.array([kernels._unpacked.cache_info().misses, fetched])
 
+    dask.wait_for_workers(2)
     before = dask.run(counts)
     for scale in (0.3, 0.7, 1.1):
         table = RNG.normal(size=(500_000, 3))  # More than Dask sends without a warning.
         mapped = fg.parallel_map(lambda x, t=table, s=scale: s * np.max(t @ x), executor=dask)
         assert_allclose(mapped(XS[:4]), scale * np.max(table @ XS[:4].T, axis=0))
     compiled, fetched = np.transpose([x - before[worker] for worker, x in dask.run(counts).items()])
-    assert compiled.max() == 1
+    assert list(compiled) == [1, 1]
     assert fetched.sum() <= 3  # One worker is given each call's job, and the other fetches it.
 
 

@@ -113,7 +113,16 @@ def halved(w, x):
     return fg.while_loop(lambda y: y @ y > 0.5, lambda y: y / 2, w @ x)
 
 
+def scaled_by_rule(w, x):
+    """The rule closes over the example."""
+    f = fg.custom_jvp(lambda v: v)
+    scale = fg.stop_gradient(x)
+    f.defjvp(lambda p, t: (p[0], t[0] * scale))
+    return f(w @ x)
+
+
 BODIES = {
+    "rule with a closure": scaled_by_rule,
     "grad": lambda w, x: fg.grad(lambda v: layer(v, x).sum())(w),
     "jit and rules": lambda w, x: fg.jit(doubled_slope)(fg.checkpoint(layer)(w, x)),
     "cond": lambda w, x: fg.cond(x[0] > 0, lambda: np.sqrt(x[0]) * w, lambda: w**2),
