@@ -66,8 +66,6 @@ unless_rare = Primitive(
 )
 """`of(a)`, which is `usual` unless the first operand is true. Only then is Python run."""
 
-MATRIX_PRIMITIVES = (column_major, substitute, unless_rare)
-
 
 @rewrites_any
 def _factorisation(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:

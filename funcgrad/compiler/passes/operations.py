@@ -36,5 +36,3 @@ raise_if = Primitive(
 
 ALIASING = (reinterpret, control.barrier)
 """Each result is the memory of the operand in the same place."""
-
-COMPILER_PRIMITIVES = (gemm, order_rows, reinterpret, raise_if)
