@@ -74,7 +74,7 @@ def test_error_functions_within_4_ulp(dtype, processor):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_zeros_infinities_and_nan(dtype):
     special = [getattr(scipy.special, name) for name in ("xlogy", "xlog1py", "entr")]
-    functions = [*WIDENED, *GAUSSIAN, *special, np.logaddexp]
+    functions = [*WIDENED, *GAUSSIAN, *special, np.logaddexp, np.logaddexp2]
     x, y = (np.ravel(z).astype(dtype) for z in np.meshgrid(EDGES, EDGES))
     found = fg.jit(lambda *xs: [f(*xs[: f.nin]) for f in functions])(x, y)
     for f, ours in zip(functions, found, strict=True):

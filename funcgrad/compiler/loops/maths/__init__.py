@@ -20,7 +20,8 @@ _LIBM = {
 
 _OURS = {
     exponentials: "exp exp2 expm1 sinh cosh tanh expit",
-    logarithms: "log log2 log1p logaddexp log_expit logit arctanh xlogy xlog1py xdivy entr",
+    logarithms: "log log2 log1p logaddexp logaddexp2 log_expit logit arctanh xlogy xlog1py xdivy "
+    "entr",
     circular: "sin cos arctan arctan2 hypot",
     gaussian: "erf erfc ndtr",
     powers: "power zeta",

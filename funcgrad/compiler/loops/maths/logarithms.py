@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from funcgrad.compiler.loops.expressions import Node, multiply_add, routine, select
-from funcgrad.compiler.loops.maths.exponentials import exp
+from funcgrad.compiler.loops.maths.exponentials import exp, exp2
 from funcgrad.compiler.loops.maths.fitting import fitted, polynomial, series
 from funcgrad.compiler.loops.maths.floats import (
     at_least,
@@ -94,6 +94,11 @@ def log1p(x: Node) -> Node:
 def logaddexp(x: Node, y: Node) -> Node:
     gap = select(x.equals(y), 0, magnitude(x - y))  # Equal infinities have no difference.
     return select(x > y, x, y) + log1p(exp(-gap))
+
+
+def logaddexp2(x: Node, y: Node) -> Node:
+    gap = select(x.equals(y), 0, magnitude(x - y))
+    return select(x > y, x, y) + log1p(exp2(-gap)) / math.log(2)
 
 
 def log_expit(x: Node) -> Node:
