@@ -224,7 +224,7 @@ class CallRule(Rule):
 
     def _key_of(self, value: Any) -> Hashable:
         if isinstance(value, CustomFunction):
-            return type(value), contents_key((value.fun, value._rules(), value.nondiff_argnums))
+            return value._kind, contents_key((value.fun, value._rules(), value.nondiff_argnums))
         if type(value) is TracedArray:
             held = contents(value)
             places = [n for n, tracer in enumerate(self.captured) if tracer is held]
