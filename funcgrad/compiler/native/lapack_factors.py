@@ -12,6 +12,7 @@ import numpy as np
 from funcgrad.compiler.loops.storage import byte_size
 from funcgrad.compiler.native.lapack import (
     INTEGER,
+    Argument,
     Flag,
     Lapack,
     Workspace,
@@ -56,12 +57,12 @@ def _eigh(
 ) -> None:
     size, job, side = lapack.a.shape[-1], Flag("V" if vectors else "N"), Flag("UL"[lower])
     dtypes = [lapack.dtype, *[_REAL] * (lapack.dtype.kind == "c"), INTEGER]
-    last = (*map(Workspace, dtypes), lapack.info)
+    last: tuple[Argument, ...] = (*map(Workspace, dtypes), lapack.info)
     if driver == "evd":
         return lapack.call(
             "syevd", job, side, size, lapack.copy_operand(a, vectors), size, values, *last
         )
-    problem = job, Flag("A"), side, size, lapack.copy_operand(a), size
+    problem: tuple[Argument, ...] = job, Flag("A"), side, size, lapack.copy_operand(a), size
     no_subset, found, support = (0.0, 0.0, 1, size, 0.0), lapack.f.slot("i32"), 2 * size
     results = found, values, vectors, size, lapack.scratch(support, INTEGER)
     lapack.call("syevr", *problem, *no_subset, *results, *last)
@@ -74,7 +75,7 @@ def _gesdd(lapack: Lapack, job: str, a: str, u: str, s: str, vh: str) -> None:
     extra = [lapack.scratch(reals, _REAL)] if lapack.dtype.kind == "c" else []
     problem = Flag(job), rows, columns, lapack.copy_operand(a), rows
     results = s, u, rows, vh, columns if job == "A" else short
-    work = Workspace(lapack.dtype), *extra, lapack.scratch(8 * short, INTEGER)
+    work: tuple[Argument, ...] = Workspace(lapack.dtype), *extra, lapack.scratch(8 * short, INTEGER)
     lapack.call("gesdd", *problem, *results, *work, lapack.info)
 
 
