@@ -43,6 +43,7 @@ OBJECTS = """\
 | `vectorize`, `ndenumerate` | Their arrays |
 | `poly1d`, `Polynomial`, `Chebyshev` and the other series | Coefficients, arguments and fits |
 | `random.default_rng()`, `random.RandomState` | The methods named under `numpy.random` |
+| `scipy.interpolate.CubicSpline`, `interp1d` | Their tables and arguments |
 """
 
 

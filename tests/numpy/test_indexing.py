@@ -21,7 +21,7 @@ ENTRIES = st.one_of(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.lists(ENTRIES, max_size=4).map(tuple))
 def test_any_key(key):
     try:

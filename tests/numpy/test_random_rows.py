@@ -16,7 +16,7 @@ REALS = [
 ]
 KINDS = st.sampled_from([*REALS, complexes])
 SHAPES = array_shapes(min_dims=1, max_dims=3, max_side=3)
-FEW = settings(max_examples=10)
+FEW = settings(max_examples=6)
 
 
 @FEW

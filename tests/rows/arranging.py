@@ -96,3 +96,7 @@ CASES = [
         np.lib.stride_tricks.sliding_window_view, floats(40, 2), window_shape=[18, 23, 39], axis=[0]
     ),
 ]
+
+for case in CASES:
+    # These only move elements, with primitives that `structure` checks to second order.
+    case.orders = 2 if case.name == "vander" else 1

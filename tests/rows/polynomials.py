@@ -55,7 +55,13 @@ def series(prefix, module):
 def classes(c, x):
     p, q = polynomial.Chebyshev(c, domain=[0, 2]), fnp.poly1d([c[0], 1, c[1]])
     power = (p * p - c[0] * p.deriv()).integ().convert(kind=polynomial.Polynomial)
-    return power.coef, power(x), (q**2 + q.deriv())(x), polynomial.Legendre.fromroots(x)(c)
+    return (
+        power.coef,
+        power(x),
+        p(p.cutdeg(1))(x),
+        (q**2 + q.deriv())(x),
+        polynomial.Legendre.fromroots(x)(c),
+    )
 
 
 CASES = [

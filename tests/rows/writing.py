@@ -52,6 +52,7 @@ CASES = [
     at([np.add, np.maximum, np.multiply], M, integers(6, low=-3, high=3), V),
     at([np.add, np.power], P, (slice(1, None), REPEATED), positive()),
     at([np.add], integers(4), REPEATED, V),
+    at([np.add, np.subtract], integers(4, low=0, dtype=np.uint8), integers(6, high=4, low=0), 1),
     at([np.sin], V, REPEATED),
     writing(np.copyto, M, V, where=[True, SOME]),
     writing(np.put, M, integers(4, low=-15, high=15), floats(3), mode=["raise", "wrap", "clip"]),

@@ -45,6 +45,10 @@ class _Series:
         vars(self).update(traced)
 
     def __call__(self: Any, arg: Any) -> Any:
+        if hasattr(arg, "coef") and holds_cell([self.coef]):  # A composition of two series.
+            units = np.eye(len(self.coef))
+            terms = [type(self)(unit, self.domain, self.window)(arg) for unit in units]
+            return sum(term * c for term, c in zip(terms, self.coef, strict=True))
         if not holds_cell([arg, self.coef, self.domain, self.window]):
             return super().__call__(arg)  # type: ignore[misc]
         return self._val(_mapdomain(arg, self.domain, self.window), self.coef)

@@ -150,8 +150,9 @@ def at(
         problem = f"gives {ufunc.__name__}.at the wrong number of operands"
         raise ValueError(explain(problem, "Give a second operand to a binary ufunc only."))
     regroups = b is not None and np.can_cast(b.dtype, a.dtype, "same_kind")
-    if regroups and ufunc in (np.add, np.subtract):
-        change = b if ufunc is np.add else -cast(b, a.dtype)
+    wraps = b is not None and {a.dtype.kind, b.dtype.kind} <= {"i", "u"}
+    if (regroups or wraps) and ufunc in (np.add, np.subtract):
+        change = b if ufunc is np.add else np.negative(cast(b, a.dtype))
         return setitem(a, indices, change, add=True, consume=consume)
     places = getitem(np.arange(a.size).reshape(a.shape), indices)
     operands = [] if b is None else [np.ravel(np.broadcast_to(b, places.shape))]
