@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.compiler.passes import fourier  # noqa: F401
 from funcgrad.compiler.passes.operations import gemm, raise_if
 from funcgrad.compiler.passes.rewriting import is_constant, rewrites
 from funcgrad.core.ir import Array
