@@ -87,11 +87,11 @@ class ParallelMap:
 
 
 def parallel_map(
-    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, executor: Any = None
+    f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, executor: Any = None
 ) -> Callable[..., Any]:
-    """`vmap(fun, in_axes, out_axes)`, compiled, with a chunk of the examples for each worker.
+    """`vmap(f, in_axes, out_axes)`, compiled, with a chunk of the examples for each worker.
 
     `executor` is a `concurrent.futures.Executor`, a `dask.distributed.Client`, or None for a thread
     on each core. Derivatives taken from outside run on the same workers.
     """
-    return ParallelMap(fun, in_axes, out_axes, executor)
+    return ParallelMap(f, in_axes, out_axes, executor)
