@@ -21,7 +21,7 @@ COMPARISONS = {
 UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 
 _SAME_AS_FUNCTION = (
-    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "conj", "conjugate",
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose",
     "cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel",
     "repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
 )  # fmt: skip
@@ -88,8 +88,16 @@ class ArrayMethods:
     def clip(self: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return np.clip(self, min, max, out=out)
 
-    def compress(self: Any, condition: Any, axis: int | None = None) -> Any:
-        return np.compress(condition, self, axis)
+    def compress(self: Any, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        return np.compress(condition, self, axis, out)
+
+    def conjugate(self: Any, out: Any = None) -> Any:
+        """Unlike the ufunc, the method does not copy a real array."""
+        if out is not None:
+            return np.conjugate(self, out)
+        return np.conjugate(self) if self.dtype.kind == "c" else np.real(self)
+
+    conj = conjugate
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -26,6 +26,7 @@ def through_views(np, x):
     line[::5] = row[:3] ** 2
     first, second = np.split(x, 2, axis=1)
     first -= second
+    x.conj()[2] *= 3
     return x, row, flipped, line
 
 

@@ -5,6 +5,7 @@ Each method makes NumPy's standard draw and computes with it, so it takes the sa
 
 from __future__ import annotations
 
+import abc
 import functools
 from typing import Any
 
@@ -92,7 +93,7 @@ def _method(original: type, name: str) -> Any:
 def _stand_in_for(original: type) -> Any:
     members = {name: _method(original, name) for name in _ON_CELLS}
     members |= {"__doc__": original.__doc__, "__module__": "funcgrad.numpy.random"}
-    replace(original, ours := type(StandIn)(original.__name__, (original, StandIn), members))
+    replace(original, ours := abc.ABCMeta(original.__name__, (original, StandIn), members))
     return ours
 
 

@@ -74,23 +74,25 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     for piece, function in zip(pieces, funclist, strict=True):
         piece = piece.reshape(result.shape) if not x.shape else piece
         if callable(function):
-            _fill(result, line, piece, lambda part, f=function: f(part, *args, **kwargs))
+            _fill(result, line, piece, function, args, kwargs)
         else:
             result[piece] = function
     return result if x.shape else result[0]
 
 
-def _fill(result: Any, x: Any, piece: Any, function: Callable[[Any], Any]) -> None:
+def _fill(
+    result: Any, x: Any, piece: Any, function: Callable[..., Any], args: Any, kwargs: Any
+) -> None:
     try:
         mask = concrete(unwrap(piece), "")
     except ConcretizationError:
         # Elements outside the piece are replaced by one inside, where the function is safe.
         spare = wrap(stop_gradient(unwrap(np.ravel(asarray(x))[np.argmax(piece)])))
         inside = np.where(piece, x, spare)
-        result[...] = np.where(piece, function(inside), result)
+        result[...] = np.where(piece, function(inside, *args, **kwargs), result)
         return
     if mask.any():
-        result[mask] = function(x[mask])
+        result[mask] = function(x[mask], *args, **kwargs)
 
 
 @implements(np.fromfunction, raw=True)

@@ -37,6 +37,7 @@ def _asks_of_types(function: Any) -> None:
         return function(*stand_in(args), **{name: stand_in(x) for name, x in kwargs.items()})
 
 
+_function: Any
 for _function in (
     np.shape, np.ndim, np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj,
     np.isscalar, np.iterable, np.mintypecode,

@@ -30,7 +30,8 @@ def unique(
     axis: int | None = None,
     **how: Any,
 ) -> Any:
-    _, firsts, *more = np.unique(_known(ar), True, return_inverse, return_counts, axis, **how)
+    wanted: Any = (True, return_inverse, return_counts)
+    _, firsts, *more = np.unique(_known(ar), *wanted, axis=axis, **how)
     values = along(*flat_or_along(ar, axis), firsts)
     more = [firsts] * return_index + more
     return (values, *more) if more else values
