@@ -74,16 +74,17 @@ PROGRAMS = {
     long_chain: 200,
     row_reads: 60,
     row_fills: 60,
-    stacked_list: 100,
+    stacked_list: 80,
     large_pytree: 50,
-    unrolled_layers: 50,
+    unrolled_layers: 20,
 }
 TRANSFORMS = {
     "jit": (lambda f: fg.jit(lambda x: (f(x), None)), 1),
-    "grad": (fg.value_and_grad, 10),
+    "grad": (fg.value_and_grad, 25),
     "jit(grad)": (lambda f: fg.jit(fg.value_and_grad(f)), 1),
 }
-"""With how much larger a program each needs, for a time that can be measured."""
+"""With how much larger a program each gets. Uncompiled, a short one would end before Python's first
+full garbage collection, which takes a steady third of the time of any long one."""
 
 
 def megabytes(field):

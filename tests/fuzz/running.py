@@ -6,7 +6,6 @@ Programs run in a child process, so that a crash or a hang is reported like any 
 import argparse
 import collections
 import faulthandler
-import functools
 import gc
 import multiprocessing
 import textwrap
@@ -16,7 +15,6 @@ from random import Random
 
 import numpy as np
 
-from funcgrad.compiler import executable
 from tests.fuzz.checks import check
 from tests.fuzz.programs import generate
 from tests.fuzz.shrinking import shrink
@@ -24,11 +22,9 @@ from tests.fuzz.shrinking import shrink
 _SECONDS_FOR_ONE, _BETWEEN_TALLIES = 300, 500
 
 
-def _work(seeds, options, connection):
+def _work(seeds, shrinks, connection):
     faulthandler.enable()
     np.set_printoptions(threshold=20)
-    if options.unoptimised:
-        executable.MachineCode = functools.partial(executable.MachineCode, effort=0)
     gc.set_threshold(50_000)
     for seed in seeds:
         faulthandler.dump_traceback_later(_SECONDS_FOR_ONE, exit=True)
@@ -37,16 +33,16 @@ def _work(seeds, options, connection):
             outcome = check(program) or "passed", None
         except Exception:
             problem = textwrap.indent(traceback.format_exc(limit=-3), "# ")
-            outcome = "failed", problem + (shrink(program) if options.shrink else program).script()
+            outcome = "failed", problem + (shrink(program) if shrinks else program).script()
         connection.send(outcome)
 
 
-def _outcomes(seeds, options):
+def _outcomes(seeds, shrinks):
     """For each seed in turn, a word for what happened, and a script if the program failed."""
     context = multiprocessing.get_context("spawn")
     while seeds:
         receiver, sender = context.Pipe(duplex=False)
-        child = context.Process(target=_work, args=(seeds, options, sender), daemon=True)
+        child = context.Process(target=_work, args=(seeds, shrinks, sender), daemon=True)
         child.start()
         sender.close()
         while seeds:
@@ -64,14 +60,9 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first program's seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--shrink", action="store_true", help="shorten the programs that fail")
-    parser.add_argument(
-        "--unoptimised",
-        action="store_true",
-        help="switch off LLVM's own optimiser: quicker, and every load that we emit is executed",
-    )
     start, options = time.perf_counter(), parser.parse_args()
     seeds, tally = range(options.first, options.first + options.count), collections.Counter()
-    for seed, (outcome, script) in zip(seeds, _outcomes(seeds, options), strict=True):
+    for seed, (outcome, script) in zip(seeds, _outcomes(seeds, options.shrink), strict=True):
         tally[outcome] += 1
         if script:
             print(f"# Seed {seed} {outcome}.\n{script}\n", flush=True)
