@@ -29,6 +29,10 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     traits = TRAITS.get(function, _PLAIN)
     if traits.raw:
         return implementation(function)(*args, **kwargs)
+    if traits.unary and len(args) == 1 and type(x := args[0]) is TracedArray and not kwargs:
+        value = contents(x)
+        result = traits.unary(value) if isinstance(value, Tracer) else function(value)
+        return wrap_all(result, traits.ordered and is_ordered(x))
     if traits.separately and len(args) > 1:
         return tuple(call_function(function, [x], kwargs) for x in args)
     if (traits.view or traits.mutates) and not args and traits.names[0] in kwargs:
@@ -202,7 +206,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
             raise unsupported_option(ufunc, f"{min(unknown)}=")
         result = _run(ufunc, values, options)
     else:
-        result = apply_ufunc(ufunc, inputs[: ufunc.nin], dtype)
+        # NumPy does not compute the elements that `where` leaves out, and so gives no warning.
+        with np.errstate(all=None if where is True else "ignore"):
+            result = apply_ufunc(ufunc, inputs[: ufunc.nin], dtype)
     results = result if ufunc.nout > 1 else (result,)
     if outs is None and where is not True:
         results = tuple(np.where(where, part, part.dtype.type(0)) for part in results)

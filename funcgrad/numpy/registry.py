@@ -54,6 +54,8 @@ class Traits(NamedTuple):
     """From the same arguments, a smooth form of `result ** 2`, or None where there is none."""
     names: tuple[str, ...] = ()
     operands: frozenset[str] = frozenset()
+    unary: Callable[..., Any] | None = None
+    """The bare composite, if it can be called on one array with none of the above to see to."""
 
 
 TRAITS: dict[Any, Traits] = {}
@@ -98,9 +100,11 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
                 raise
 
         operands = frozenset(name for name, kind in kinds.items() if kind == "Operand")
+        takes_one = len(names) - len(composite.__defaults__ or ()) == 1 and by_place[0] is asarray
+        unary = composite if takes_one and traits.keys() <= {"ordered"} else None
         for original in originals:
             IMPLEMENTATIONS[original] = converted
-            TRAITS[original] = Traits(**traits, names=names, operands=operands)
+            TRAITS[original] = Traits(**traits, names=names, operands=operands, unary=unary)
         return converted  # type: ignore[return-value]
 
     return register
@@ -155,4 +159,6 @@ def normalize_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     """Sorted, non-negative axes from None (all of them), an integer or a tuple."""
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
     return tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axis, ndim)))

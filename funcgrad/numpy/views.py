@@ -17,6 +17,9 @@ from funcgrad.numpy.indexing import getitem, is_basic, setitem
 from funcgrad.primitives.casts import make_complex
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
+from funcgrad.primitives.slicing import WHOLE, window
+
+_STATIC_BOUNDS = {int, type(None)}
 
 
 class View:
@@ -67,7 +70,7 @@ def borrow(array: np.ndarray) -> TracedArray:
 def view_of(parent: TracedArray, value: Array, look: Callable[..., Any], key: Any = None) -> Any:
     cell = wrap(value)
     if type(cell) is TracedArray and value.shape:
-        if key is not None or parent.shape:
+        if key is not None or parent.shape or hasattr(parent, "_boxed"):
             cell._view = View(parent, look, key)
             cell._writes = parent._writes
             cell._ordered = key is not None and is_ordered(parent) and _keeps_order(key[1])
@@ -77,8 +80,10 @@ def view_of(parent: TracedArray, value: Array, look: Callable[..., Any], key: An
 
 
 def _keeps_order(key: Any) -> bool:
-    slices = [entry for entry in (key if type(key) is tuple else (key,)) if type(entry) is slice]
-    return all(entry.step is None for entry in slices)
+    for entry in key if type(key) is tuple else (key,):
+        if type(entry) is slice and entry.step is not None:
+            return False
+    return True
 
 
 def _lineage(cell: TracedArray) -> list[TracedArray]:
@@ -195,10 +200,22 @@ def written(value: Any) -> Any:
     )
 
 
+def _is_static(key: slice) -> bool:
+    return {type(key.start), type(key.stop), type(key.step)} <= _STATIC_BOUNDS
+
+
 def read_item(cell: TracedArray, key: Any) -> Any:
+    if type(key) is slice and cell._value.shape and _is_static(key):
+        # The commonest read, which needs none of the general checks.
+        whole_key = (key,) + (WHOLE,) * (len(cell._value.shape) - 1)
+        part = wrap(window(contents(cell), key=whole_key))
+        if type(part) is TracedArray:
+            part._view = View(cell, lambda whole: window(whole, key=whole_key), (key, key))
+            part._writes, part._ordered = cell._writes, key.step is None and is_ordered(cell)
+        return part
     plain_key = unwrap(key)
     value = getitem(contents(cell), plain_key)
-    if value.shape and is_basic(plain_key):
+    if value.shape and (type(key) is int or is_basic(plain_key)):
         return view_of(cell, value, lambda whole: getitem(whole, plain_key), (key, plain_key))
     return wrap(value)
 

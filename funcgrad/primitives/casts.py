@@ -42,6 +42,8 @@ bitcast = Elementwise("bitcast", lambda x, dtype: x.view(dtype), lambda _, dtype
 
 def cast(x: Any, dtype: Any) -> Array:
     """`x` as an array of `dtype`. A complex number made real loses its imaginary part."""
+    if isinstance(x, Tracer) and x.dtype is dtype:
+        return x
     dtype = np.dtype(dtype)
     if type(x) in PYTHON_NUMBERS:
         return dtype.type(x)

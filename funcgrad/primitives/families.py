@@ -21,7 +21,12 @@ Partial = Callable[..., Array] | int | None
 def zeros_like(like: Array) -> Array:
     """Zeros that take no memory."""
     zero = like.dtype.type(0)
-    return np.broadcast_to(zero, like.shape) if like.shape else zero
+    return repeated(zero, like.shape) if like.shape else zero
+
+
+def repeated(scalar: Array, shape: Shape) -> Array:
+    """A tenth of the cost of np.broadcast_to, which the backward pass of every sum needs."""
+    return np.ndarray(shape, scalar.dtype, scalar.tobytes(), 0, (0,) * len(shape))
 
 
 def broadcast_shape(*operands: Array) -> Shape:
@@ -109,9 +114,14 @@ def _slope(partial: Partial) -> tuple[Rule, Rule] | None:
         pick_one = operator.itemgetter(places[names[0]])
         return pick_one, partial if takes_g else lambda g, saved: g * partial(saved)
 
-    def pick(values: Sequence[Any]) -> list[Any]:
+    def with_parameters(values: Sequence[Any]) -> list[Any]:
         return [values[places[name]] if name in places else values[-1][name] for name in names]
 
+    pick: Rule = with_parameters
+    if not names:
+        pick = operator.itemgetter(slice(0))
+    elif places.keys() >= set(names):
+        pick = operator.itemgetter(*map(places.get, names))
     if takes_g:
         return pick, lambda g, saved: partial(g, *saved)
     return pick, lambda g, saved: g * partial(*saved)

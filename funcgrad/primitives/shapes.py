@@ -11,7 +11,7 @@ import numpy as np
 from funcgrad.core.errors import StructureError, UnsupportedError, explain
 from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.tracer import Tracer
-from funcgrad.primitives.families import linear
+from funcgrad.primitives.families import linear, repeated
 
 _ARRAYS = (np.ndarray, np.generic, Tracer)
 
@@ -26,10 +26,7 @@ def _batch_broadcast(size: int, mapped: Any, x: Array, shape: Shape) -> Array:
 
 
 def _evaluate_broadcast(x: Array, shape: Shape) -> Array:
-    if x.shape or not shape:
-        return np.broadcast_to(x, shape)
-    # A tenth of the cost of np.broadcast_to, and the backward pass of every full sum needs it.
-    return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
+    return np.broadcast_to(x, shape) if x.shape or not shape else repeated(x, shape)
 
 
 reshape_primitive = linear(

@@ -159,6 +159,9 @@ def _accumulate(totals: list[Any], node: int, new: Any, entry: tuple[Shape, Any,
     """Adds a cotangent of any form, first undoing the broadcast and the cast of its operand."""
     shape, dtype, _ = entry
     total = _Holder(totals, node)
+    if type(new) is not Masked and type(total.value) is not Masked:
+        totals[node] = _sum(total, "value", new, shape, dtype)
+        return
     if type(new) is Masked and type(new.value) is not Sparse:
         if new.value.shape != shape and np.broadcast_shapes(new.value.shape, shape) != shape:
             mask = sum_to_shape(broadcast_to(new.mask, new.value.shape), shape)

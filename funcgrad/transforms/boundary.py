@@ -35,7 +35,8 @@ def is_plain(leaf: Any) -> bool:
 
 def to_value(leaf: Any, name: str | Callable[[], str] = "a value") -> Array:
     """A leaf as an immutable array. `name` says which, if it turns out not to be numeric."""
-    value = asarray(unwrap(leaf)) if is_array_like(leaf) else None
+    is_data = type(leaf) is TracedArray or type(leaf) is np.ndarray or is_array_like(leaf)
+    value = asarray(unwrap(leaf)) if is_data else None
     if value is None or value.dtype.kind not in "biufc":
         kind = type(leaf).__name__ if value is None else f"array of dtype {value.dtype}"
         problem = (
@@ -53,6 +54,8 @@ def to_value(leaf: Any, name: str | Callable[[], str] = "a value") -> Array:
 def to_values(tree: Tree, name: str) -> tuple[list[Array], Structure]:
     """The leaves of `tree` as immutable arrays. Call it inside the trace that will use them."""
     leaves, structure = trees.flatten(tree)
+    if structure.is_leaf():
+        return [to_value(tree, name)], structure
     return [
         to_value(leaf, lambda n=n: trees.paths(structure, name)[n])  # type: ignore[misc]
         for n, leaf in enumerate(leaves)
@@ -80,7 +83,8 @@ def to_user(values: Sequence[Array]) -> list[Any]:
         return [wrap(value, ordered=True) for value in values]
     results, seen = [], set()
     for value in values:
-        check_alive(value)
+        if type(value) is not np.ndarray:
+            check_alive(value)
         if not value.shape:
             value = value[()]
         elif id(value) in seen or not is_private_buffer(value):
@@ -110,6 +114,8 @@ def map_cells(function: Callable[[Array], Array], tree: Tree) -> Callable[[], Tr
 
 
 def positions(argnums: int | Sequence[int], count: int, name: str = "argnums") -> list[int]:
+    if type(argnums) is int and 0 <= argnums < count:
+        return [argnums]
     numbers = list(argnums) if isinstance(argnums, Iterable) else [argnums]
     if not all(isinstance(number, int | np.integer) for number in numbers):
         problem = f"gives {name}={argnums!r}"

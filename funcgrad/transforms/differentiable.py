@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,14 +46,15 @@ class Call:
         self.is_single = isinstance(argnums, int | np.integer)
         chosen = args[self.places[0]] if self.is_single else tuple(args[n] for n in self.places)
         leaves, self.in_structure = trees.flatten(chosen)
-        leaves = [float(leaf) if type(leaf) is int else leaf for leaf in leaves]
         self.weak = list(map(is_weak, leaves))
-        self.inputs = [
-            cast(value, np.float64) if weak and value.dtype.kind == "i" else value
-            for n, (leaf, weak) in enumerate(zip(leaves, self.weak, strict=True))
-            for value in [to_value(leaf, lambda n=n: self.input_name(n))]  # type: ignore[misc]
-        ]
-        for n, value in enumerate(self.inputs):
+        self.inputs: list[Array] = []
+        for n, leaf in enumerate(leaves):
+            value = to_value(
+                float(leaf) if type(leaf) is int else leaf, partial(self.input_name, n)
+            )
+            if self.weak[n] and value.dtype.kind == "i":
+                value = cast(value, np.float64)
+            self.inputs.append(value)
             if not is_inexact(value):
                 problem = (
                     f"differentiates with respect to {self.input_name(n)}, which is "

@@ -22,7 +22,6 @@ def taped(trace: ReverseTrace, call: Call) -> tuple[list[Array], Pullback]:
 
 
 def _require_scalar(call: Call, outs: Sequence[Array], holomorphic: bool) -> None:
-    name = function_name(call.function)
     if not call.out_structure.is_leaf():
         found = "None" if not outs else f"a container, {trees.sketch(call.out_structure)}"
         fix = "Return one number. For (value, extra data), pass has_aux=True."
@@ -36,9 +35,21 @@ def _require_scalar(call: Call, outs: Sequence[Array], holomorphic: bool) -> Non
         found, fix = "a boolean", "Return a floating-point number."
     else:
         return
+    name = function_name(call.function)
     raise TypeError(
         explain(f"needs a real scalar to take grad of, but {name} returns {found}", fix)
     )
+
+
+def _gradient(
+    fun: Callable[..., Any], args: Any, kwargs: Any, argnums: Any, has_aux: bool, holomorphic: bool
+) -> tuple[Call, list[Array], Tree]:
+    with ReverseTrace("grad") as trace:
+        call = Call(fun, args, kwargs, argnums, has_aux)
+        outs, pullback = taped(trace, call)
+    _require_scalar(call, outs, holomorphic)
+    gradients = filled(pullback([outs[0].dtype.type(1)], once=True), call.inputs)
+    return call, outs, to_tree(call.in_structure, gradients)
 
 
 def value_and_grad(
@@ -52,14 +63,8 @@ def value_and_grad(
 
     @named_after(fun, "value_and_grad")
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Tree]:
-        with ReverseTrace("grad") as trace:
-            call = Call(fun, args, kwargs, argnums, has_aux)
-            outs, pullback = taped(trace, call)
-        _require_scalar(call, outs, holomorphic)
-        gradients = filled(pullback([outs[0].dtype.type(1)], once=True), call.inputs)
-        return call.with_aux(to_tree(call.out_structure, outs)), to_tree(
-            call.in_structure, gradients
-        )
+        call, outs, slopes = _gradient(fun, args, kwargs, argnums, has_aux, holomorphic)
+        return call.with_aux(to_tree(call.out_structure, outs)), slopes
 
     return value_and_gradient
 
@@ -76,13 +81,11 @@ def grad(
     With a tuple of `argnums` it is a tuple. With `has_aux`, `fun` returns `(value, aux)` and the
     result is `(gradient, aux)`. `holomorphic` promises that a complex result is analytic.
     """
-    named = named_after(fun, "grad")
-    both = value_and_grad(fun, argnums, has_aux, holomorphic=holomorphic)
 
-    @named
+    @named_after(fun, "grad")
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, slopes = both(*args, **kwargs)
-        return (slopes, value[1]) if has_aux else slopes
+        call, _, slopes = _gradient(fun, args, kwargs, argnums, has_aux, holomorphic)
+        return (slopes, call.aux()) if has_aux else slopes
 
     return gradient
 

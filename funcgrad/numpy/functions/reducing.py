@@ -12,13 +12,16 @@ from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
 from funcgrad.numpy.registry import implements, normalize_axes, normalize_axis
 from funcgrad.primitives import reductions
+from funcgrad.primitives.arithmetic import divide
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import reshape
+
+_TOTALS: dict[str, np.dtype[Any]] = {"b": np.dtype(int), "i": np.dtype(int), "u": np.dtype(np.uint)}
 
 
 def total_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The dtype in which NumPy sums and multiplies."""
-    return {"b": np.dtype(int), "i": np.dtype(int), "u": np.dtype(np.uint)}.get(dtype.kind, dtype)
+    return _TOTALS.get(dtype.kind, dtype)
 
 
 def reduce(primitive: Primitive, a: Array, axis: Any, keepdims: bool) -> Array:
@@ -125,6 +128,9 @@ def mean(
     where: Any = True,
 ) -> Array:
     dtype = np.dtype(dtype or (a.dtype if a.dtype.kind in "fc" else np.float64))
+    if where is True and a.shape and a.size and dtype == a.dtype and dtype.char in "fd":
+        total = reduce(reductions.reduce_sum, a, axis, keepdims)
+        return divide(total, dtype.type(a.size // total.size))
     total = sum(a, axis, np.float32 if dtype == np.float16 else dtype, None, keepdims, None, where)
     if where is True:
         count = math.prod(a.shape[n] for n in normalize_axes(axis, a.ndim))
