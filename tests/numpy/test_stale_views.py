@@ -1,4 +1,4 @@
-"""A view whose base has changed may be read first inside an inner transform."""
+"""A view and its base see each other's writes, wherever the view is first read."""
 
 import numpy as np
 import pytest
@@ -24,3 +24,13 @@ def test_the_view_outlives_the_inner_transform(reader, outer):
         return READERS[reader](view) + view[0]
 
     np.testing.assert_array_equal(outer(fg.grad(f))(np.ones(2)), [6, 0])
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, fg.jit])
+def test_a_view_of_a_0d_array_writes_through(outer):
+    def f(x):
+        box = fg.numpy.array(x)
+        box.reshape(1)[0] = 3 * x
+        return box * x
+
+    assert outer(fg.grad(f))(2.0) == 12
