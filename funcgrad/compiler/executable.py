@@ -16,7 +16,7 @@ from funcgrad.compiler.loops.steps import Block
 from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size
 from funcgrad.compiler.native import gemm, lapack_factors, lapack_triangles, sorting  # noqa: F401
 from funcgrad.compiler.native.blocks import Writer
-from funcgrad.compiler.native.entry import BAD_LAYOUT, data_pointers, enter
+from funcgrad.compiler.native.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
 from funcgrad.compiler.native.machine import MachineCode, vector_bytes
 from funcgrad.compiler.native.python import take_exception
 from funcgrad.compiler.native.text import Function, Module
@@ -53,15 +53,16 @@ def _written(block: Block, literals: Literals) -> Writer:
     module, count = Module(), len(block.inputs)
     total = count + len(block.outputs)
     body = Function(module, ["ptr %arrays", "ptr %arena"], "i64")
-    pointers = data_pointers(body, count, total)
-    writer = Writer(body, literals.arrays)
+    refuse_bad_layouts(body, count)
+    pointers = [data_pointer(body, place) for place in range(total)]
+    writer = Writer(body, literals.arrays, pointers)
     writer.block(block, pointers[:count], pointers[count:])
     body.do("ret i64 0")
     main = Function(module, ["ptr %arrays"], "i64")
     if writer.arena.size <= _STACK_ARENA:
         arena = main.slot(f"[{writer.arena.size} x i8]", align=ALIGNMENT)
     else:
-        start = main.offset(data_pointers(main, 0, total + 1)[-1], ALIGNMENT - 1)
+        start = main.offset(data_pointer(main, total), ALIGNMENT - 1)
         arena = main.call("ptr", "llvm.ptrmask.p0.i64", f"ptr {start}", f"i64 {-ALIGNMENT}")
     main.do(f"ret i64 {main.call('i64', module.define(body), 'ptr %arrays', f'ptr {arena}')}")
     module.define(main, "main")

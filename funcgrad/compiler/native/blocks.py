@@ -10,6 +10,7 @@ import numpy as np
 from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.steps import Block, Call, Nest, Takeover
 from funcgrad.compiler.loops.storage import Arena, Buffers, byte_size, touched
+from funcgrad.compiler.native.entry import data_pointer
 from funcgrad.compiler.native.interrupts import LONG_STEP, WATCH, Countdown, watching
 from funcgrad.compiler.native.nests import emit_nest, from_origins
 from funcgrad.compiler.native.python import bridge, evaluator
@@ -30,8 +31,9 @@ _STEPS_IN_A_BASIC_BLOCK = 32
 class Writer:
     """Writes the one function that runs a whole program. Its scratch memory is `%arena`."""
 
-    def __init__(self, f: Function, constants: dict[Var, np.ndarray]) -> None:
+    def __init__(self, f: Function, constants: dict[Var, np.ndarray], arrays: list[str]) -> None:
         self.f, self.constants = f, constants
+        self._arrays = {pointer: place for place, pointer in enumerate(arrays)}
         self.arena = Arena()
         self.callbacks: list[str] = []
         self.kept: list[Any] = []
@@ -60,9 +62,10 @@ class Writer:
             (buffers.of(var), at) for var, at in zip(block.outputs, outputs, strict=True) if at
         ]
         # A destination that is also an input is written last, when nothing reads it any more.
-        results.sort(key=lambda result: result[1] in inputs)
+        is_input = set(inputs).__contains__
+        results.sort(key=lambda result: is_input(result[1]))
         for buffer, destination in results:
-            if buffer not in self.constants and destination not in inputs:
+            if buffer not in self.constants and not is_input(destination):
                 pointers.setdefault(buffer, destination)
         spans: dict[Var, list[tuple[int, int]]] = {}
 
@@ -73,7 +76,8 @@ class Writer:
                 pointers[buffer] = self.allocate(byte_size(buffer), spans.setdefault(buffer, []))
             if spans.get(buffer):  # Made anew at each use, so that no register is held for it.
                 return f.offset("%arena", spans[buffer][0][0])
-            return pointers[buffer]
+            place = self._arrays.get(pointers[buffer])
+            return pointers[buffer] if place is None else data_pointer(f, place)
 
         cycles = 1
         for position, step in enumerate(block.steps):

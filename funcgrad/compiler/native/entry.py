@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from funcgrad.compiler.native.text import Function
+from funcgrad.compiler.native.text import Function, Operand
 
 BAD_LAYOUT = 1
 """The status with which a program refuses an argument that is not aligned and in C order."""
@@ -32,15 +32,21 @@ def _check_object_layout() -> None:
         raise ImportError("funcgrad.jit needs a 64-bit CPython, and NumPy 2's array layout")
 
 
-def data_pointers(f: Function, inputs: int, total: int) -> list[str]:
-    """Emits the unpacking of `%arrays`, whose first `inputs` items come from the user."""
-    arrays = [f.load("ptr", f.offset("%arrays", _ITEMS + 8 * place)) for place in range(total)]
-    flags: Any = _C_ORDER_AND_ALIGNED
-    for array in arrays[:inputs]:
-        flags = f.let(f"and i32 {flags}, {f.load('i32', f.offset(array, _FLAGS))}")
-    with f.when(f.compare(flags, "ne", _C_ORDER_AND_ALIGNED, "i32"), rarely=True):
-        f.leave(f"ret i64 {BAD_LAYOUT}")
-    return [f.load("ptr", f.offset(array, _DATA)) for array in arrays]
+def _field(f: Function, place: Operand, field: int) -> str:
+    return f.offset(f.load("ptr", f.offset("%arrays", f.add(f.multiply(place, 8), _ITEMS))), field)
+
+
+def data_pointer(f: Function, place: int) -> str:
+    """Where the elements of one item of `%arrays` lie."""
+    return f.load("ptr", _field(f, place, _DATA))
+
+
+def refuse_bad_layouts(f: Function, inputs: int) -> None:
+    """Emits the check of the first `inputs` items of `%arrays`, which come from the user."""
+    with f.loop(0, inputs) as place:
+        flags = f.let(f"and i32 {f.load('i32', _field(f, place, _FLAGS))}, {_C_ORDER_AND_ALIGNED}")
+        with f.when(f.compare(flags, "ne", _C_ORDER_AND_ALIGNED, "i32"), rarely=True):
+            f.leave(f"ret i64 {BAD_LAYOUT}")
 
 
 @intrinsic

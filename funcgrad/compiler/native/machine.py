@@ -51,22 +51,27 @@ def target_machine(effort: int = 2) -> Any:
     return target.create_target_machine(cpu, features, effort, jit=True, **model)
 
 
-def optimised(text: str, machine: Any, context: Any) -> Any:
+@functools.cache
+def _passes() -> Any:
     """Kernels arrive vectorised, hoisted and free of repeats, so few of LLVM's passes would pay."""
+    passes = llvm.create_new_module_pass_manager()  # Made once, as llvmlite never frees one.
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_sroa_pass()
+    passes.add_dead_code_elimination_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
+def optimised(text: str, machine: Any, context: Any) -> Any:
     module = llvm.parse_assembly(_WRITABLE_PAGE + text, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     with (
         llvm.create_pipeline_tuning_options() as options,
         llvm.create_pass_builder(machine, options) as builder,
-        llvm.create_new_module_pass_manager() as passes,
     ):
-        passes.add_always_inliner_pass()
-        passes.add_global_dead_code_eliminate_pass()
-        passes.add_sroa_pass()
-        passes.add_dead_code_elimination_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, builder)
+        _passes().run(module, builder)
     return module
 
 
