@@ -16,7 +16,7 @@ from funcgrad.compiler.native.machine import vector_bytes
 from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
 from funcgrad.compiler.native.text import Function
 from funcgrad.compiler.native.threads import THREADS, in_parallel
-from funcgrad.compiler.native.tiles import TILE_ROWS, tiled_product
+from funcgrad.compiler.native.tiles import TILE_ROWS, panel_bytes, tiled_product
 from funcgrad.compiler.native.values import llvm_type
 from funcgrad.core.ir import Equation
 
@@ -39,7 +39,7 @@ def _emit_own(site: Site) -> None:
     a, b = (operand.strides for operand in site.operands)
     out, k = site.equation.outputs[0], site.equation.inputs[0].shape[-1]
     *stack, m, n = out.shape
-    item, panel = llvm_type(out.dtype), 2 * vector_bytes() // out.dtype.itemsize
+    item, panel = llvm_type(out.dtype), panel_bytes() // out.dtype.itemsize
     wanted = max(1, min(_cycles(site.equation) // CHUNK_CYCLES, MAX_CHUNKS, 2 * THREADS))
     wanted -= wanted % 2 * (wanted > 1)
     cuts = -(-wanted // math.prod(stack))

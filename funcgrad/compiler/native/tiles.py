@@ -6,12 +6,13 @@ B is copied a panel at a time, two vectors wide, and each tile of C is summed in
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from funcgrad.compiler.loops.expressions import I64
-from funcgrad.compiler.native.machine import MachineCode, vector_bytes
+from funcgrad.compiler.native.machine import MachineCode, is_x86, vector_bytes
 from funcgrad.compiler.native.text import Function, Module, Operand
 from funcgrad.compiler.native.values import lane_list, llvm_type, mangled, splat
 
@@ -19,7 +20,15 @@ TILE_ROWS = (6, 4, 2)
 _DEPTH, _BLOCK_BYTES = 256, 192 << 10
 """A panel of B, `_DEPTH` rows of two vectors, stays in the L1 cache, and a block of A in the L2."""
 
+_COMPACT_BYTES = 40 << 10
+"""Rows of B that lie within this much memory are as good as a panel, and are not copied."""
+
 _MATRICES = ["ptr %a", "i64 %a_row", "i64 %a_column", "ptr %c", "i64 %c_row"]
+
+
+def panel_bytes() -> int:
+    """The width of a panel. NEON has short vectors, and twice the registers to hold them."""
+    return vector_bytes() * (2 if is_x86() else 4)
 
 
 def _column_mask(f: Function, first: int, lanes: int) -> str:
@@ -35,9 +44,9 @@ def _masked_load(f: Function, dtype: Any, lanes: int, pointer: str, mask: str) -
 
 def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
     """C[:rows, :columns] (+)= A[:rows, :depth] @ panel, in `height` x `vectors` registers."""
-    lanes, item = vector_bytes() // dtype.itemsize * vectors, llvm_type(dtype)
+    lanes, item = panel_bytes() // 2 // dtype.itemsize * vectors, llvm_type(dtype)
     kind = llvm_type(dtype, lanes)
-    sizes = ["i64 %rows", "i64 %columns", "i64 %depth", "i1 %adds", "ptr %panel"]
+    sizes = ["i64 %rows", "i64 %columns", "i64 %depth", "i1 %adds", "ptr %panel", "i64 %panel_row"]
     f = Function(module, _MATRICES + sizes)
     last = f.subtract("%rows", 1)
     # A row beyond the edge repeats the last one, and is stored to the same place.
@@ -45,7 +54,7 @@ def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
     starts = [f.offset("%a", f.multiply("%a_row", row), item) for row in rows]
     totals = [f.slot(kind, "zeroinitializer", 128) for _ in rows]
     with f.loop(0, "%depth") as k:
-        b = f.load(kind, f.offset("%panel", f.multiply(k, 2 * vector_bytes())), vector_bytes())
+        b = f.load(kind, f.offset("%panel", f.multiply(k, "%panel_row"), item), dtype.itemsize)
         column = f.multiply(k, "%a_column")
         for start, total in zip(starts, totals, strict=True):
             a = splat(f, f.load(item, f.offset(start, column, item)), dtype, lanes)
@@ -76,37 +85,72 @@ def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
     return module.define(f)
 
 
+def _shuffled(f: Function, item: str, width: int, a: str, b: str, lanes: Sequence[int]) -> str:
+    kind = f"<{width} x {item}>"
+    return f.let(f"shufflevector {kind} {a}, {kind} {b}, {lane_list(lanes)}")
+
+
+def _transposed(f: Function, dtype: Any, pointers: Sequence[str]) -> list[str]:
+    """From a pointer into each column, the next rows, as many as fit in 16 bytes. The pieces are
+    placed so that what remains is within 16-byte lanes, which is where shuffles are cheap."""
+    side, item, lanes, rows = 16 // dtype.itemsize, llvm_type(dtype), len(pointers), []
+    for first in range(side):
+        width = side
+        parts = [f.load(llvm_type(dtype, side), p, dtype.itemsize) for p in pointers[first::side]]
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [_shuffled(f, item, width, a, b, range(2 * width)) for a, b in pairs]
+            width *= 2
+        rows += parts
+    low = [n // side * side + n % side // 2 + n % 2 * lanes for n in range(lanes)]
+    for _ in range(side.bit_length() - 1):
+        rows = [
+            _shuffled(f, item, lanes, a, b, [lane + half for lane in low])
+            for a, b in zip(rows, rows[side // 2 :], strict=False)
+            for half in (0, side // 2)
+        ]
+    return rows
+
+
 def _define_pack(module: Module, dtype: Any) -> str:
-    """Copies B[:depth, :columns] into a contiguous panel two vectors wide."""
-    lanes, item = 2 * vector_bytes() // dtype.itemsize, llvm_type(dtype)
-    kind = llvm_type(dtype, lanes)
+    """Copies B[:depth, :columns] into a contiguous panel."""
+    lanes, item = panel_bytes() // dtype.itemsize, llvm_type(dtype)
+    kind, side = llvm_type(dtype, lanes), 16 // dtype.itemsize
     sizes = ["i64 %columns", "i64 %depth", "ptr %panel"]
     f = Function(module, ["ptr %b", "i64 %b_row", "i64 %b_column", *sizes])
 
-    def fill(read_row: Any) -> None:
-        with f.loop(0, "%depth") as k:
-            row = read_row(f.offset("%b", f.multiply(k, "%b_row"), item))
-            f.store(
-                kind, row, f.offset("%panel", f.multiply(k, 2 * vector_bytes())), vector_bytes()
-            )
-        f.leave("ret void")
+    def fill(read_rows: Callable[[str], list[str]], *span: Operand) -> None:
+        with f.loop(*span) as k:
+            for n, row in enumerate(read_rows(f.offset("%b", f.multiply(k, "%b_row"), item))):
+                f.store(kind, row, f.offset("%panel", f.add(k, n), kind), vector_bytes())
+
+    def whole(row: str) -> list[str]:
+        # The next panel's part of this row arrives while the tiles are busy with this one.
+        ahead = f"ptr {f.offset(row, 2 * panel_bytes() - 1)}"
+        f.call("void", "llvm.prefetch.p0", ahead, "i32 0", "i32 2", "i32 1")
+        return [f.load(kind, row, 1)]
 
     with f.when(f.compare("%b_column", "eq", 1)):
         with f.when(f.compare("%columns", "eq", lanes)):
-            fill(lambda row: f.load(kind, row, 1))
+            fill(whole, 0, "%depth")
+            f.leave("ret void")
         mask = _column_mask(f, 0, lanes)
-        fill(lambda row: _masked_load(f, dtype, lanes, row, mask))
+        fill(lambda row: [_masked_load(f, dtype, lanes, row, mask)], 0, "%depth")
+        f.leave("ret void")
     last = f.subtract("%columns", 1)
     places = [f.multiply(f.smaller(lane, last), "%b_column") for lane in range(lanes)]
 
-    def gather(row: str) -> str:
+    def gather(row: str) -> list[str]:
         value = "poison"
         for lane, place in enumerate(places):
             one = f.load(item, f.offset(row, place, item))
             value = f.let(f"insertelement {kind} {value}, {item} {one}, i32 {lane}")
-        return value
+        return [value]
 
-    fill(gather)
+    is_transposed, blocks = f.compare("%b_row", "eq", 1), f.let(f"and i64 %depth, {-side}")
+    edge = f.let(f"select i1 {is_transposed}, i64 {blocks}, i64 0")
+    fill(lambda row: _transposed(f, dtype, [f.offset(row, p, item) for p in places]), 0, edge, side)
+    fill(gather, edge, "%depth")
     f.do("ret void")
     return module.define(f)
 
@@ -114,14 +158,17 @@ def _define_pack(module: Module, dtype: Any) -> str:
 @functools.cache
 def tiled_product(dtype: np.dtype[Any]) -> int:
     """The address of `C[:m, :n] = A[:m, :k] @ B[:k, :n]`, compiled once in a process."""
-    module, item, lanes = Module(), llvm_type(dtype), vector_bytes() // dtype.itemsize
+    module, item, lanes = Module(), llvm_type(dtype), panel_bytes() // 2 // dtype.itemsize
     pack = _define_pack(module, dtype)
     tiles = {(h, v): _define_tile(module, dtype, h, v) for h in TILE_ROWS for v in (1, 2)}
     sizes = ["ptr %b", "i64 %b_row", "i64 %b_column", "i64 %m", "i64 %n", "i64 %k"]
     f = Function(module, _MATRICES + sizes)
-    panel = f.slot(f"[{2 * vector_bytes() * _DEPTH} x i8]", align=64)
+    panel = f.slot(f"[{panel_bytes() * _DEPTH} x i8]", align=64)
     depth_step = f.add(f.divide(f.subtract("%k", 1), f.divide(f.add("%k", _DEPTH - 1), _DEPTH)), 1)
     height_step = f.multiply(f.divide(_BLOCK_BYTES // dtype.itemsize // 6, depth_step), 6)
+    span = f.multiply(f.multiply("%b_row", depth_step), dtype.itemsize)
+    is_small, has_rows = f.compare(span, "ule", _COMPACT_BYTES), f.compare("%b_column", "eq", 1)
+    is_compact = f.let(f"and i1 {is_small}, {has_rows}")
 
     def at(base: str, *parts: tuple[Operand, Operand]) -> str:
         return f.offset(base, functools.reduce(f.add, [f.multiply(*part) for part in parts]), item)
@@ -133,7 +180,15 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
             columns = f.smaller(2 * lanes, f.subtract("%n", j))
             b = at("%b", (k, "%b_row"), (j, "%b_column"))
             shape = f"i64 {columns}", f"i64 {depth}"
-            f.call("void", pack, f"ptr {b}", "i64 %b_row", "i64 %b_column", *shape, f"ptr {panel}")
+            is_whole = f.compare(f.modulo(columns, lanes), "eq", 0)
+            in_place = f.let(f"and i1 {is_compact}, {is_whole}")
+            with f.when(f.compare(in_place, "eq", 0, "i1")):
+                strides = "i64 %b_row", "i64 %b_column"
+                f.call("void", pack, f"ptr {b}", *strides, *shape, f"ptr {panel}")
+            source = (
+                "ptr " + f.let(f"select i1 {in_place}, ptr {b}, ptr {panel}"),
+                "i64 " + f.let(f"select i1 {in_place}, i64 %b_row, i64 {2 * lanes}"),
+            )
             is_wide = f.compare(columns, "sgt", lanes)
             with f.loop(top, bottom, TILE_ROWS[0]) as i:
                 rows, tile = f.smaller(TILE_ROWS[0], f.subtract(bottom, i)), "null"
@@ -147,7 +202,7 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
                 a, c = at("%a", (i, "%a_row"), (k, "%a_column")), at("%c", (i, "%c_row"), (j, 1))
                 matrices = f"ptr {a}", "i64 %a_row", "i64 %a_column", f"ptr {c}", "i64 %c_row"
                 adds = f"i1 {f.compare(k, 'ne', 0)}"
-                f.call("void", tile, *matrices, f"i64 {rows}", *shape, adds, f"ptr {panel}")
+                f.call("void", tile, *matrices, f"i64 {rows}", *shape, adds, *source)
     f.do("ret void")
     module.define(f, "product")
     code = MachineCode(module.text())
