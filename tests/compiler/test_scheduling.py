@@ -15,7 +15,7 @@ def test_contiguous_loops_are_merged():
 
 
 def test_the_contiguous_axis_is_vectorised_whatever_the_view():
-    assert lengths(nests(lambda x: x.T.sum(axis=1), *draws((30, 50)))[-1]) == [30, 50]
+    assert lengths(nests(lambda x: x.T.sum(axis=1), *draws((31, 50)))[-1]) == [31, 50]
 
 
 @pytest.mark.parametrize("axes", [None, 0, 1])
@@ -24,6 +24,16 @@ def test_a_transposed_operand_is_read_in_tiles(axes):
         return x - 2 * x.T, np.sum(x * x.T, axis=axes)
 
     assert max(len(nest.loops) for nest in nests(f, *draws((320, 320)))) > 2
+
+
+@pytest.mark.parametrize("rows", [20, 21, 22, 25])
+def test_rows_are_summed_several_at_once(rows):
+    def f(x, v, w):
+        return x.T @ v, x @ w, x.max(axis=0), x.sum()
+
+    found = [lengths(nest) for nest in nests(lambda x, v: x.T @ v, *draws((rows, 50), rows))]
+    assert 1 < found[-1][0] <= rows / 2
+    program_of(f, *draws((rows, 50), rows, 50))
 
 
 def test_only_large_kernels_are_divided():

@@ -1,10 +1,13 @@
 """Merges and splits the loops of a nest, to suit the way in which it walks through memory.
 
-for i < 9, j < 5: y[5i + j] = x[5i + j]       ->   for k < 45: y[k] = x[k]
-for i < n, j < 640: y[i, j] = x[j, i]         ->   for t < 10, i < n, j < 64: ...x[64t + j, i]
+for i < 9, j < 5: y[5i + j] = x[5i + j]    ->   for k < 45: y[k] = x[k]
+for i < n, j < 512: y[i, j] = x[j, i]      ->   for t < 32, i < n, j < 16: ...x[16t + j, i]
+for i < 50, j < n: y[j] += x[i, j]         ->   for i < 25, j < n: y[j] += x[2i, j] + x[2i + 1, j]
 """
 
 from __future__ import annotations
+
+import functools
 
 from funcgrad.compiler.loops.expressions import Node
 from funcgrad.compiler.loops.indices import (
@@ -12,16 +15,19 @@ from funcgrad.compiler.loops.indices import (
     as_index,
     as_node,
     loop,
+    shifted,
     size_of,
     stride_of,
     weighted_sum,
 )
 from funcgrad.compiler.loops.steps import Store, nodes_of, rebuilt
 
-_TILES = sorted(range(20, 81), key=lambda size: (-(size & -size & 7 or 8), -size))
-"""Lengths whose cache lines all stay in the L1 cache. Whole vectors are best, then long ones."""
+_TILE_WIDTH, _TILE_HEIGHTS, _LINE = 16, range(160, 48, -1), 8
+_ALIASING_BYTES = 512
+"""Addresses that are multiples of this apart share a few of the cache's sets, and evict one
+another. Other strides gain nothing from tiles."""
 
-_UNTILED, _LINE = 200, 8
+_ROWS_AT_ONCE, _SHORT_BODY = (4, 3, 5, 2), 20
 
 
 def _indices(nodes: list[Node], *ops: str) -> list[Index]:
@@ -41,20 +47,52 @@ def collapsed(loops: list[Node], stores: list[Store]) -> tuple[list[Node], list[
 
 
 def tiled(loops: list[Node], stores: list[Store]) -> tuple[list[Node], list[Store]]:
-    """Cuts a long inner loop that jumps from line to line, where the next row uses those lines."""
+    """Cuts an inner loop that jumps from line to line, where the next row uses those lines."""
     inner = loops[-1]
-    if len(loops) < 2 or size_of(inner) <= _UNTILED:
+    if len(loops) < 2 or size_of(inner) % _TILE_WIDTH or size_of(inner) < 4 * _TILE_WIDTH:
         return loops, stores
     nodes = nodes_of(stores)
+    accesses = [x.data for x in nodes if x.op == "load"]
     is_transposed = any(
-        abs(stride_of(index, inner)) >= _LINE > abs(stride_of(index, loops[-2])) > 0
-        for index in _indices(nodes, "index", "load")
+        (stride := stride_of(place, inner) * buffer.dtype.itemsize)
+        and not stride % _ALIASING_BYTES
+        and 0 < abs(stride_of(place, loops[-2])) < _LINE
+        for buffer, place in accesses + [(s.target, as_index(s.place)) for s in stores]
     )
     has_edges = any(stride_of(index, inner) for index in _indices(nodes, "clamp", "inside"))
-    length = next((size for size in _TILES if not size_of(inner) % size), None)
-    if not is_transposed or has_edges or length is None:
+    if not is_transposed or has_edges:
         return loops, stores
-    tile = loop(max(each.data[0] for each in loops) + 1, size_of(inner) // length)
-    short = loop(inner.data[0], length)
-    place = as_node(weighted_sum([(as_index(tile), length), (as_index(short), 1)]))
-    return [*loops[:-2], tile, loops[-2], short], rebuilt(stores, definitions={inner: place})
+    tiles: list[Node] = []
+    insides, places = [], {}
+    for counter, lengths in ((loops[-2], _TILE_HEIGHTS), (inner, [_TILE_WIDTH])):
+        size = size_of(counter)
+        length = next((each for each in lengths if not size % each), size)
+        insides.append(loop(counter.data[0], length))
+        if length < size:
+            tiles.append(loop(max(each.data[0] for each in loops + tiles) + 1, size // length))
+            parts = [(as_index(tiles[-1]), length), (as_index(insides[-1]), 1)]
+            places[counter] = as_node(weighted_sum(parts))
+    return [*loops[:-2], *tiles, *insides], rebuilt(stores, definitions=places)
+
+
+def jammed(loops: list[Node], stores: list[Store]) -> tuple[list[Node], list[Store]]:
+    """Takes several rows at once where rows or columns are summed. A column's total then goes to
+    memory less often, and the rows' totals share their loads and hide each other's latency."""
+    if len(loops) < 2 or len(nodes_of(stores)) > _SHORT_BODY:
+        return loops, stores
+    *rest, outer, inner = loops
+    count = next((n for n in _ROWS_AT_ONCE if not size_of(outer) % n), None)
+    both = outer.loops | inner.loops
+    has_total = any(s.combine and (s.place.loops & both).bit_count() == 1 for s in stores)
+    if count is None or size_of(outer) < 4 * count or not has_total:
+        return loops, stores
+    group = loop(outer.data[0], size_of(outer) // count)
+    rows = [as_node(shifted(as_index(group), row, count)) for row in range(count)]
+    joined: list[Store] = []
+    for copies in zip(*[rebuilt(stores, definitions={outer: row}) for row in rows], strict=True):
+        if (first := copies[0]).combine and first.place is copies[1].place:
+            values = [each.value for each in copies]
+            joined.append(first._replace(value=functools.reduce(first.combine, values)))
+        else:
+            joined += copies
+    return [*rest, group, inner], joined

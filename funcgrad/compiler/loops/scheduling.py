@@ -25,7 +25,7 @@ from funcgrad.compiler.loops.indices import (
     terms,
     weighted_sum,
 )
-from funcgrad.compiler.loops.reshaping import collapsed, tiled
+from funcgrad.compiler.loops.reshaping import collapsed, jammed, tiled
 from funcgrad.compiler.loops.steps import (
     Block,
     Call,
@@ -113,7 +113,7 @@ class _Scheduler:
         if vector is not None:
             stores = self._packed(stores, loops, before)
         if not kernel.ordered:
-            loops, stores = tiled(*collapsed(loops, stores))
+            loops, stores = jammed(*tiled(*collapsed(loops, stores)))
         divisible = [n for n, each in enumerate(loops) if each not in kernel.ordered]
         return before + self._with_totals(self._nest(loops, stores, vector is not None, divisible))
 

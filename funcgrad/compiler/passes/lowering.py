@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.compiler.passes.operations import gemm, raise_if
-from funcgrad.compiler.passes.rewriting import is_constant, rewrites
+from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites
 from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
@@ -28,11 +28,18 @@ def _arranged(x: Array, names: Names, order: Names) -> Array:
     return transpose(x, [names.index(name) for name in order if name in names])
 
 
+def _as_stored(x: Array, names: Names) -> tuple[Array, Names]:
+    """A factor from before its transpose, so that the loops of a sum follow its memory."""
+    if (made := made_by(x, "transpose")) is None:
+        return x, names
+    return made[0][0], tuple(names[made[1]["axes"].index(axis)] for axis in range(x.ndim))
+
+
 @rewrites("contract")
 def _contraction(a: Array, b: Array, labels: Labels) -> Array:
     if a.dtype.kind == "c" or a.dtype == np.float16:
         return NotImplemented
-    left, right, out = labels
+    (a, left), (b, right), out = _as_stored(a, labels[0]), _as_stored(b, labels[1]), labels[2]
     free = [name for name in out if (name in left) != (name in right)]
     if free and free[-1] in left:  # The result's last axis is best left contiguous.
         a, b, left, right = b, a, right, left
