@@ -49,7 +49,10 @@ def binary(scope):
     pair = [name, scope.operand(scope[name].shape)]
     is_whole = not any(is_float(scope[x]) for x in pair) and scope.chance(0.4)
     scope.random.shuffle(pair)
-    scope.let(scope.choice(_BITWISE if is_whole else _BINARY).format(*pair))
+    expression = scope.choice(_BITWISE if is_whole else _BINARY).format(*pair)
+    if expression == f"{name} - {name}":
+        raise Unfit  # Its zeros hide huge factors, whose gradients cancel and swallow the others.
+    scope.let(expression)
 
 
 @statement(2)

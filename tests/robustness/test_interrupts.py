@@ -1,4 +1,4 @@
-"""Ctrl-C stops compiled work that would take days, and the function works afterwards."""
+"""Ctrl-C stops compiled work that would take very long, and the function works afterwards."""
 
 import signal
 import time
@@ -51,7 +51,7 @@ def _all_pairs(x):
 
 def _one_kernel(f):
     def work(x, steps):
-        many = np.tile(x, 20_000)
+        many = np.tile(x, 5000)
         return fg.cond(steps == _FOREVER, lambda: f(many).sum(), lambda: f(x).sum())
 
     return work
