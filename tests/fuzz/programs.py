@@ -46,7 +46,9 @@ def generate(random):
     inputs = {name: how for name, how in scope.draft.inputs.items() if name in body}
     depth = random.choice([0, 1] if scope.draft.limit > 4000 else [0, 0, 1, 1, 1, 1, 2, 2, 3])
     names = [random.choice(_LAYERS) for _ in range(depth - (depth > 1 and "def " in body))]
-    if not names or scope.chance(0.6):
+    has_floats = any(dtype[0] == "f" for *_, dtype in inputs.values())
+    is_traced = has_floats and set(names) - {"checkpoint"}  # Or a loop could not index its inputs.
+    if not is_traced or scope.chance(0.6):
         names.insert(random.randint(0, len(names)) if scope.chance(0.2) else len(names), "jit")
     layers = [(name, random.randrange(1000)) for name in names]
     thresholds = random.randrange(1000) if scope.draft.limit <= 4000 and scope.chance(0.6) else None

@@ -10,7 +10,6 @@ _LOWERED = {
     "compiler.loops.fusion.KERNEL_OPERATIONS": [3, 10, 40],
     "compiler.loops.fusion._KERNEL_STORES": [2],
     "compiler.loops.fusion._SMALL_CONSTANT": [4],
-    "compiler.loops.reshaping._UNTILED": [80],
     "compiler.loops.scheduling.CHUNK_CYCLES": [1, 10],
     "compiler.native.blocks._INLINED_STEPS": [0],
     "compiler.native.blocks._REGISTER_BYTES": [0, 8],
