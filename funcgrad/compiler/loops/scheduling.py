@@ -37,6 +37,7 @@ from funcgrad.compiler.loops.steps import (
     rebuilt,
     register_loops,
 )
+from funcgrad.compiler.loops.storage import byte_size
 from funcgrad.compiler.loops.survey import traffic
 from funcgrad.core.ir import Var
 
@@ -45,6 +46,7 @@ CHUNK_CYCLES = 5_000
 
 MAX_CHUNKS = 64
 _REUSE_TO_PACK = 6
+_PARTIAL_BYTES = 16 << 20
 
 
 def schedule(block: Block, vector_bytes: int) -> None:
@@ -275,6 +277,7 @@ def _division(
         for store in stores:
             if _sums_along(store, loops[level]):
                 room = _size(loops) // (8 * store.target.size) if store.fresh and not level else 1
+                room = min(room, max(2, _PARTIAL_BYTES // byte_size(store.target)))
                 count, merit = min(count, room), merit * (0.4 if store.target.size > 512 else 1)
         if count > 1:
             count = 1 << count.bit_length() - 1
