@@ -21,7 +21,7 @@ from numpy.testing import assert_allclose
 
 import funcgrad as fg
 
-EXAMPLES, PENDULUMS, ROUNDS, STEPS = 512, 32, 40, 100
+EXAMPLES, PENDULUMS, ROUNDS, STEPS = 2048, 32, 40, 100
 
 
 def final_energy(stiffness, angles):
