@@ -82,6 +82,13 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+def unbroadcast(value: Any) -> Any:
+    """A plain array with length 1 along the axes that take no memory. Anything else as it is."""
+    if type(value) is not np.ndarray or 0 not in value.strides:
+        return value
+    return value[tuple(slice(None) if stride else slice(1) for stride in value.strides)]
+
+
 def _chain(array: Any) -> list[np.ndarray]:
     links = []
     while isinstance(array, np.ndarray):
@@ -103,8 +110,7 @@ def _compact_copy(array: np.ndarray) -> np.ndarray:
     """A copy in which broadcast axes still take no memory."""
     if 0 not in array.strides:
         return array.copy("K")
-    once = tuple(slice(None) if stride else slice(1) for stride in array.strides)
-    return np.broadcast_to(array[once].copy(), array.shape)
+    return np.broadcast_to(unbroadcast(array).copy(), array.shape)
 
 
 def _same_bytes(a: np.ndarray, b: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var
 
 
@@ -80,7 +81,7 @@ def fingerprint(value: Any) -> Hashable:
         return Var, value.shape, value.dtype
     if isinstance(value, np.ndarray | np.generic | float | complex):
         array = np.asarray(value)
-        stored = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+        stored = unbroadcast(array)
         return array.dtype, array.shape, stored.shape, stored.tobytes()
     return kind, value
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.constants import unbroadcast
 from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape, Var, is_inexact
@@ -85,7 +86,7 @@ class Elementwise(Primitive):
         total, values = None, (*operands, out, params)
         for tangent, slope in zip(tangents, self.slopes, strict=True):
             if tangent is not None and slope is not None:
-                term = slope[1](tangent, slope[0](values))
+                term = slope[1](unbroadcast(tangent), slope[0](values))
                 total = term if total is None else total + term
         return total
 
@@ -96,7 +97,16 @@ class Elementwise(Primitive):
             (slope[1], slope[0](values)) if is_needed and slope else None
             for is_needed, slope in zip(needed, self.slopes, strict=True)
         ]
-        return out, lambda g: [step and step[0](g, step[1]) for step in steps]
+
+        def pullback(g: Array) -> list[Array | None]:
+            # Under jit, NumPy would work on a constant cotangent at once, and at its full size.
+            small = unbroadcast(g)
+            parts = [step and step[0](small, step[1]) for step in steps]
+            if small is g:
+                return parts
+            return [x if x is None else np.broadcast_to(x, g.shape) for x in parts]
+
+        return out, pullback
 
 
 def _slope(partial: Partial) -> tuple[Rule, Rule] | None:

@@ -5,9 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.control import barrier
+
+_FOLDED_ELEMENTS = 256
+
+
+def unfolded(direction: Any) -> Any:
+    """Keeps a constant direction from being worked on at once while jit traces. That would leave
+    constants as large as every intermediate value, such as the differences between all pairs."""
+    is_large = type(direction) is np.ndarray and direction.size > _FOLDED_ELEMENTS
+    return barrier(direction)[0] if is_large else direction
 
 
 def behind_barrier(values: Sequence[Any]) -> list[Any]:

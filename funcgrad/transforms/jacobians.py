@@ -15,6 +15,7 @@ from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import Trace
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import all_mapped, move_axis, reshape
+from funcgrad.transforms.barriers import unfolded
 from funcgrad.transforms.batching import map_leading_axis
 from funcgrad.transforms.boundary import named_after, to_user
 from funcgrad.transforms.differentiable import Call, filled
@@ -33,7 +34,7 @@ def _over_basis(linear: Callable[..., Sequence[Array]], likes: Sequence[Array]) 
     edges = list(itertools.accumulate((x.size for x in likes), initial=0))
     size = edges[-1]
     basis = [
-        np.eye(size, x.size, -start, x.dtype).reshape(size, *x.shape)
+        unfolded(np.eye(size, x.size, -start, x.dtype).reshape(size, *x.shape))
         for x, start in zip(likes, edges, strict=False)
     ]
     outs, mapped = map_leading_axis(linear, size, basis, [True] * len(basis))

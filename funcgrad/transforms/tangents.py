@@ -9,6 +9,7 @@ from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.trees import Tree
+from funcgrad.transforms.barriers import unfolded
 from funcgrad.transforms.boundary import named_after, shared, to_user
 from funcgrad.transforms.differentiable import Call, filled, matching, to_tree
 from funcgrad.transforms.forward import ForwardTrace
@@ -28,7 +29,7 @@ def jvp(
         directions = matching(
             tuple(tangents), call.in_structure, call.inputs, "tangents", "primals"
         )
-        inputs = list(map(trace.pair, call.inputs, directions))
+        inputs = list(map(trace.pair, call.inputs, map(unfolded, directions)))
         outs, slopes = trace.split(call.run(inputs, lambda x: trace.split([x])[0][0]))
     results = to_user(outs + filled(slopes, outs))
     halves = results[: len(outs)], results[len(outs) :]

@@ -1,11 +1,14 @@
 """What shares a kernel, what is stored, and what is updated in place."""
 
+import tracemalloc
+
 import numpy as np
+import pytest
 
 import funcgrad as fg
 import funcgrad.numpy as fnp
 from funcgrad.compiler.loops.steps import Call, nodes_of
-from tests.compiler.stages import draws, lengths, nests, scratch, steps
+from tests.compiler.stages import draws, lengths, nests, program_of, scratch, steps
 
 
 def calls(nest):
@@ -34,6 +37,32 @@ def test_differences_of_all_pairs_are_never_stored():
 
     a, b = draws((60, 24), (400, 24))
     assert scratch(fg.grad(cost), a, b) < 60 * 400 * 24 * 8 / 4
+
+
+@pytest.mark.parametrize("transform", [fg.grad, lambda f: lambda x: fg.hvp(f)(x, np.ones(x.shape))])
+def test_nor_are_the_constants_in_their_derivatives(transform):
+    def cost(x):
+        return np.sum(-0.5 * np.cos(x[:, None] - x[None]) / 3 + (x[:, None] - 2 * x[None]) ** 2)
+
+    (x,) = draws((400, 10))
+    fg.jit(transform(cost))(x[:20])
+    tracemalloc.start()
+    try:
+        found = fg.jit(transform(cost))(x)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(found, transform(cost)(x), rtol=1e-9)
+    assert peak < 400 * x.nbytes / 4
+
+
+def test_nor_are_those_of_a_hessian():
+    def energy(x):
+        return np.sum(np.exp(-np.sum((x[:, None] - x[None]) ** 2, axis=2)))
+
+    (x,) = draws((20, 3))
+    operands = [y for each in program_of(fg.hessian(energy), x).equations for y in each.inputs]
+    assert max(y.size for y in operands if isinstance(y, np.ndarray)) <= x.size**2
 
 
 def test_a_costly_value_that_is_broadcast_is_computed_once():

@@ -8,6 +8,7 @@ import numpy as np
 
 from funcgrad.compiler.loops.expressions import Node, constant, convert
 from funcgrad.compiler.loops.indices import Point, as_node, load, offset, row_major, weighted_sum
+from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Var
 
 Reader = Callable[[Point], Node]
@@ -15,8 +16,7 @@ Reader = Callable[[Point], Node]
 
 def without_repeats(array: Array) -> np.ndarray:
     """The smallest array that broadcasts to the same bits."""
-    array = np.asarray(array)
-    array = array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+    array = unbroadcast(np.asarray(array))
     for axis in range(array.ndim):
         first = array[(slice(None),) * axis + (slice(1),)]
         second = array[(slice(None),) * axis + (slice(1, 2),)]

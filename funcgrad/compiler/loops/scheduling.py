@@ -131,7 +131,7 @@ class _Scheduler:
             step = abs(_step(place, counter))
             if _is_indirect(place, counter):
                 return 3 * lanes
-            return 1 if step <= 1 else lanes * (traffic(buffer) if step > 4 else 1)
+            return 1 if step <= 1 else max(lanes, 4) * (traffic(buffer) if step > 4 else 1)
 
         per_vector, per_row = 1.0, 4.0
         for x in nodes:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites, rewrites_any
+from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Params, Shape
 from funcgrad.core.primitive import Primitive
 from funcgrad.primitives import shapes
@@ -41,9 +42,7 @@ def _without_elements(primitive: Primitive, operands: Sequence[Array], params: P
 
 def _before_broadcast(x: Array) -> Array:
     if is_constant(x):
-        if 0 not in x.strides or x.size <= 1:
-            return x
-        once = x[tuple(slice(None) if stride else slice(1) for stride in x.strides)]
+        once = unbroadcast(x)
         return x if once.shape == x.shape else once.reshape(())[()] if once.size == 1 else once
     return made[0][0] if (made := made_by(x, "broadcast")) else x
 

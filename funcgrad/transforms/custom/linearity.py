@@ -93,7 +93,7 @@ def _through_program(program: Program, flags: Flags) -> list[bool]:
 
     for primitive, inputs, outputs, params, _ in program.equations:
         if outputs and any(given := flagged(inputs)):
-            if not primitive.holds_programs and primitive is not control.barrier:
+            if not primitive.holds_programs:
                 _offsets(primitive, given, inputs, params)
                 linear.update(outputs)
             else:
@@ -143,7 +143,7 @@ class _TransposingTrace(ReverseTrace):
                 return params["rule"].body(operands)
         elif primitive in control.INLINED:
             return evaluate(params["program"], operands)
-        elif primitive.holds_programs or primitive is control.barrier:
+        elif primitive.holds_programs:
             _through(primitive, nodes, params)
             self.may_have_offset = True
         elif any(_may_be_nonzero(values[n]) for n in _offsets(primitive, nodes, values, params)):

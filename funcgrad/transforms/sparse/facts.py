@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Shape
-from funcgrad.transforms.sparse.sets import ID, compact
+from funcgrad.transforms.sparse.sets import ID
 
 
 class Fact(NamedTuple):
@@ -32,5 +33,5 @@ class Fact(NamedTuple):
         """Where it may differ from 0, as an array that broadcasts against it; None if anywhere."""
         if self.constant is None:
             return self.nonzero
-        nonzero = np.asarray(compact(np.asarray(self.constant)) != 0)
+        nonzero = np.asarray(unbroadcast(np.asarray(self.constant)) != 0)
         return None if nonzero.all() else nonzero

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csgraph, csr_array, vstack
 
+from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Shape
 from funcgrad.transforms.sparse.capacity import require_room
 
@@ -26,11 +27,6 @@ LARGE = 64
 _FEW = 32
 _SAMPLES = 9
 _ENTRIES_AT_ONCE = 1 << 24
-
-
-def compact(array: np.ndarray) -> np.ndarray:
-    """With each broadcast axis cut to length 1."""
-    return array[(*[slice(None) if stride else slice(1) for stride in array.strides], ...)]
 
 
 def _boolean_matrix(rows: np.ndarray, columns: np.ndarray, shape: Shape) -> csr_array:
@@ -51,7 +47,7 @@ class Sets:
 
     def merge(self, arrays: Sequence[np.ndarray], shape: Shape) -> np.ndarray:
         """The elementwise union, broadcast to `shape`. Where it equals the first, it is that."""
-        merged = functools.reduce(self._merge_two, [compact(np.asarray(x)) for x in arrays])
+        merged = functools.reduce(self._merge_two, [unbroadcast(np.asarray(x)) for x in arrays])
         return merged if merged.shape == shape else np.broadcast_to(merged, shape)
 
     def _merge_two(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -83,7 +79,7 @@ class Sets:
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(ids.shape))
         if not ids.size:
             return np.zeros(shape, ID)
-        ids = compact(ids)
+        ids = unbroadcast(ids)
         kept = tuple(1 if axis in axes else size for axis, size in enumerate(ids.shape))
         count = math.prod(kept)
         groups = np.broadcast_to(np.arange(count, dtype=ID).reshape(kept), ids.shape)
