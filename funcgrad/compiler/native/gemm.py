@@ -17,7 +17,7 @@ from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
 from funcgrad.compiler.native.text import Function
 from funcgrad.compiler.native.threads import THREADS, in_parallel
 from funcgrad.compiler.native.tiles import TILE_ROWS, panel_bytes, tiled_product
-from funcgrad.compiler.native.values import llvm_type
+from funcgrad.compiler.native.vectors import llvm_type
 from funcgrad.core.ir import Equation
 
 _BLAS_PRODUCTS = 1 << 29

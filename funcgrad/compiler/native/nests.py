@@ -22,7 +22,8 @@ from funcgrad.compiler.loops.indices import (
 from funcgrad.compiler.loops.steps import Nest, Store, chunk_counter, rebuilt, register_loops
 from funcgrad.compiler.native.interrupts import LONG_KERNEL, WATCH, Countdown
 from funcgrad.compiler.native.text import Function, Module, Operand
-from funcgrad.compiler.native.values import Values, literal, llvm_type, resized
+from funcgrad.compiler.native.values import Values
+from funcgrad.compiler.native.vectors import literal, llvm_type, resized
 from funcgrad.core.ir import Var
 
 _MOST_SEGMENTS = 7

@@ -13,7 +13,7 @@ import numpy as np
 
 from funcgrad.compiler.native.machine import MachineCode, vector_bytes
 from funcgrad.compiler.native.text import Function, Module, Operand
-from funcgrad.compiler.native.values import llvm_type, mangled, splat
+from funcgrad.compiler.native.vectors import llvm_type, mangled, splat
 
 LARGEST = 768
 """Rows. Each panel reads the whole triangle, which therefore has to stay in cache."""

@@ -14,7 +14,7 @@ import numpy as np
 from funcgrad.compiler.loops.expressions import I64
 from funcgrad.compiler.native.machine import MachineCode, is_x86, vector_bytes
 from funcgrad.compiler.native.text import Function, Module, Operand
-from funcgrad.compiler.native.values import lane_list, llvm_type, mangled, splat
+from funcgrad.compiler.native.vectors import lane_list, llvm_type, mangled, splat
 
 TILE_ROWS = (6, 4, 2)
 _DEPTH, _BLOCK_BYTES = 256, 192 << 10
