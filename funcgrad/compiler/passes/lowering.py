@@ -20,7 +20,7 @@ from funcgrad.primitives.contraction import Labels, Names, label_sizes, roles
 from funcgrad.primitives.reductions import kept_shape, reduce_max, reduce_min, reduce_sum
 from funcgrad.primitives.shapes import reshape, transpose
 
-_THIN, _TINY = 4, 1024
+_THIN, _TINY = 4, 256
 """With a side this short, or this few products, fusing with the neighbours beats a GEMM."""
 
 
