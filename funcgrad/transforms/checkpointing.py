@@ -6,20 +6,20 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Equation, Program, Var
-from funcgrad.core.programs import lift_constants, prune, without_effects
+from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.programs import lift_constants, prune
 from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.cell import wrap
-from funcgrad.primitives.control import call, wrapper
+from funcgrad.primitives.control import wrapper
 from funcgrad.transforms.barriers import behind_barrier
 from funcgrad.transforms.batching import map_leading_axis
 from funcgrad.transforms.boundary import named_after, positions
 from funcgrad.transforms.forward import push_forward
 from funcgrad.transforms.halves import pack, unpack
-from funcgrad.transforms.jit.compiled import Compiled
 from funcgrad.transforms.outlines import Outline, outlined
+from funcgrad.transforms.recomputation import asks_python, quiet_program, require_repeated
 from funcgrad.transforms.reverse import pull_back
 from funcgrad.transforms.segments import SegmentTrace
 
@@ -59,15 +59,20 @@ def _batch(size: int, mapped: Sequence[bool], *operands: Array, program: Program
 
 
 def _reverse(needed: Sequence[Any], *operands: Array, program: Program) -> tuple[Any, Any]:
+    outs = checkpoint_primitive(*operands, program=program)
+    originals = outs if asks_python(program.equations) else None
+
     def pullback(cotangents: Sequence[Any]) -> list[Any]:
         forms, packed = pack(cotangents)
         passed = behind_barrier([*operands, *packed])
-        again = _quiet(program)
-        _, pull = pull_back(lambda *xs: evaluate(again, xs), passed[: len(operands)], needed)
+        again = quiet_program(program)
+        repeats, pull = pull_back(lambda *xs: evaluate(again, xs), passed[: len(operands)], needed)
+        if originals is not None:
+            require_repeated(originals, repeats)
         return pull(unpack(forms, passed[len(operands) :]), keep_masks=True, once=True)
 
     pullback.active = _active(program, needed)  # type: ignore[attr-defined]
-    return checkpoint_primitive(*operands, program=program), pullback
+    return outs, pullback
 
 
 def _active(program: Program, needed: Sequence[Any]) -> list[bool]:
@@ -76,24 +81,6 @@ def _active(program: Program, needed: Sequence[Any]) -> list[bool]:
         if primitive.is_differentiable and any(type(x) is Var and x in reached for x in inputs):
             reached.update(outputs)
     return [type(atom) is Var and atom in reached for atom in program.outputs]
-
-
-def _quiet(program: Program) -> Program:
-    """Without the checks and prints that have already run, also in jitted functions."""
-
-    def recompiled(equation: Equation) -> Equation:
-        if equation.primitive is checkpoint_primitive:
-            return equation._replace(params={"program": _quiet(equation.params["program"])})
-        if equation.primitive is not call or not equation.has_effects:
-            return equation
-        loud = equation.params["compiled"]
-        compiled = loud.derived("quiet", lambda: Compiled(without_effects(loud.program)))
-        return equation._replace(params={"program": compiled.program, "compiled": compiled})
-
-    if not program.has_effects:
-        return program
-    equations = list(map(recompiled, program.equations))
-    return without_effects(Program(program.inputs, equations, program.outputs))
 
 
 checkpoint_primitive.forward, checkpoint_primitive.reverse = _forward, _reverse

@@ -21,6 +21,7 @@ from funcgrad.transforms.boundary import named_after, to_user
 from funcgrad.transforms.differentiable import Call, filled
 from funcgrad.transforms.forward import ForwardTrace
 from funcgrad.transforms.gradients import taped
+from funcgrad.transforms.recomputation import asks_python, require_repeated
 from funcgrad.transforms.reverse import ReverseTrace, pull_back
 from funcgrad.transforms.tangents import recorded
 from funcgrad.transforms.valued import ValuedTrace, replay_tangents
@@ -123,9 +124,11 @@ def _by_cheaper(make_call: Callable[[], Call], holomorphic: bool) -> Any:
         except NoForwardRuleError:
             _require_real(outs, "results", "inputs are real, return real parts", holomorphic)
     captured = [trace.values[var] for var in trace.captured.values()]
-    _, pullback = pull_back(
+    repeats, pullback = pull_back(
         lambda *xs: evaluate(program, [*captured, *xs]), inputs, [1] * len(inputs)
     )
+    if program.has_effects and asks_python(program.equations):
+        require_repeated(outs, repeats)
     return _assembled(call, _reverse_blocks(pullback, inputs, outs), outs)
 
 

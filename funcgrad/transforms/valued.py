@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var, is_inexact
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.programs import params_without_effects, without_effects
 from funcgrad.core.sources import attributed_to, user_source
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import Tracer
-from funcgrad.primitives.control import call
-from funcgrad.transforms.forward import tangent_of
-from funcgrad.transforms.jit.compiled import Compiled
+from funcgrad.transforms.forward import push_forward, tangent_of
+from funcgrad.transforms.recomputation import asks_python, quiet, require_repeated
 
 
 class ValuedTracer(Tracer):
@@ -88,16 +87,8 @@ class ValuedTrace(Trace):
         Its checks and prints have run already, so it leaves them out.
         """
         outputs = list(map(self.atom, results))
-        equations = [_quiet(each) if each.has_effects else each for each in self.equations]
+        equations = list(map(quiet, self.equations))
         return Program([*self.captured.values(), *self.inputs], equations, outputs)
-
-
-def _quiet(equation: Equation) -> Equation:
-    if equation.primitive is not call:
-        return equation._replace(params=params_without_effects(equation.params))
-    loud = equation.params["compiled"]
-    quiet = loud.derived("quiet", lambda: Compiled(without_effects(loud.program)))
-    return equation._replace(params={"program": quiet.program, "compiled": quiet})
 
 
 def replay_tangents(
@@ -109,13 +100,19 @@ def replay_tangents(
     def lookup(table: dict[Var, Any], atom: Atom, otherwise: Any) -> Any:
         return table.get(atom) if type(atom) is Var else otherwise
 
-    for primitive, inputs, outputs, params, source in program.equations:
+    for equation in program.equations:
+        primitive, inputs, outputs, params, source = equation
         given = [lookup(known, atom, None) for atom in inputs]
         if any(tangent is not None for tangent in given):
             outs = [values[var] for var in outputs]
             operands = [lookup(values, atom, atom) for atom in inputs]
             out = outs if primitive.multiple else outs[0]
             with attributed_to(source and source._replace(derivative=True)):
-                found = tangent_of(primitive, given, out, operands, params)
+                if equation.has_effects and asks_python([equation]):
+                    run = functools.partial(primitive, **params)
+                    repeats, found = push_forward(run, operands, given)
+                    require_repeated(outs, repeats)
+                else:
+                    found = tangent_of(primitive, given, out, operands, params)
             known.update(zip(outputs, found if primitive.multiple else [found], strict=True))
     return [lookup(known, atom, None) for atom in program.outputs]

@@ -24,6 +24,7 @@ from funcgrad.transforms.control.operands import either, share_captures, split
 from funcgrad.transforms.control.reversal import LoopReversal
 from funcgrad.transforms.control.staging import make_cond, make_while, repeat_while, staged
 from funcgrad.transforms.halves import DENSE, unpack
+from funcgrad.transforms.recomputation import asks_python, require_repeated
 
 SLOTS, SLOTS_IF_LARGE, LARGE = 32, 16, 1 << 20
 """How many checkpoints the stack holds: fewer once the carries take more than `LARGE` bytes."""
@@ -46,6 +47,13 @@ def reverse(
         forms, start, _ = loop.start(cotangents)
         again = without_effects(advance)
         restore = without_effects(prune(loop.step.forward, loop.step.residuals))
+        if asks_python(again.equations):
+            _, *repeats = repeat_while(
+                lambda taken, *_: [taken < count],
+                lambda taken, *at: [taken + 1, *evaluate(again, [*fixed, *at])],
+                [_ZERO, *state],
+            )
+            require_repeated(outs, repeats)
 
         def backward(*inputs: Array) -> list[Array]:
             (steps,), shared, first, totals = split(list(inputs), 1, constants, len(state))

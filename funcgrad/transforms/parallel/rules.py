@@ -21,6 +21,7 @@ from funcgrad.transforms.control.reversal import Reversal, packed_as, reversal, 
 from funcgrad.transforms.control.staging import staged
 from funcgrad.transforms.halves import DENSE, ZERO, Forms, pack, packed_types, unpack
 from funcgrad.transforms.parallel.chunks import Axes, Layout, run_chunks
+from funcgrad.transforms.recomputation import asks_python, require_repeated
 
 
 def _repeated(axes: Axes, counts: Sequence[int]) -> Axes:
@@ -69,6 +70,8 @@ def reverse(
 ) -> tuple[list[Array], Any]:
     """Going back, a worker runs its chunk again, which spares sending what the chunk computed."""
     steps = [reversal(without_effects(x), tuple(map(bool, needed)), 0) for x in programs]
+    outs = run_chunks(programs, operands, layout, executor)
+    originals = outs if asks_python(programs[0].equations) else []
 
     def pullback(cotangents: Sequence[Any]) -> list[Any]:
         given, packed = pack(cotangents)
@@ -76,13 +79,16 @@ def reverse(
         backward = Layout(
             layout.lengths,
             layout.cut + _packed_axes(given, layout.joined),
-            _packed_axes(forms, layout.cut),
+            layout.joined[: len(originals)] + _packed_axes(forms, layout.cut),
         )
-        pulls = [_there_and_back(step, given, forms) for step in steps]
-        return unpack(forms, run_chunks(pulls, [*operands, *packed], backward, executor))
+        pulls = [_there_and_back(step, given, forms, len(originals)) for step in steps]
+        results = run_chunks(pulls, [*operands, *packed], backward, executor)
+        repeats, found = split(results, len(originals))
+        require_repeated(originals, repeats)
+        return unpack(forms, found)
 
     pullback.active = list(either(*[step.active for step in steps]))  # type: ignore[attr-defined]
-    return run_chunks(programs, operands, layout, executor), pullback
+    return outs, pullback
 
 
 def _packed_axes(forms: Forms, axes: Axes) -> Axes:
@@ -90,13 +96,15 @@ def _packed_axes(forms: Forms, axes: Axes) -> Axes:
     return _repeated(axes, [{ZERO: 0, DENSE: 1}.get(form, 2) for form in forms])
 
 
-def _there_and_back(step: Reversal, given: Forms, forms: Forms) -> Program:
-    """From the inputs and the results' packed cotangents to the inputs' packed cotangents."""
+def _there_and_back(step: Reversal, given: Forms, forms: Forms, repeated: int) -> Program:
+    """From the inputs and the results' packed cotangents, to the first `repeated` results and the
+    inputs' packed cotangents."""
     inputs, results = step.forward.inputs, step.forward.outputs[: len(given)]
-    saving = Program(inputs, step.forward.equations, step.residuals)
+    saving = Program(inputs, step.forward.equations, [*results[:repeated], *step.residuals])
 
     def function(*operands: Array) -> list[Array]:
         values, packed = split(operands, len(inputs))
-        return packed_as(forms, step.pull(evaluate(saving, values), unpack(given, packed)), inputs)
+        repeats, residuals = split(evaluate(saving, values), repeated)
+        return [*repeats, *packed_as(forms, step.pull(residuals, unpack(given, packed)), inputs)]
 
     return staged(function, [*inputs, *packed_types(given, results)])
