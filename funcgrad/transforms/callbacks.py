@@ -86,13 +86,20 @@ class PythonCall:
             structure, self.structure, f"the result of {self}", "result_like"
         )
         for n, (value, like) in enumerate(zip(values, self.types, strict=True)):
-            if value.shape != like.shape or not np.can_cast(value.dtype, like.dtype, "same_kind"):
+            if value.shape != like.shape or not _fits(value, like.dtype):
                 problem = (
                     f"calls back to {self}, which gives {trees.paths(structure, 'result')[n]} as "
                     f"{describe(value)} where result_like promises {describe(like)}"
                 )
                 raise StructureError(explain(problem, "Make the two agree."))
         return values
+
+
+def _fits(value: Array, dtype: np.dtype[Any]) -> bool:
+    """A float may be rounded on its way into `dtype`, but an integer may not wrap around."""
+    if value.dtype != dtype and value.dtype.kind in "iu" and dtype.kind in "iu":
+        return bool((value.astype(dtype) == value).all())
+    return np.can_cast(value.dtype, dtype, "same_kind")
 
 
 def _plain_copy(value: Array, weak: bool) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -36,12 +37,19 @@ def is_grad_enabled() -> bool:
 
 
 class GradMode:
-    """It holds no state of its own, so it may be reused, nested and shared between threads."""
+    """The earlier modes are kept outside it, so it may be reused, nested and shared by threads."""
 
     def __init__(self, mode: bool) -> None:
-        self._mode = mode
+        self._mode, self._is_used = mode, False
+
+    def __del__(self) -> None:
+        # In PyTorch the bare call switches the mode, so people write it and expect that.
+        if not self._is_used:
+            fix = "It has no effect alone: put it after `with`, or use it as a decorator."
+            warnings.warn(explain("makes a grad mode and drops it", fix), stacklevel=2)
 
     def __enter__(self) -> None:
+        self._is_used = True
         _earlier_modes.set((*_earlier_modes.get(), grad_enabled.get()))
         grad_enabled.set(self._mode)
 
@@ -51,6 +59,7 @@ class GradMode:
         grad_enabled.set(last)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        self._is_used = True
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
             problem = "sets the grad mode of a generator or coroutine, which runs after its call"
             fix = "Put `with funcgrad.no_grad():` around the work between its pauses."

@@ -81,6 +81,13 @@ def test_a_wrong_result_is_an_error(result):
         fg.jit(lambda x: fg.callback(lambda _: result, x, x))(POINT)
 
 
+def test_an_integer_result_may_narrow_but_not_wrap_around():
+    narrowed = fg.jit(lambda n: fg.callback(np.copy, np.zeros(1, np.int8), n))
+    assert narrowed(np.array([-100])) == -100
+    with pytest.raises(StructureError, match="result_like promises i8"):
+        narrowed(np.array([300]))
+
+
 def test_it_has_no_derivative_of_its_own():
     def f(x):
         return fg.callback(math.sin, 0.0, x)

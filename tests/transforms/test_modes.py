@@ -104,3 +104,9 @@ def test_each_pair_of_transforms(names):
 def test_a_generator_would_run_outside_the_mode_and_is_refused():
     with raises_here(fg.errors.UnsupportedError, "generator"):
         fg.no_grad(lambda x: (yield x * x))
+
+
+def test_a_mode_that_is_never_entered_warns():
+    with pytest.warns(UserWarning, match=r"test_modes.py:\d+(?s:.*)no effect alone"):
+        fg.set_grad_enabled(False)
+    assert fg.is_grad_enabled()

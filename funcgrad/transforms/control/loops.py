@@ -27,12 +27,13 @@ def scan(
     xs: Tree = None,
     length: int | None = None,
     reverse: bool = False,
+    unroll: int | bool = 1,
 ) -> tuple[Tree, Tree]:
     """Runs `carry, y = f(carry, x)` for each row `x` of `xs`; gives the last carry and the `y`s.
 
     `init`, `xs` and `y` are pytrees, and each leaf of `y` is stacked along a new first axis. With
     no `xs`, `length` is the number of steps and `x` is None. `reverse` goes from the last row to
-    the first, and leaves each `y` at the place of its `x`.
+    the first, and leaves each `y` at the place of its `x`. `unroll`, JAX's hint, has no effect.
     """
     require_function(f, "scan")
     carry = Carry(init, "scan")
@@ -102,10 +103,18 @@ def while_loop(
     return carry.result(make_while(test, body, captured, carry.values))[0]
 
 
-def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Tree) -> Tree:
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: Tree,
+    *,
+    unroll: int | bool | None = None,
+) -> Tree:
     """Runs `state = body_fun(i, state)` for `i` in `range(lower, upper)`; gives the last state.
 
-    It is a `scan` if the bounds are known, and a `while_loop` if either is traced.
+    It is a `scan` if the bounds are known, and a `while_loop` if either is traced. `unroll`,
+    JAX's hint, has no effect.
     """
     require_function(body_fun, "fori_loop")
     first = integer(to_value(lower, "lower"), "fori_loop's lower bound")

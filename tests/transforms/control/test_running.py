@@ -69,3 +69,9 @@ def test_cache_is_bounded_and_keeps_no_data(cache, monkeypatch):
     del drive
     gc.collect()
     assert reference() is None
+
+
+def test_the_unroll_hint_changes_nothing():
+    total, partial = fg.scan(lambda c, x: (c + x, c), 0, np.arange(5), unroll=2)
+    assert total == 10 and partial.tolist() == [0, 0, 1, 3, 6]
+    assert fg.fori_loop(0, 5, lambda i, c: c + i, 0, unroll=True) == 10
