@@ -27,17 +27,23 @@ def require_untraced(tool: str) -> None:
 class Arguments:
     """Arrays and floats are data. Python's integers are counts and sizes, and objects such as data
     frames have methods of their own, so both pass through, unless no argument is floating: then
-    they stand for floats and arrays, as they do for `grad`."""
+    they stand for floats and arrays, as they do for `grad`. Those in `fixed` pass through too."""
 
     def __init__(
-        self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        fixed: Sequence[Any] = (),
     ) -> None:
         self.function = function
         self._leaves, self._structure = trees.flatten_in_order((*args, *kwargs.values()))
         self._keywords = list(kwargs)
-        data = {n: np.array(to_value(x)) for n, x in enumerate(self._leaves) if _is_data(x)}
+        held = set(map(id, fixed))
+        free = {n: x for n, x in enumerate(self._leaves) if id(x) not in held}
+        data = {n: np.array(to_value(x)) for n, x in free.items() if _is_data(x)}
         if not any(value.dtype.kind in "fc" for value in data.values()):
-            data |= {n: _stand_in(x) for n, x in enumerate(self._leaves) if _can_stand_in(x)}
+            data |= {n: _stand_in(x) for n, x in free.items() if _can_stand_in(x)}
         self._places = sorted(data)
         self.values: list[Array] = [data[n][()] for n in self._places]
         self.weak = [type(self._leaves[n]) in (int, float, complex) for n in self._places]

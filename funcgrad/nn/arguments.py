@@ -28,6 +28,9 @@ def floating(x: Array) -> Array:
 
 def layer_input(x: Array, dtype: np.dtype[Any]) -> Array:
     """`x` as an array. Integers and booleans take the dtype of the layer, so as not to widen it."""
+    if type(x) is tuple and len(set(map(np.shape, x))) > 1:
+        problem = "gives a layer a tuple, such as the (outputs, state) of a recurrent layer"
+        raise TypeError(explain(problem, "Pass one array. In a Sequential, add `lambda y: y[0]`."))
     x = fnp.asarray(x)
     return x.astype(dtype) if x.dtype.kind in "biu" else x
 

@@ -6,8 +6,10 @@ So `tree.map` may put anything at all in place of the arrays without changing th
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +25,7 @@ class Mixture(NamedTuple):
     """A container with some static entries, such as the list `[layer, relu, layer]`."""
 
     structure: Any
-    statics: tuple[tuple[int, type, Any], ...]
+    statics: tuple[tuple[int, Any, Any], ...]
 
     def hide(self, container: Any) -> Any:
         """The container with None for each static entry."""
@@ -54,7 +56,7 @@ class Layout:
         for name, value in fields.items():
             entries, structure = tree.flatten(value, is_module)
             statics = tuple(
-                (place, type(entry), entry)
+                (place, _typed(entry), entry)
                 for place, entry in enumerate(entries)
                 if not (is_module(entry) or _is_array(entry))
             )
@@ -105,12 +107,18 @@ def _is_immutable(value: Any) -> bool:
 
 
 def _typed(value: Any) -> Any:
-    """A form in which `1`, `1.0` and `True` differ."""
+    """A form in which `1`, `1.0` and `True` differ, as do `0.0` and `-0.0`."""
+    if type(value) is float:
+        return float, value.hex()
     return type(value), tuple(map(_typed, value)) if isinstance(value, tuple) else value
 
 
 def _require_nothing_hidden(name: str, value: Any, is_module: Test) -> None:
-    """A module inside a static value would silently never be trained."""
+    """Parameters inside a static value would never be trained, and pass for their gradient."""
+    if _is_record(value) and _holds_parameters(value):
+        problem = f"keeps arrays in a {type(value).__name__} in the field `{name}`, hiding them"
+        fix = "Use a Module, a dict, or a class registered with funcgrad.tree.register_dataclass."
+        raise TypeError(explain(problem, fix))
     inside = [getattr(value, "__self__", None), getattr(value, "__wrapped__", None)]
     if isinstance(value, functools.partial):
         inside += [value.func, *value.args, *value.keywords.values()]
@@ -121,6 +129,17 @@ def _require_nothing_hidden(name: str, value: Any, is_module: Test) -> None:
             raise TypeError(explain(problem, fix))
         if callable(part) and not is_module(part):
             _require_nothing_hidden(name, part, is_module)
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, SimpleNamespace) or dataclasses.is_dataclass(type(value))
+
+
+def _holds_parameters(record: Any) -> bool:
+    return any(
+        isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc"
+        for leaf in tree.leaves(getattr(record, "__dict__", None))
+    )
 
 
 def _changed_in_place() -> Exception:

@@ -14,6 +14,7 @@ from funcgrad.core.errors import explain
 from funcgrad.nn.arguments import Tree
 from funcgrad.nn.describing import describe
 from funcgrad.nn.layout import Layout
+from funcgrad.transforms.differentiable import trainable
 
 Model = TypeVar("Model", bound="Module")
 
@@ -25,6 +26,11 @@ class _SealedAfterInit(abc.ABCMeta):
         signature = inspect.signature(cls.__init__)  # type: ignore[misc]
         parameters = list(signature.parameters.values())[1:]
         return signature.replace(parameters=parameters, return_annotation=signature.empty)
+
+    def __setattr__(cls, name: str, value: Any) -> None:
+        # A redundant `@dataclass(frozen=True)` would add guards that stop `__init__` too.
+        if name not in ("__setattr__", "__delattr__"):
+            super().__setattr__(name, value)
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         module = super().__call__(*args, **kwargs)
@@ -62,6 +68,11 @@ class Module(metaclass=_SealedAfterInit):
 
     __replace__ = replace
 
+    def _trainable_leaves(self) -> list[bool]:
+        children, layout, names = _split(self)
+        pairs = zip(names, map(trainable, children), strict=True)
+        return [flag and name not in layout.frozen for name, flags in pairs for flag in flags]
+
     def __setattr__(self, name: str, value: Any) -> None:
         if hasattr(self, "_layout"):
             raise _immutable(self, name)
@@ -83,6 +94,7 @@ def freeze(module: Model, *names: str) -> Model:
     """A copy in which the named fields, or all of them, are not trained.
 
     Their gradients are zero and optimisers leave them as they are, weight decay notwithstanding.
+    They may hold integers and booleans.
     """
     layout = layout_of(module)
     _require_fields(module, names, layout.children)
@@ -102,19 +114,6 @@ def unfreeze(model: Tree) -> Tree:
         return _sealed(object.__new__(type(node)), fields, frozenset())
 
     return tree.map(thaw, model, is_leaf=is_module)
-
-
-def trainable(model: Tree) -> list[bool]:
-    """For each leaf of the tree, whether it is outside every frozen field."""
-    flags = []
-    for node in tree.leaves(model, is_module):
-        if not is_module(node):
-            flags.append(True)
-            continue
-        children, layout, names = _split(node)
-        for name, child in zip(names, children, strict=True):
-            flags += [flag and name not in layout.frozen for flag in trainable(child)]
-    return flags
 
 
 def is_module(value: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,9 +14,10 @@ from funcgrad import stop_gradient, tree
 from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Tree, number
-from funcgrad.nn.module import Module, trainable
+from funcgrad.nn.module import Module
 from funcgrad.nn.naming import named_leaves
 from funcgrad.nn.schedules import Rate, as_rate, rate_at
+from funcgrad.transforms.differentiable import trainable
 
 Update: TypeAlias = Callable[..., Sequence[Array]]
 """`(parameter, gradient, *buffers) -> (parameter, *buffers)`"""
@@ -156,7 +158,9 @@ class Adam(Optimiser):
                 gradient = gradient + self.weight_decay * x
             mean = _flushed(first * mean + (1 - first) * gradient)
             square = second * square + (1 - second) * (gradient * gradient)
-            scale = np.sqrt(square) * correction.astype(x.dtype) + self.eps
+            # The root's infinite slope at 0 would put NaN in a derivative through the step.
+            root = np.where(square == 0, 0, np.sqrt(np.where(square == 0, 1, square)))
+            scale = root * correction.astype(x.dtype) + self.eps
             return x - stride.astype(x.dtype) * mean / scale, mean, square
 
         return update
@@ -180,7 +184,8 @@ class AdamW(Adam):
 
 def global_norm(grads: Tree) -> Array:
     """The Euclidean norm of all the leaves together, in float64 so that float32 cannot overflow."""
-    squares = [np.square(_real(x, "a leaf").astype(np.float64)).sum() for x in tree.leaves(grads)]
+    leaves = itertools.compress(tree.leaves(grads), trainable(grads))
+    squares = [np.square(_real(x, "a leaf").astype(np.float64)).sum() for x in leaves]
     total = sum(squares, np.float64(0))
     return fnp.where(total == 0, 0, np.sqrt(fnp.where(total == 0, 1, total)))[()]
 

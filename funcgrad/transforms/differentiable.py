@@ -55,12 +55,20 @@ class Call:
             if self.weak[n] and value.dtype.kind == "i":
                 value = cast(value, np.float64)
             self.inputs.append(value)
-            if not is_inexact(value):
+        if not all(map(is_inexact, self.inputs)):
+            self._require_frozen_integers(chosen)
+
+    def _require_frozen_integers(self, chosen: Tree) -> None:
+        for n, (value, varies) in enumerate(zip(self.inputs, trainable(chosen), strict=True)):
+            if varies and not is_inexact(value):
                 problem = (
                     f"differentiates with respect to {self.input_name(n)}, which is "
                     f"{describe(value)}; integers and booleans have no derivative"
                 )
-                fix = "Convert it with .astype(float), or leave it out of argnums."
+                fix = (
+                    "Convert it with .astype(float), or leave it out of argnums. In a Module, "
+                    "freeze its field with nn.freeze."
+                )
                 raise TypeError(explain(problem, fix))
 
     def input_name(self, leaf: int) -> str:
@@ -91,6 +99,17 @@ class Call:
         if self.has_aux:
             return (*results, self.aux())
         return results if len(results) > 1 else results[0]
+
+
+def trainable(tree: Tree) -> list[bool]:
+    """For each leaf, whether it is outside every frozen part. A class that freezes parts of itself
+    answers for its own leaves with the method `_trainable_leaves`."""
+
+    def answers(node: Any) -> bool:
+        return hasattr(type(node), "_trainable_leaves")
+
+    nodes = trees.flatten(tree, answers)[0]
+    return [flag for x in nodes for flag in (x._trainable_leaves() if answers(x) else [True])]
 
 
 def filled(derivatives: Sequence[Array | None], likes: Sequence[Array]) -> list[Array]:

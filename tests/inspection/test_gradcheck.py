@@ -285,7 +285,7 @@ def test_report_is_an_escaped_table_in_jupyter():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: fg.gradcheck(np.sin, X), r"gradcheck\(f, \(x,\)\)"),
+        (lambda: fg.gradcheck(np.sin, {"x": X}), r"gradcheck\(f, \(x,\)\)"),
         (lambda: fg.gradcheck(np.sin(X), (X,)), "not a function"),
         (lambda: fg.gradcheck(np.sin, (X,), order=0), "order=0"),
         (lambda: fg.gradcheck(np.sin, (X,), modes=("forward",)), '"fwd", "rev"'),
@@ -314,3 +314,15 @@ def test_data_frames_pass_through():
     frame = pandas.DataFrame({"a": X})
     assert fg.gradcheck(lambda w, frame: np.sin(w * frame["a"].to_numpy()), (2.0, frame))
     assert fg.gradcheck(np.sin, (frame["a"],))
+
+
+def test_a_chaotic_run_is_inconclusive():
+    def logistic(x):
+        return fg.fori_loop(0, 60, lambda _, y: 3.9 * y * (1 - y), x)
+
+    report = fg.gradcheck(logistic, (0.3,), raise_exception=False)
+    assert not report and report.problem == "inconclusive" and "wrong" not in repr(report)
+
+
+def test_one_array_needs_no_tuple():
+    assert fg.gradcheck(np.sin, X) and fg.gradcheck(np.sin, 0.5)

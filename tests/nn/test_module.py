@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -159,3 +160,73 @@ def test_mistakes():
     model.layers[1] = nn.tanh
     with pytest.raises(fg.errors.MutationError, match="changed after"):
         fg.tree.leaves(model)
+
+
+class Lookup(nn.Module):
+    weight: np.ndarray
+    places: np.ndarray
+    mask: np.ndarray
+
+    def __call__(self):
+        return np.sum(np.where(self.mask, self.weight[self.places] ** 2, 0))
+
+
+LOOKUP = Lookup(np.array([1.0, 2.0]), np.array([1, 1, 0]), np.array([True, True, False]))
+
+
+@pytest.mark.parametrize("derivative", [fg.grad, fg.jacfwd, fg.jacrev, fg.jacobian])
+@pytest.mark.parametrize("outer", [lambda f: f, fg.jit])
+def test_frozen_fields_may_hold_integers_and_booleans(derivative, outer):
+    grads = outer(derivative(lambda model: model()))(nn.freeze(LOOKUP, "places", "mask"))
+    assert grads.weight.tolist() == [0, 8] and not grads.places.any() and not grads.mask.any()
+
+
+def test_training_leaves_frozen_integers_as_they_are():
+    model, optimiser = nn.freeze(LOOKUP, "places", "mask"), nn.SGD(0.5, momentum=0.9)
+
+    def step(model):
+        grads = nn.clip_by_global_norm(fg.grad(lambda model: model())(model), 2.0)
+        return optimiser.step(model, grads, optimiser.init(model))[0]
+
+    for stepped in (step(model), fg.jit(step)(model)):
+        assert stepped.weight.tolist() == [1, 1] and stepped.places.tolist() == [1, 1, 0]
+        assert stepped.mask.dtype == bool and stepped.mask.tolist() == [True, True, False]
+
+
+def test_integers_that_are_not_frozen_are_refused():
+    with pytest.raises(TypeError, match=r"args\[0\].mask(?s:.*)nn.freeze"):
+        fg.grad(lambda model: model())(nn.freeze(LOOKUP, "places"))
+
+
+def test_gradcheck_holds_frozen_fields_fixed():
+    layer = nn.freeze(nn.Linear(3, 2, key=KEY), "bias")
+    assert fg.gradcheck(lambda layer: np.sin(layer(np.ones(3))), (layer,))
+
+
+@pytest.mark.parametrize("record", [types.SimpleNamespace, dataclasses.make_dataclass("Pair", "w")])
+def test_parameters_in_a_class_that_is_no_pytree_are_refused(record):
+    with pytest.raises(TypeError, match="field `factor`, hiding them"):
+        Scale(record(w=np.ones(2)))
+    assert Scale(record(w=2.0)).factor.w == 2
+
+
+def test_the_dataclass_decorator_is_harmless():
+    @dataclasses.dataclass(frozen=True)
+    class Shift(nn.Module):
+        offset: np.ndarray
+
+    slopes = fg.jit(fg.grad(lambda shift: np.sum(3 * shift.offset)))(Shift(np.ones(2)))
+    assert slopes.offset.tolist() == [3, 3]
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        slopes.offset = None
+
+
+def test_static_zeros_are_told_apart_by_sign():
+    signed = fg.jit(lambda scale: np.copysign(scale.factor, scale.power))
+    assert [signed(Scale(np.float64(2), zero)) for zero in (0.0, -0.0)] == [2, -2]
+
+
+def test_a_layer_given_a_recurrent_layers_pair_says_so():
+    net = nn.Sequential(nn.LSTM(3, 2, key=KEY), nn.Linear(2, 1, key=KEY))
+    with pytest.raises(TypeError, match=r"\(outputs, state\)"):
+        net(np.ones((4, 3)))

@@ -142,3 +142,14 @@ ADAM = nn.Adam()
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_derivative_through_adam_is_finite_where_the_gradient_is_zero():
+    def trained(lr):
+        optimiser, x = nn.Adam(lr), np.array([1.0, 0.0])
+        state = optimiser.init(x)
+        for _ in range(2):
+            x, state = optimiser.step(x, x * x, state)
+        return x.sum()
+
+    assert np.isclose(fg.grad(trained)(0.1), (trained(0.1001) - trained(0.0999)) / 0.0002)

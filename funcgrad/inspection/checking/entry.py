@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core import trees
 from funcgrad.core.errors import GradcheckError, StructureError, explain
 from funcgrad.core.ir import Array, is_inexact
 from funcgrad.inspection.arguments import Arguments, numeric_results, require_untraced
@@ -17,12 +18,13 @@ from funcgrad.inspection.checking.subjects import Subject, real_subject
 from funcgrad.inspection.nans.report import NanReport
 from funcgrad.inspection.nans.search import search
 from funcgrad.transforms.boundary import function_name, named_after
+from funcgrad.transforms.differentiable import trainable
 from funcgrad.transforms.modes import enable_grad
 
 
 def gradcheck(
     f: Callable[..., Any],
-    args: Sequence[Any],
+    args: Sequence[Any] | Array,
     *,
     order: int = 1,
     modes: Sequence[str] = ("fwd", "rev"),
@@ -30,18 +32,22 @@ def gradcheck(
 ) -> GradcheckReport:
     """Checks the derivatives of `f(*args)`, up to `order`, against finite differences.
 
-    Every floating or complex leaf of `args` is varied. The report is true if all agree. If not,
-    a `GradcheckError` names the worst entry and the operation at fault; with
+    Every floating or complex leaf of `args` is varied, unless frozen. The report is true if all
+    agree. If not, a `GradcheckError` names the worst entry and the operation at fault; with
     `raise_exception=False` the report says the same and is false.
     """
+    if isinstance(args, np.ndarray | np.generic | float | complex):
+        args = (args,)
     modes = _validated(f, args, order, modes)
-    arguments = Arguments(f, args, {})
+    pairs = zip(trees.flatten(args)[0], trainable(args), strict=True)
+    arguments = Arguments(f, args, {}, fixed=[leaf for leaf, varies in pairs if not varies])
     with np.errstate(all="ignore"), enable_grad():
         subject, outcomes = _compared(arguments, modes, order)
         finding = worst(outcomes)
         message = f"gradcheck of {function_name(f)} passed."
         if finding is not None:
-            message = f"gradcheck of {function_name(f)} failed: {_explained(subject, finding)}"
+            finding, account = _explained(subject, finding)
+            message = f"gradcheck of {function_name(f)} failed: {account}"
     report = GradcheckReport(outcomes, finding and finding.kind, message, _notes(outcomes, modes))
     if raise_exception and not report:
         raise GradcheckError(report.message)
@@ -103,9 +109,11 @@ def _is_clear(subject: Subject, finding: Finding | None) -> bool:
     return is_far and blame(subject, finding) is not None
 
 
-def _explained(subject: Subject, finding: Finding) -> str:
+def _explained(subject: Subject, finding: Finding) -> tuple[Finding, str]:
     culprit = blame(subject, finding) if finding.kind in ("wrong", "kink", "jump") else None
-    return describe_finding(finding, culprit, _origin(finding))
+    if finding.kind == "wrong" and culprit is None and finding.error > abs(finding.found):
+        finding = finding._replace(kind="inconclusive")
+    return finding, describe_finding(finding, culprit, _origin(finding))
 
 
 def _origin(finding: Finding) -> NanReport | None:

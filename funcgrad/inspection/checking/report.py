@@ -24,7 +24,7 @@ class GradcheckReport:
     ) -> None:
         self._outcomes = tuple(outcomes)
         self.problem = problem
-        """None, "wrong", "kink", "jump", "non-finite" or "unstable"."""
+        """None, "wrong", "kink", "jump", "non-finite", "unstable" or "inconclusive"."""
         self.message = "\n".join([message, *notes])
         """The verdict in words, which is also the message of the `GradcheckError`."""
 
@@ -40,11 +40,16 @@ class GradcheckReport:
                 each.directions,
                 _part(each.difference),
                 _part(each.resolution),
-                each.finding.kind if each.finding else "ok",
+                self._verdict(each.finding),
             ]
             for each in self._outcomes
             if each.input
         ]
+
+    def _verdict(self, finding: Finding | None) -> str:
+        if finding is None:
+            return "ok"
+        return "inconclusive" if self.problem == "inconclusive" else finding.kind
 
     def __repr__(self) -> str:
         rows = self._rows()
@@ -102,9 +107,8 @@ def _wrong(finding: Finding, culprit: Culprit | None) -> str:
     if culprit is None:
         lines.append(
             "Each operation passes when checked alone. Either rounding has swamped the result, as "
-            "in (exp(x) - 1) / x near 0 or a long chaotic run, and neither number can be trusted; "
-            "or a value bypasses the derivative, through stop_gradient, no_grad or state kept "
-            "outside the function."
+            "in (exp(x) - 1) / x near 0, and neither number can be trusted; or a value bypasses "
+            "the derivative, through stop_gradient, no_grad or state kept outside the function."
         )
     elif culprit.local is None:
         lines.append(f"{culprit.source} stops the gradient:{quoted(culprit.source)}")
@@ -157,9 +161,21 @@ def _unstable(finding: Finding) -> str:
     )
 
 
+def _inconclusive(finding: Finding) -> str:
+    return (
+        f"finite differences cannot measure d {_output(finding)} / d {_input(finding)}"
+        f"{_point(finding)}.\nThey give {finding.found:.3g} ± {finding.error:.0e}, and "
+        f"{_mode(finding)} gives {finding.claim:.8g}. Each operation passes when checked alone.\n"
+        "The function may vary too fast for any step, as a long chaotic run does. "
+        "Check a shorter run."
+    )
+
+
 def describe_finding(finding: Finding, culprit: Culprit | None, origin: NanReport | None) -> str:
     if finding.kind == "wrong":
         return _wrong(finding, culprit)
+    if finding.kind == "inconclusive":
+        return _inconclusive(finding)
     if finding.kind == "non-finite":
         return _non_finite(finding, origin)
     return _unstable(finding) if finding.kind == "unstable" else _rough(finding, culprit)
