@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+from funcgrad.core import trees
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.sources import is_library_file
 
 _UNBOUND = object()
+_CONTAINERS = (dict, list, tuple)
 _NUMBERS = (bool, int, float, complex, str)
 
 _MOST_ITEMS = 64
@@ -23,6 +25,12 @@ def _global_names(code: CodeType) -> frozenset[str]:
     names = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
     inner = [_global_names(const) for const in code.co_consts if isinstance(const, CodeType)]
     return frozenset(names.union(*inner))
+
+
+@functools.lru_cache(maxsize=4096)
+def _mentioned_names(code: CodeType) -> frozenset[str]:
+    inner = [_mentioned_names(const) for const in code.co_consts if isinstance(const, CodeType)]
+    return frozenset(code.co_names).union(*inner)
 
 
 def _cell_contents(cell: CellType) -> Any:
@@ -37,7 +45,7 @@ def parts(value: Any) -> list[tuple[Any, Any]]:
     kind = type(value)
     if kind is FunctionType:
         return [*enumerate(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).items()]
-    if kind in (dict, list, tuple) and len(value) <= _MOST_ITEMS:
+    if kind in _CONTAINERS and len(value) <= _MOST_ITEMS:
         return list(value.items() if kind is dict else enumerate(value))
     has_attributes = kind.__module__ != "builtins" and kind.__dictoffset__
     return list(vars(value).items()) if has_attributes else []
@@ -62,18 +70,52 @@ def _methods(value: Any, home: dict[str, Any] | None) -> list[Any]:
     """The functions of `value`'s class, or of `value` if it is one, defined in module `home`."""
     kind = value if issubclass(type(value), type) else type(value)
     module = home and home.get("__name__")
-    found = [x for base in kind.__mro__ if base.__module__ == module for x in vars(base).values()]
-    functions: list[Any] = [x.fget if type(x) is property else x for x in found]
+    return [x for base in kind.__mro__ if base.__module__ == module for x in _defined_in(base)]
+
+
+def _defined_in(kind: type) -> list[Any]:
+    functions: list[Any] = [x.fget if type(x) is property else x for x in vars(kind).values()]
     return [x.__func__ if type(x) in (staticmethod, classmethod) else x for x in functions]
 
 
+def _held(value: Any) -> list[Any]:
+    """The callables among `value`'s parts. A callable's list of layers is looked into as well."""
+    found = [part for _, part in parts(value)]
+    if callable(value):
+        found += [x for each in found if type(each) in _CONTAINERS for _, x in parts(each)]
+    return list(filter(callable, found))
+
+
+def brought_by(arguments: Any) -> list[Any]:
+    """The classes of the objects in a pytree, and the functions in their static fields."""
+    visited: list[Any] = []
+    trees.flatten(arguments, visited.append)  # type: ignore[arg-type]
+    objects = {id(x): x for x in visited if type(x).__dictoffset__ and type(x) is not FunctionType}
+    fields = [each for x in objects.values() for each in _held(x) if id(each) not in objects]
+    return [*{type(x): None for x in objects.values()}, *fields]
+
+
 class FreeVariables:
-    """What some functions read, directly or through transforms and functions of their modules."""
+    """What some functions read, directly or through transforms and functions of their modules.
+
+    Of a class among `functions`, only `__call__` and the methods that reached code names count:
+    a variable that a model's `__init__` read may well be rebound at every step.
+    """
 
     def __init__(self, *functions: Any) -> None:
         self.globals: list[tuple[dict[str, Any], str, Any]] = []
         self.cells: list[tuple[CellType, str, Any]] = []
         seen: set[Any] = set()
+        classes = [x for x in functions if isinstance(x, type)]
+        methods = [x for kind in classes for base in kind.__mro__ for x in _defined_in(base)]
+        methods = [x for x in methods if type(x) is FunctionType]
+        self._mentioned = {"__call__"}
+        reached = [x for x in functions if not isinstance(x, type)]
+        while reached:
+            self._follow(reached, seen)
+            reached = [x for x in methods if x.__name__ in self._mentioned and id(x) not in seen]
+
+    def _follow(self, functions: list[Any], seen: set[Any]) -> None:
         pending: list[tuple[Any, Any]] = [(function, None) for function in functions]
         while pending:
             value, home = pending.pop()
@@ -82,13 +124,14 @@ class FreeVariables:
             seen.add(id(value))
             if type(value) is MethodType:
                 home = home or getattr(value.__func__, "__globals__", None)
-            held = [*_methods(value, home), *(part for _, part in parts(value))]
-            pending += [(each, home) for each in held if callable(each)]
+            held = [*filter(callable, _methods(value, home)), *_held(value)]
+            pending += [(each, home) for each in held]
             if type(value) is not FunctionType or is_library_file(value.__code__.co_filename):
                 pending += [(inner, home) for inner in _callables_inside(value)]
                 continue
             # A function of another module is followed only into its closure, as for a decorator.
             space, code = value.__globals__, value.__code__
+            self._mentioned |= _mentioned_names(code)
             is_decorated = hasattr(value, "__wrapped__")
             if home is None or home is space:
                 for name in _global_names(code):

@@ -171,3 +171,33 @@ def test_repeated_retracing_warns_and_names_the_cause():
 
 def test_jitted_function_can_be_pickled():
     assert_array_equal(pickle.loads(pickle.dumps(fg.jit(_amplified)))(X), X)
+
+
+class AmplifyingLayer(fg.nn.Module):
+    def __call__(self, x):
+        return self.gain() * x
+
+    def gain(self):
+        return GAIN
+
+
+@pytest.mark.parametrize(
+    "model",
+    [AmplifyingLayer(), fg.nn.Sequential(_amplified), fg.nn.Sequential(AmplifyingLayer())],
+    ids=repr,
+)
+def test_a_global_that_a_model_reads_is_noticed(model, monkeypatch):
+    passed, captured = fg.jit(lambda model, x: model(x)), fg.jit(lambda x: model(x))
+    assert passed(model, 1.0) == captured(1.0) == 1
+    monkeypatch.setitem(globals(), "GAIN", 2.0)
+    assert passed(model, 1.0) == captured(1.0) == 2
+
+
+def test_a_global_that_only_an_unused_method_reads_is_not_watched(monkeypatch):
+    traces = []
+    compiled = fg.jit(lambda model, x: traces.append(None) or x)
+    model = type("Built", (fg.nn.Module,), {"report": lambda self: GAIN})()
+    compiled(model, 1.0)
+    monkeypatch.setitem(globals(), "GAIN", 2.0)
+    compiled(model, 1.0)
+    assert len(traces) == 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Sequence
@@ -25,7 +26,7 @@ from funcgrad.transforms.boundary import (
     to_user,
     to_value,
 )
-from funcgrad.transforms.free_variables import FreeVariables
+from funcgrad.transforms.free_variables import FreeVariables, brought_by
 from funcgrad.transforms.frozen_draws import watching_random_draws
 from funcgrad.transforms.jit.compiled import Compiled
 from funcgrad.transforms.jit.signatures import Signature, Static, sort_arguments, static_parameters
@@ -110,6 +111,8 @@ class Jitted:
         self._numbers, self._names = static_parameters(function, argnums, argnames)
         self._traced: dict[Signature, Traced] = {}
         self._direct: dict[Hashable, Callable[..., Any]] = {}
+        self._given: dict[Signature, list[Any]] = {}
+        """The code that each signature's arguments bring, whose variables count too."""
         self._free = FreeVariables()
         self._retraces = dict.fromkeys(_RETRACES_TO_WARN, 0)
 
@@ -151,11 +154,11 @@ class Jitted:
                 is_static, change = signature.difference(earlier[-1])
                 self._count_retrace("static" if is_static else "shape", change)
             traced = _trace(self._function, signature, "jit")
+            statics = [x.value for x in signature.leaves if type(x) is Static]
+            given = {each: self._given.get(each, []) for each in earlier}
+            self._given = given | {signature: statics + brought_by((args, kwargs))}
             # Taken afterwards, so that a counter which the function itself rebinds is no change.
-            statics = [
-                x.value for s in (*earlier, signature) for x in s.leaves if type(x) is Static
-            ]
-            self._free = FreeVariables(self._function, *statics)
+            self._free = FreeVariables(self._function, *itertools.chain(*self._given.values()))
             if not traced.captured:
                 self._traced[signature] = traced
             if len(earlier) >= _KEPT_SIGNATURES:
