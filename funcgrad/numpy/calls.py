@@ -32,6 +32,8 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if traits.unary and len(args) == 1 and type(x := args[0]) is TracedArray and not kwargs:
         value = contents(x)
         result = traits.unary(value) if isinstance(value, Tracer) else function(value)
+        if result is value and traits.passes:
+            return x
         return wrap_all(result, traits.ordered and is_ordered(x))
     if traits.separately and len(args) > 1:
         return tuple(call_function(function, [x], kwargs) for x in args)
@@ -54,6 +56,10 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         return store(out[0] if type(out) is tuple else out, result)
     if traits.view and type(args[0]) is TracedArray:
         return _views(args[0], result, lambda whole: _run(function, [whole, *values[1:]], options))
+    if traits.passes and args and type(args[0]) is TracedArray and result is values[0]:
+        return args[0]
+    if traits.views_each and traits.views_each(**options):
+        return _view_of_each(args, result, lambda *wholes: _run(function, wholes, options))
     result = wrap_all(result, traits.ordered and is_ordered(args))
     if traits.squared and type(result) is TracedArray:
         result._squared = lambda: traits.squared(*values, **options)
@@ -81,6 +87,16 @@ def _views(parent: TracedArray, result: Any, look: Callable[[Array], Any]) -> An
         return view_of(parent, result, look)
     return type(result)(
         view_of(parent, part, lambda whole, n=n: look(whole)[n]) for n, part in enumerate(result)
+    )
+
+
+def _view_of_each(parents: Sequence[Any], results: Any, look: Callable[..., Any]) -> Any:
+    blanks = [np.broadcast_to(False, asarray(unwrap(x)).shape) for x in parents]
+    return tuple(
+        view_of(x, part, lambda whole, n=n: look(*blanks[:n], whole, *blanks[n + 1 :])[n])
+        if type(x) is TracedArray
+        else wrap(part)
+        for n, (x, part) in enumerate(zip(parents, results, strict=True))
     )
 
 

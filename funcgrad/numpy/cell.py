@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import operator
 import sys
 from collections.abc import Callable
@@ -17,9 +16,11 @@ from funcgrad.core.ir import Array, Shape, describe, is_inexact
 from funcgrad.core.methods import ArrayMethods
 from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer, concrete
+from funcgrad.numpy.call_sites import is_formatting
 from funcgrad.primitives.logic import stop_gradient
 
 if TYPE_CHECKING:
+    from funcgrad.numpy.spans import Terms
     from funcgrad.numpy.views import View
 
 _NUMBER_ADVICE = (
@@ -33,18 +34,13 @@ _ARRAY_ADVICE = (
     "and assign to `np.array(a)` and not to `a` or `a.copy()`."
 )
 _INDEX_ADVICE = "To index a plain array `a`, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`. "
-_PERCENT = next(
-    bytes([each.opcode, each.arg or 0])
-    for each in dis.get_instructions(lambda a, b: a % b)
-    if each.opname == "BINARY_OP"
-)
 
 
 class TracedArray(ArrayMethods):
     """Behaves as an ndarray does. `operators` and `calls` supply most of its methods."""
 
-    __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_squared", "_value",
-                 "_version", "_view", "_weak", "_writes")  # fmt: skip
+    __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_squared", "_terms",
+                 "_value", "_version", "_view", "_weak", "_writes")  # fmt: skip
     _value: Array
     _view: View | None
     """The way to this array from the one whose memory it shares."""
@@ -64,6 +60,8 @@ class TracedArray(ArrayMethods):
     """Set only for what would be Python's bool, which counts as an int among Python's numbers."""
     _squared: Callable[[], Array] | None
     """Set only for a norm: makes its square without taking the root."""
+    _terms: Terms
+    """Set only for some integer scalars: how they follow from earlier ones."""
 
     __array_priority__ = 100.0
     __pandas_priority__ = 5000
@@ -104,9 +102,7 @@ class TracedArray(ArrayMethods):
 
     def __float__(self) -> float:
         # Only a string's `%` asks for a float, and that merely shows the value.
-        caller = sys._getframe(1)
-        is_formatting = caller.f_code.co_code.startswith(_PERCENT, caller.f_lasti)
-        if is_formatting and (value := _shown(self)) is not None:
+        if is_formatting(sys._getframe(1)) and (value := _shown(self)) is not None:
             return float(value)
         return float(constant(self, "a Python float", _NUMBER_ADVICE))
 
@@ -186,6 +182,16 @@ def wrap(value: Any, weak: bool = False, ordered: bool = False) -> Any:
         if trace is None:
             return value if value.flags.writeable and value.base is None else value.copy()
     return new_cell(value, trace, weak, ordered)
+
+
+def boxed(result: Any) -> Any:
+    """A new scalar as a 0-d array, which can be written to."""
+    if type(result) is TracedArray:
+        if not result.shape:
+            result._boxed = True
+    elif isinstance(result, np.number | np.bool_) and current_trace.get() is not None:
+        return boxed(new_cell(result, current_trace.get()))
+    return result
 
 
 def snapshot(array: np.ndarray) -> Array:

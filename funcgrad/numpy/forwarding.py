@@ -16,16 +16,22 @@ import numpy as np
 
 from funcgrad.core.dispatch import PROVIDERS
 from funcgrad.core.trace import current_trace
+from funcgrad.numpy.call_sites import is_calling_attribute
 from funcgrad.numpy.calls import call_function, call_ufunc, wrap_all
-from funcgrad.numpy.cell import TracedArray, holds_cell, new_cell
+from funcgrad.numpy.cell import TracedArray, boxed, holds_cell, new_cell
 from funcgrad.numpy.registry import CONSTRUCTORS, TRAITS
 
 _MIRRORED = ("funcgrad.numpy.", "funcgrad.scipy.")
 _FORWARDED_DUNDERS = ("__all__", "__version__", "__array_api_version__", "__array_namespace_info__")
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
+_BUILDERS = {np.block, np.diag, np.diagflat, np.kron, np.meshgrid, np.outer, np.repeat, np.tile}
+"""Their integers are mostly a matrix or a grid to compute with, and seldom indices."""
 
 _REPLACEMENTS: dict[int, Any] = {}
+
+WHEN_CALLED: dict[type, Callable[..., Any]] = {}
+"""For a class of NumPy's, what `np.name(...)` calls in a trace. Any other use gets the class."""
 
 
 class StandIn(abc.ABC):  # noqa: B024
@@ -47,6 +53,7 @@ def replace(original: Any, ours: Any) -> None:
 
 def forwarded_function(function: Callable[..., Any]) -> Callable[..., Any]:
     is_numpy = str(getattr(function, "__module__", "")).startswith("numpy")
+    kinds = "iufc" if function in _BUILDERS else "fc"
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -63,20 +70,22 @@ def forwarded_function(function: Callable[..., Any]) -> Callable[..., Any]:
         result = function(*args, **kwargs)
         if function in CONSTRUCTORS:
             return constructed(result)
-        return _writable_if_new(result, [*args, *kwargs.values()]) if is_numpy else result
+        if is_numpy or function in TRAITS:
+            return writable_if_new(result, [*args, *kwargs.values()], kinds)
+        return result
 
     return call
 
 
-def _writable_if_new(result: Any, arguments: Sequence[Any]) -> Any:
+def writable_if_new(result: Any, arguments: Sequence[Any], kinds: str = "fc") -> Any:
     """Floats that NumPy has just computed, such as an initial state, may be written to next.
 
     Integers and booleans stay plain, as they mostly serve as indices.
     """
     if type(result) is tuple or hasattr(result, "_make"):
-        parts = [_writable_if_new(part, arguments) for part in result]
+        parts = [writable_if_new(part, arguments, kinds) for part in result]
         return getattr(result, "_make", tuple)(parts)
-    if type(result) is not np.ndarray or result.dtype.kind not in "fc" or not result.shape:
+    if type(result) is not np.ndarray or result.dtype.kind not in kinds or not result.shape:
         return result
     if not result.flags.writeable or not result.dtype.isnative:
         return result
@@ -92,16 +101,6 @@ def constructed(result: Any) -> Any:
         return wrap_all(result, ordered=True)
     cell = new_cell(result, current_trace.get(), ordered=result.flags.c_contiguous)
     return boxed(cell)
-
-
-def boxed(result: Any) -> Any:
-    """A constructor's new scalar as a 0-d array, which can be written to."""
-    if type(result) is TracedArray:
-        if not result.shape:
-            result._boxed = True
-    elif isinstance(result, np.number | np.bool_) and current_trace.get() is not None:
-        return boxed(new_cell(result, current_trace.get()))
-    return result
 
 
 class ForwardedUfunc:
@@ -121,7 +120,7 @@ class ForwardedUfunc:
             return getattr(self.__wrapped__, method)(*args, **kwargs)
         if not (holds_cell(args) or holds_cell(kwargs.values())):
             result = getattr(self.__wrapped__, method)(*args, **kwargs)
-            return result if "out" in kwargs else _writable_if_new(result, args)
+            return result if "out" in kwargs else writable_if_new(result, args)
         if type(out := kwargs.get("out", ())) is not tuple:
             kwargs["out"] = None if out is None else (out,)
         return call_ufunc(self.__wrapped__, method, args, kwargs)
@@ -155,7 +154,10 @@ def forward(name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     def get(attribute: str) -> Any:
         if attribute.startswith("__") and attribute not in _FORWARDED_DUNDERS:
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
-        value = getattr(importlib.import_module(original), attribute)
+        value = getattr(sys.modules.get(original) or importlib.import_module(original), attribute)
+        if isinstance(value, type) and value in WHEN_CALLED:
+            is_called = current_trace.get() is not None and is_calling_attribute(sys._getframe(1))
+            return WHEN_CALLED[value] if is_called else value
         if id(value) in _REPLACEMENTS:
             value = _REPLACEMENTS[id(value)]
         elif isinstance(value, ModuleType) and f"funcgrad.{value.__name__}".startswith(_MIRRORED):

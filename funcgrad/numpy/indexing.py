@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import warnings
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape
 from funcgrad.core.tracer import Tracer, concrete
+from funcgrad.numpy.spans import Span
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check_index
 from funcgrad.primitives.gathering import gather, scatter
@@ -24,8 +26,9 @@ MASK_ADVICE = (
     "in np.sum(np.where(mask, x, 0)) for x[mask].sum(), or leave jit and vmap out."
 )
 _SLICE_ADVICE = (
-    "For a window of fixed length at a traced place, write x[start + np.arange(length)]."
+    "Its length must not depend on values: write x[i : i + 3] with the same `i` in both bounds."
 )
+_SLICES = (slice, Span)
 
 
 class Selection(NamedTuple):
@@ -34,6 +37,24 @@ class Selection(NamedTuple):
     shape: Shape
     key: Key | None = None
     indices: tuple[Array, ...] = ()
+
+
+class MaskedKey(NamedTuple):
+    """A key of one mask among basic indices: those cut out a window, which the mask selects in."""
+
+    window: tuple[Any, ...]
+    mask: Array
+    """It broadcasts against the window."""
+    after: Shape
+    """The window's axes after the mask's."""
+
+    def takes(self, shape: Shape) -> bool:
+        """Whether a value of this shape fits however many elements the mask selects."""
+        return math.prod(shape) == 1 or len(shape) <= len(self.after)
+
+    def assigned(self, x: Array, new: Array, add: bool = False) -> Array:
+        old = getitem(x, self.window)
+        return setitem(x, self.window, select(self.mask, old + new if add else new, old))
 
 
 def getitem(x: Array, key: Any) -> Array:
@@ -46,10 +67,10 @@ def getitem(x: Array, key: Any) -> Array:
     entries = _entries(key, x.shape)
     selection = _select(entries, x.shape)
     if selection.key is not None:
-        is_whole = all(entry == WHOLE for entry in selection.key)
-        return reshape(x if is_whole else window(x, key=selection.key), selection.shape)
-    if isinstance(x, Tracer) and (found := _lone_mask(entries, x.shape)) is not None:
-        x = select(found[0], x, x.dtype.type(0))  # So that a NaN slope elsewhere does no harm.
+        part = x if _is_whole(selection.key) else window(x, key=selection.key)
+        return reshape(part, selection.shape)
+    if isinstance(x, Tracer) and (masked := _masked(entries, x.shape)) and _is_whole(masked.window):
+        x = select(masked.mask, x, x.dtype.type(0))  # So that a NaN slope elsewhere does no harm.
     return reshape(gather(x, *selection.indices), selection.shape)
 
 
@@ -57,18 +78,19 @@ def setitem(x: Array, key: Any, new: Any, *, add: bool = False, consume: bool = 
     """`x` after `x[key] = new`, or after `np.add.at(x, key, new)`."""
     new = stored_as(new, x.dtype)
     entries = _entries(key, x.shape)
-    if (found := _lone_mask(entries, x.shape)) is not None:
-        mask, after = found
-        if new.size == 1 or new.ndim <= len(after):
-            new = _fitted(new, after)
-            return select(mask, x + new if add else new, x)
+    if (masked := _masked(entries, x.shape)) and masked.takes(new.shape):
+        new = _fitted(new, masked.after)
+        if _is_whole(masked.window):
+            return select(masked.mask, x + new if add else new, x)
+        if isinstance(masked.mask, Tracer):  # A plain one is followed below, in place.
+            return masked.assigned(x, new, add)
     selection = _select(entries, x.shape)
     new = _fitted(new, selection.shape)
     if selection.key is None:
         rows = np.broadcast_shapes(*[index.shape for index in selection.indices])
         new = reshape(new, rows + x.shape[len(selection.indices) :])
         return scatter(x, new, *selection.indices, add=add, consume=consume)
-    if all(entry == WHOLE for entry in selection.key):
+    if _is_whole(selection.key):
         return x + reshape(new, x.shape) if add else reshape(new, x.shape)
     new = reshape(new, window_shape(x.shape, selection.key))
     return update(x, new, key=selection.key, add=add, consume=consume)
@@ -87,7 +109,7 @@ def stored_as(new: Any, dtype: np.dtype[Any]) -> Array:
 def is_basic(key: Any) -> bool:
     """Whether NumPy answers `key` with a view. A traced integer counts as an integer."""
     return all(
-        type(entry) in (int, slice)
+        type(entry) in (int, slice, Span)
         or entry is None
         or entry is ...
         or (getattr(entry, "shape", None) == () and entry.dtype.kind in "iu")
@@ -120,7 +142,7 @@ def _static_slice(entry: slice) -> slice:
 
 
 def _entry(entry: Any) -> Any:
-    if type(entry) is int or entry is None or entry is ...:
+    if type(entry) is int or entry is None or entry is ... or type(entry) is Span:
         return entry
     if type(entry) is slice:
         return _static_slice(entry)
@@ -163,25 +185,35 @@ def _entries(key: Any, shape: Shape) -> list[Any]:
     return entries
 
 
-def _lone_mask(entries: list[Any], shape: Shape) -> tuple[Array, Shape] | None:
-    """For one mask among whole slices: that mask, aligned with the array, and the later axes."""
+def _is_whole(key: tuple[Any, ...]) -> bool:
+    return all(entry == WHOLE for entry in key)
+
+
+def masked_key(key: Any, shape: Shape) -> MaskedKey | None:
+    return _masked(_entries(key, shape), shape)
+
+
+def _masked(entries: list[Any], shape: Shape) -> MaskedKey | None:
     entries = [entry for entry in entries if entry is not ...]
-    odd = [n for n, entry in enumerate(entries) if type(entry) is not slice or entry != WHOLE]
+    odd = [n for n, entry in enumerate(entries) if type(entry) not in (int, slice)]
     if len(odd) != 1 or not _is_mask(mask := entries[odd[0]]):
         return None
-    after = shape[odd[0] + mask.ndim :]
-    return reshape(mask, mask.shape + (1,) * len(after)), after
+    before, later = entries[: odd[0]], entries[odd[0] + 1 :]
+    sizes = zip(later, shape[len(shape) - len(later) :], strict=True)
+    after = tuple(len(range(size)[entry]) for entry, size in sizes if type(entry) is slice)
+    whole = (*before, *[WHOLE] * mask.ndim, *later)
+    return MaskedKey(whole, reshape(mask, mask.shape + (1,) * len(after)), after)
 
 
 def _select(entries: list[Any], shape: Shape) -> Selection:
     per_axis: list[Any] = []
     layout: list[Any] = []  # The result's axes: a slice's axis, None, or "arrays" for their block.
     shapes: list[Shape] = []
-    places = [n for n, e in enumerate(entries) if not (e is None or e is ... or type(e) is slice)]
+    places = [n for n, e in enumerate(entries) if not (e is None or e is ... or type(e) in _SLICES)]
     for entry in entries:
         axis = len(per_axis)
-        if type(entry) is slice or entry is None:
-            layout.append(entry and axis)
+        if type(entry) in _SLICES or entry is None:
+            layout.append(None if entry is None else axis)
             per_axis += [entry] * (entry is not None)
         elif entry is not ...:
             if "arrays" not in layout:
@@ -207,10 +239,13 @@ def _select(entries: list[Any], shape: Shape) -> Selection:
     def sizes(part: Any) -> Shape:
         if part == "arrays":
             return block
-        return (1,) if part is None else (len(range(shape[part])[per_axis[part]]),)
+        if part is None:
+            return (1,)
+        entry = per_axis[part]
+        return (len(entry if type(entry) is Span else range(shape[part])[entry]),)
 
     result = tuple(size for part in layout for size in sizes(part))
-    if not shapes:
+    if not shapes and Span not in map(type, per_axis):
         return Selection(result, tuple(per_axis))
     # Slices before the last array become arrays too, so that the operand is never transposed.
     while len(per_axis) > 1 and type(per_axis[-1]) is slice and per_axis[-1] == WHOLE:
@@ -219,8 +254,11 @@ def _select(entries: list[Any], shape: Shape) -> Selection:
     layout = [part for part in layout if part is not None]
 
     def placed(axis: int, entry: Any) -> Array:
-        part = axis if type(entry) is slice else "arrays"
-        index = np.arange(shape[axis])[entry] if type(entry) is slice else asarray(entry)
+        part = axis if type(entry) in _SLICES else "arrays"
+        if type(entry) is Span:
+            index = entry.places(shape[axis])
+        else:
+            index = np.arange(shape[axis])[entry] if type(entry) is slice else asarray(entry)
         later = sum(len(sizes(other)) for other in layout[layout.index(part) + 1 :])
         return reshape(index, index.shape + (1,) * later) if index.shape else index
 

@@ -21,9 +21,10 @@ from funcgrad.numpy.calls import (
 )
 from funcgrad.numpy.cell import TracedArray, contents, is_ordered, known, new_cell, wrap
 from funcgrad.numpy.functions.products import matmul
+from funcgrad.numpy.items import read_item, write_item
 from funcgrad.numpy.python_numbers import as_in_python, is_python_number, python_bool
+from funcgrad.numpy.spans import remember_terms
 from funcgrad.numpy.sparse_operands import is_sparse, times_sparse
-from funcgrad.numpy.views import read_item, write_item
 from funcgrad.primitives.casts import cast
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
@@ -56,7 +57,12 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
     result, ordered = apply_ufunc(ufunc, operands), is_ordered(operands)
     if ufunc.nout > 1:
         return tuple(wrap(part, weak, ordered) for part in result)
-    return python_bool(result) if weak and result.dtype == bool else wrap(result, weak, ordered)
+    if weak and result.dtype == bool:
+        return python_bool(result)
+    cell = wrap(result, weak, ordered)
+    if not result.shape and result.dtype.kind in "iu":
+        remember_terms(cell, ufunc, operands)
+    return cell
 
 
 def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:

@@ -40,6 +40,10 @@ class Traits(NamedTuple):
 
     view: bool = False
     """NumPy's result may share memory with the first argument."""
+    passes: bool = False
+    """Where the composite returns its first argument, so does NumPy, and not a copy."""
+    views_each: Callable[..., bool] | None = None
+    """From the keyword arguments, whether each of NumPy's results is a view of its argument."""
     mutates: bool = False
     """NumPy overwrites the first argument. The composite returns its new contents."""
     ordered: bool = False
@@ -101,7 +105,7 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
 
         operands = frozenset(name for name, kind in kinds.items() if kind == "Operand")
         takes_one = len(names) - len(composite.__defaults__ or ()) == 1 and by_place[0] is asarray
-        unary = composite if takes_one and traits.keys() <= {"ordered"} else None
+        unary = composite if takes_one and traits.keys() <= {"ordered", "passes"} else None
         for original in originals:
             IMPLEMENTATIONS[original] = converted
             TRAITS[original] = Traits(**traits, names=names, operands=operands, unary=unary)

@@ -12,14 +12,21 @@ from funcgrad.core.ir import Array
 from funcgrad.core.ownership import is_sole_holder
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer
-from funcgrad.numpy.cell import TracedArray, contents, is_ordered, new_cell, snapshot, unwrap, wrap
-from funcgrad.numpy.indexing import getitem, is_basic, setitem
+from funcgrad.numpy.cell import (
+    TracedArray,
+    boxed,
+    contents,
+    is_ordered,
+    new_cell,
+    snapshot,
+    unwrap,
+    wrap,
+)
+from funcgrad.numpy.indexing import setitem
+from funcgrad.numpy.spans import Span
 from funcgrad.primitives.casts import make_complex
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
-from funcgrad.primitives.slicing import WHOLE, window
-
-_STATIC_BOUNDS = {int, type(None)}
 
 
 class View:
@@ -69,7 +76,9 @@ def borrow(array: np.ndarray) -> TracedArray:
 
 def view_of(parent: TracedArray, value: Array, look: Callable[..., Any], key: Any = None) -> Any:
     cell = wrap(value)
-    if type(cell) is TracedArray and value.shape:
+    if not value.shape and _gives_array(parent, look, key):
+        cell = boxed(cell)
+    if type(cell) is TracedArray and (value.shape or hasattr(cell, "_boxed")):
         if key is not None or parent.shape or hasattr(parent, "_boxed"):
             cell._view = View(parent, look, key)
             cell._writes = parent._writes
@@ -79,9 +88,16 @@ def view_of(parent: TracedArray, value: Array, look: Callable[..., Any], key: An
     return cell
 
 
+def _gives_array(parent: TracedArray, look: Callable[..., Any], key: Any) -> bool:
+    """Whether NumPy's result of rank 0 is an array, as for `a[..., 0]`, and not a scalar."""
+    if not isinstance(parent, np.ndarray):
+        return False
+    return key is not None or type(look(np.zeros(parent.shape, parent.dtype))) is np.ndarray
+
+
 def _keeps_order(key: Any) -> bool:
     for entry in key if type(key) is tuple else (key,):
-        if type(entry) is slice and entry.step is not None:
+        if type(entry) in (slice, Span) and entry.step not in (None, 1):
             return False
     return True
 
@@ -132,6 +148,7 @@ def _shares_memory(cell: TracedArray, writing: bool) -> bool:
 
 def _plain_key(key: Any) -> Any:
     entries = key if type(key) is tuple else (key,)
+    entries = tuple(slice(0, e.extent, e.step) if type(e) is Span else e for e in entries)
     return tuple(0 if isinstance(entry, Tracer) else entry for entry in entries)
 
 
@@ -198,31 +215,3 @@ def written(value: Any) -> Any:
         if grad_enabled.get() or type(value) in (int, float)
         else stop_gradient(asarray(value))
     )
-
-
-def _is_static(key: slice) -> bool:
-    return {type(key.start), type(key.stop), type(key.step)} <= _STATIC_BOUNDS
-
-
-def read_item(cell: TracedArray, key: Any) -> Any:
-    if type(key) is slice and cell._value.shape and _is_static(key):
-        # The commonest read, which needs none of the general checks.
-        whole_key = (key,) + (WHOLE,) * (len(cell._value.shape) - 1)
-        part = wrap(window(contents(cell), key=whole_key))
-        if type(part) is TracedArray:
-            part._view = View(cell, lambda whole: window(whole, key=whole_key), (key, key))
-            part._writes, part._ordered = cell._writes, key.step is None and is_ordered(cell)
-        return part
-    plain_key = unwrap(key)
-    value = getitem(contents(cell), plain_key)
-    if value.shape and (type(key) is int or is_basic(plain_key)):
-        return view_of(cell, value, lambda whole: getitem(whole, plain_key), (key, plain_key))
-    return wrap(value)
-
-
-def write_item(cell: TracedArray, key: Any, new: Any) -> None:
-    view = new._view if type(new) is TracedArray else None
-    if type(view) is View and view.parent is cell and view.key is not None and view.key[0] is key:
-        return  # The second half of `a[key] += b`, whose first half has written through.
-    key, new = unwrap(key), written(new)
-    write(cell, lambda whole, consume: setitem(whole, key, new, consume=consume))

@@ -70,6 +70,29 @@ def test_sequences_of_traced_values_are_arrays(like_numpy):
     like_numpy(program)
 
 
+def test_scalar_types_convert_traced_values_and_stay_types(like_numpy):
+    def program(np, x):
+        facts = x.dtype.type is np.float64, isinstance(np.float64(x[0, 0]), np.float64)
+        assert all(facts)
+        assert np.float32.__name__ == "float32" and np.dtype(np.int32) == np.int32(1).dtype
+        whole = np.int32(x * 3).astype(np.float64)
+        return np.double([x[0, 0], 1]), np.complex128(x[1, 1]) ** 2, whole * np.bool_(x > 0)
+
+    like_numpy(program)
+    assert_same(fg.jvp(lambda x: np.float32(x), (2.0,), (3.0,)), tuple(numpy.float32([2, 3])))
+
+
+def test_what_scipy_computes_from_constants_can_be_written_to():
+    from funcgrad.scipy import linalg
+
+    def f(x):
+        matrix = linalg.toeplitz([2.0, 1.0])
+        matrix[0] *= x
+        return matrix.sum()
+
+    assert fg.grad(f)(1.0) == 3
+
+
 def test_constants_made_in_a_trace_go_to_other_libraries(like_numpy):
     from scipy import interpolate, sparse
 
@@ -98,6 +121,8 @@ def test_constants_of_other_dtypes_stay_plain():
         (lambda x: np.asmatrix(x), "np.block"),
         (lambda x: np.zeros(np.argmax(x)), "static"),
         (lambda x: np.random.gamma(x), "funcgrad.random"),
+        (lambda x: np.random.default_rng(0).gamma(x), "funcgrad.random"),
+        (lambda x: np.nditer(x, ["multi_index"]), "np.ndindex"),
         (lambda x: np.ravel(np.outer(x, x), "K"), "order='C'"),
         (lambda x: np.pad(x, 1, lambda *_: None), "mode="),
         (lambda x: np.sort(x, order="age"), "order="),

@@ -54,6 +54,7 @@ def test_any_key(key):
     [
         lambda x: x[x > 0],
         lambda x: x[: np.argmax(x)],
+        lambda x: x[(i := np.argmax(x)) : 2 * i + 1],
         lambda x: np.nonzero(x),
         lambda x: np.unique(x),
         lambda x: np.bincount((x > 0) * 1),
@@ -64,3 +65,29 @@ def test_any_key(key):
 def test_shapes_and_dtypes_that_depend_on_values_are_explained(transform, f):
     with raises_here(fg.errors.ConcretizationError):
         transform(f)(X[0] if transform is fg.vmap else X[0, 0])
+
+
+def test_slices_of_fixed_length_at_traced_places(like_numpy):
+    def program(np, x):
+        i, j = np.argmax(x[:2, 0]), np.argmin(x[0, :2])
+        patch = x[i : i + 2, j + 1 : j + 3]
+        patch *= x[2, 3]
+        x[0, 2 * j : 2 * (j + 1)] += x[1, j - 4 : j - 2]
+        x[i : i + 1] = x[2] ** 2
+        return x, patch, x[[2, 0], None, j : j + 3 : 2], x.ravel()[i + j : j + 4 + i]
+
+    like_numpy(program)
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, fg.jit])
+def test_batches_in_a_loop(outer):
+    def f(x):
+        return fg.fori_loop(0, 3, lambda n, total: total + x[n * 2 : n * 2 + 2].prod(), 0.0)
+
+    assert_same(outer(fg.grad(f))(np.arange(6.0)), np.array([1.0, 0, 3, 2, 5, 4]))
+
+
+@pytest.mark.parametrize("start", [-4, -2, -1, 2])
+def test_a_slice_at_a_traced_place_is_never_cut_short(start):
+    with raises_here(IndexError, "does not lie inside"):
+        fg.jit(lambda x, i: x[i : i + 2])(X[0, 0], np.int64(start))

@@ -99,6 +99,64 @@ def computed_from_plain_arrays(np, x):
     return bump, matrix, across
 
 
+def views_of_rank_zero(np, x):
+    corner, last, one = x[0, 0, ...], x[1][..., -1], x[2, :1].squeeze()
+    corner += x[0, 1] ** 2
+    last *= 3
+    x[2] *= x[0]
+    box = np.zeros(1)
+    box.reshape(())[...] = corner
+    return x, one, box
+
+
+def results_that_are_their_argument(np, x):
+    x = x.copy()
+    np.diff(x, 0)[0, 0] = 1
+    np.real_if_close(x)[0, 1] = 2
+    np.linalg.matrix_power(x[:, 1:], 1)[1] *= 3
+    np.ascontiguousarray(x[2])[0] = 4
+    np.array(x[2], copy=False, ndmin=2)[0, 1] = 5
+    np.ascontiguousarray(x[:, 0])[:] = 6
+    np.asfortranarray(x)[:] = 7
+    spread, _ = np.broadcast_arrays(x[0], x)
+    _, grid = np.meshgrid(GRID, x[1], copy=False)
+    x *= x
+    return x, spread, grid
+
+
+def drawn_or_built_from_constants(np, x):
+    rng = np.random.default_rng(0)
+    made = [rng.normal(size=4), rng.random(4), np.random.RandomState(0).randn(4)]
+    made += [np.tile([1, 0], 2) / 2, np.meshgrid(range(4), [0])[0] * 0.5]
+    for each in made:
+        each *= x[0]
+    return made, np.diag([1, 2, 3, 4]).dot(x[1])
+
+
+def masks_beside_basic_indices(np, x):
+    x[x[:, 0] > 0, 1] = 0
+    x[0, x[1] < 0] = x[2, 2]
+    x[x[:, 3] < 0, 1:3] = x[1, :2] ** 2
+    return x
+
+
+def updates_through_masks(np, x):
+    x[x < 0] *= -2
+    x[x[:, 0] > 0.5] += x[0]
+    x[1:, x[0] > 1] /= x[2, 2]
+    y = x - 1
+    y[y > 0] **= 0.5
+    return x, y
+
+
+def trimmed(np, x):
+    x[0, 0] = 0
+    rest = np.trim_zeros(x[0])
+    rest[0] = 0
+    x[0, 0] = x[1, 1]
+    return x, rest
+
+
 def masked_by_value(np, x):
     x[x < 0] *= x[x < 0]
     x[np.nonzero(x > 1)] = 0
@@ -108,11 +166,12 @@ def masked_by_value(np, x):
 STATIC = [
     overlapping, through_views, rows_of_a_loop, copies_stay_apart, outs, methods, flat,
     parts_of_complex_numbers, reshaped_in_place, scalars_and_zero_dimensions,
-    computed_from_plain_arrays,
+    computed_from_plain_arrays, views_of_rank_zero, results_that_are_their_argument,
+    drawn_or_built_from_constants, masks_beside_basic_indices, updates_through_masks,
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("program", [*STATIC, masked_by_value])
+@pytest.mark.parametrize("program", [*STATIC, trimmed, masked_by_value])
 def test_writes_are_numpys(like_numpy, program):
     like_numpy(program, static=program in STATIC)
 
@@ -134,3 +193,20 @@ def test_a_write_that_cannot_be_followed_is_explained(kind, write):
     with raises_here(kind):
         fg.grad(lambda x: (write(x), x.sum())[1])(numpy.ones(4))
     numpy.testing.assert_array_equal(GRID, numpy.linspace(0, 1, 4))
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_plain_numpy_does_not_shuffle_rows_into_duplicates():
+    for generator in (numpy.random.default_rng(1), numpy.random.RandomState(1)):
+        with raises_here(MutationError, "permutation"):
+            fg.vjp(lambda x, rng=generator: rng.shuffle(x), numpy.eye(5))
+
+
+def test_an_update_through_a_mask_needs_a_value_that_fits_any_count():
+    def f(x):
+        x = x.copy()
+        x[x > 0] += GRID
+        return x
+
+    with raises_here(fg.errors.ConcretizationError, "np.where"):
+        fg.jit(f)(numpy.ones(4))

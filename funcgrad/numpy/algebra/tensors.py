@@ -73,7 +73,7 @@ def _cheapest_splits(sizes: tuple[int, ...]) -> dict[tuple[int, int], int]:
     return splits
 
 
-@implements(np.linalg.matrix_power)
+@implements(np.linalg.matrix_power, passes=True)
 def matrix_power(a: Array, n: Any) -> Array:
     require_square(a)
     n = static(n, "exponent of a matrix power")

@@ -4,7 +4,13 @@ Importing this package registers them with `forwarding`. On plain values they ar
 """
 
 from funcgrad.core.dispatch import PROVIDERS
-from funcgrad.numpy.classes import enumerating, index_tricks, polynomials, vectorizing  # noqa: F401
+from funcgrad.numpy.classes import (  # noqa: F401
+    calling,
+    enumerating,
+    index_tricks,
+    polynomials,
+    vectorizing,
+)
 
 # NumPy loads this module on demand, because it is slow to import.
 PROVIDERS["numpy.random"] = f"{__name__}.generators"

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 from numpy import random
 
-from funcgrad.core.errors import explain
-from funcgrad.numpy.cell import holds_cell, wrap
+from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.core.trace import current_trace
+from funcgrad.numpy.cell import holds_cell, unwrap, wrap
 from funcgrad.numpy.checking import check
-from funcgrad.numpy.forwarding import StandIn, replace
+from funcgrad.numpy.forwarding import StandIn, replace, writable_if_new
 from funcgrad.numpy.functions.applying import as_array
 from funcgrad.numpy.registry import TRAITS, implements, refuses
+from funcgrad.primitives.shapes import holds_tracer
 
 
 def _negative_scale() -> Exception:
@@ -68,6 +70,12 @@ _ON_CELLS: dict[str, Any] = {
 }
 """For each method, its form for the user's arrays, which is first given NumPy's own."""
 
+_DRAWS = {*random.mtrand.__all__, "permuted"} - {"RandomState", "seed", "get_state", "set_state"}  # type: ignore[attr-defined]
+_ADVICE = (
+    "Draw plain numbers and compute with them, as in x[np.random.choice(len(x))] or "
+    "mean + cholesky @ np.random.randn(n), or use funcgrad.random."
+)
+
 
 def _draw(name: str, plain: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if holds_cell([args, *kwargs.values()]):
@@ -85,13 +93,22 @@ def _function(name: str) -> None:
 def _method(original: type, name: str) -> Any:
     @functools.wraps(plain := getattr(original, name))
     def draw(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return _draw(name, functools.partial(plain, self), args, kwargs)
+        if current_trace.get() is None:
+            return plain(self, *args, **kwargs)
+        given = [*args, *kwargs.values()]
+        if name in _ON_CELLS:
+            found = _draw(name, functools.partial(plain, self), args, kwargs)
+        elif holds_cell(given) and holds_tracer(unwrap(given)):
+            raise UnsupportedError(explain(f"gives a traced value to {name}", _ADVICE))
+        else:
+            found = plain(self, *args, **kwargs)
+        return writable_if_new(found, given)
 
     return draw
 
 
 def _stand_in_for(original: type) -> Any:
-    members = {name: _method(original, name) for name in _ON_CELLS}
+    members = {name: _method(original, name) for name in _DRAWS & set(dir(original))}
     members |= {"__doc__": original.__doc__, "__module__": "funcgrad.numpy.random"}
     replace(original, ours := abc.ABCMeta(original.__name__, (original, StandIn), members))
     return ours
@@ -112,6 +129,5 @@ for _name in _ON_CELLS:
     _function(_name)
 refuses(
     *[f for name in random.mtrand.__all__ if (f := getattr(random, name)) not in TRAITS],  # type: ignore[attr-defined]
-    advice="Draw plain numbers and compute with them, as in x[np.random.choice(len(x))] or "
-    "mean + cholesky @ np.random.randn(n), or use funcgrad.random.",
+    advice=_ADVICE,
 )

@@ -22,7 +22,7 @@ _HEAD, _TAIL = slice(-1), slice(1, None)
 _LONGEST_UNROLLED_KERNEL = 16
 
 
-@implements(np.diff, ordered=True)
+@implements(np.diff, ordered=True, passes=True)
 def diff(
     a: Array, n: int = 1, axis: int = -1, prepend: Array | None = None, append: Array | None = None
 ) -> Array:

@@ -8,11 +8,12 @@ import numpy as np
 
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.cell import TracedArray, holds_cell, is_ordered, unwrap, wrap
+from funcgrad.core.tracer import Tracer
+from funcgrad.numpy.cell import TracedArray, boxed, holds_cell, is_ordered, unwrap, wrap
 from funcgrad.numpy.checking import check
-from funcgrad.numpy.forwarding import boxed, constructed
+from funcgrad.numpy.forwarding import constructed
 from funcgrad.numpy.registry import CONSTRUCTORS, implements
-from funcgrad.numpy.views import borrow
+from funcgrad.numpy.views import borrow, view_of
 from funcgrad.primitives import shapes
 from funcgrad.primitives.casts import cast
 
@@ -30,15 +31,32 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, *
             return borrow(made) if made.shape and made.dtype.kind in "biufc" else made
         return constructed(made if made.base is None else made.copy("K"))
     is_cell = type(object) is TracedArray
-    is_ready = is_cell and (dtype is None or object.dtype == dtype) and object.ndim >= ndmin
-    if is_ready and not copy and isinstance(object, np.ndarray):
-        return object
+    order = how.get("order") or "K"
+    is_array = is_cell and isinstance(object, np.ndarray)
+    if is_array and not copy and (dtype is None or object.dtype == dtype):
+        return _uncopied(object, order, ndmin)
     value = shapes.asarray(unwrap(object))
     value = value if dtype is None else cast(value, dtype)
     value = shapes.reshape(value, (1,) * (ndmin - value.ndim) + value.shape)
-    order = how.get("order") or "K"
     ordered = order == "C" or (order == "K" and (not is_cell or is_ordered(object)))
     return boxed(wrap(value, ordered=ordered))
+
+
+def _uncopied(a: TracedArray, order: Any, ndmin: int) -> Any:
+    """`a`, or a view that NumPy turns into a copy if the layout is not the one asked for."""
+    is_laid_out = a._view is None and (a.ndim < 2 or (order == "C" and is_ordered(a)))
+    if a.ndim >= ndmin and (order in "KA" or is_laid_out):
+        return a
+
+    def look(whole: Array) -> Array:
+        if isinstance(whole, Tracer):
+            return shapes.reshape(whole, (1,) * (ndmin - whole.ndim) + whole.shape)
+        return np.array(whole, copy=None, order=order, ndmin=ndmin)
+
+    view = view_of(a, look(unwrap(a)), look)
+    if type(view) is TracedArray:
+        view._ordered = order == "C"
+    return view
 
 
 @implements(np.asarray, np.asanyarray, raw=True)
@@ -48,14 +66,12 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, *
 
 @implements(np.ascontiguousarray, raw=True)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
-    is_ready = type(a) is not TracedArray or (is_ordered(a) and a._view is None)
-    return array(a, dtype, copy=None if is_ready else True, order="C", ndmin=1)
+    return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @implements(np.asfortranarray, raw=True)
 def asfortranarray(a: Any, dtype: Any = None) -> Any:
-    is_ready = type(a) is not TracedArray or (a.ndim < 2 and a._view is None)
-    return array(a, dtype, copy=None if is_ready else True, order="F", ndmin=1)
+    return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @implements(np.require, raw=True)

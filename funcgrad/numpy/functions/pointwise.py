@@ -162,7 +162,7 @@ def nan_to_num(
     return np.where(np.isfinite(x), x, np.where(np.isnan(x), nan, np.where(x > 0, high, low)))
 
 
-@implements(np.real_if_close)
+@implements(np.real_if_close, passes=True)
 def real_if_close(a: Array, tol: float = 100) -> Array:
     if a.dtype.kind != "c":
         return a

@@ -94,7 +94,7 @@ def geomspace(
     return cast(move_axis(values, 0, axis), dtype or working)
 
 
-@implements(np.meshgrid, ordered=True)
+@implements(np.meshgrid, ordered=True, views_each=lambda copy=True, **_: not copy)
 def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
     np.meshgrid(indexing=indexing)
     axes = list(range(len(xi)))

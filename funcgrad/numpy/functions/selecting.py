@@ -13,11 +13,13 @@ from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.sources import is_library_file
 from funcgrad.core.tracer import Tracer, concrete
+from funcgrad.numpy.cell import holds_cell, unwrap
 from funcgrad.numpy.indexing import MASK_ADVICE, getitem
 from funcgrad.numpy.registry import Operand, implements, normalize_axis, static
 from funcgrad.primitives import shapes
 from funcgrad.primitives.casts import cast, unify
 from funcgrad.primitives.checks import check
+from funcgrad.primitives.shapes import asarray
 from funcgrad.primitives.slicing import WHOLE
 
 _MOST_RUNS = 5
@@ -163,16 +165,20 @@ def _is_inside_poly1d() -> bool:
     return any(frame.f_code is np.poly1d.__init__.__code__ for frame in ours)
 
 
-@implements(np.trim_zeros, view=True)
-def trim_zeros(filt: Array, trim: str = "fb", axis: Any = None) -> Array:
+@implements(np.trim_zeros, raw=True)
+def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
+    """It slices the user's array, so that the view keeps its place when the values change."""
+    if not holds_cell([filt]) and not isinstance(filt, Tracer):
+        return np.trim_zeros(filt, trim, axis)
     if _is_inside_poly1d():
         return filt
-    places = np.argwhere(known_truth(filt))
-    for n in range(filt.ndim) if axis is None else np.atleast_1d(axis):
+    values = asarray(unwrap(filt))
+    places, key = np.argwhere(known_truth(values)), [slice(None)] * values.ndim
+    for n in range(values.ndim) if axis is None else np.atleast_1d(axis):
         start, stop = (places[:, n].min(), places[:, n].max() + 1) if len(places) else (0, 0)
         keeps_end = "b" not in trim.lower() and len(places)
-        filt = along(filt, n, slice(start * ("f" in trim.lower()), None if keeps_end else stop))
-    return filt
+        key[n] = slice(start * ("f" in trim.lower()), None if keeps_end else stop)
+    return filt[key[0] if len(key) == 1 else tuple(key)]
 
 
 def _outside_shape(index: int) -> Exception:

@@ -66,7 +66,7 @@ def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
     return shapes.broadcast_to(array, np.broadcast_to(outline(array), shape).shape)
 
 
-@implements(np.broadcast_arrays)
+@implements(np.broadcast_arrays, views_each=lambda **_: True)
 def broadcast_arrays(*args: Array, subok: bool = False) -> Any:
     shape = broadcast_shape(*args)
     return tuple(shapes.broadcast_to(a, shape) for a in args)
