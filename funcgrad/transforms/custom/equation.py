@@ -1,4 +1,4 @@
-"""The equation that a custom function leaves in a program, and how each transform treats it.
+"""The equation that a custom function leaves in a program, and its derivatives.
 
 Its parameter `rule` is a flat form of the user's rules. Whichever mode they do not state is the
 transpose of the other.
@@ -19,14 +19,10 @@ from funcgrad.core.errors import (
 )
 from funcgrad.core.ir import Array, Params, Program, Var, inner_programs, is_inexact
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.recording import evaluate, record
+from funcgrad.core.recording import evaluate
 from funcgrad.core.sources import Source, is_library_file
-from funcgrad.core.trace import untraced
 from funcgrad.primitives.control import wrapper
-from funcgrad.primitives.reductions import reduce_sum
-from funcgrad.primitives.shapes import all_mapped
 from funcgrad.transforms.backward import unmasked
-from funcgrad.transforms.batching import map_leading_axis
 from funcgrad.transforms.custom.isolation import CapturedValueError
 from funcgrad.transforms.custom.linearity import transpose_of
 from funcgrad.transforms.segments import is_concrete
@@ -96,73 +92,6 @@ class Rule:
 
     def __repr__(self) -> str:
         return f"{self.label.kind}({self.label.function})"
-
-
-def over_examples(
-    function: Callable[..., Sequence[Any]], size: int, values: Sequence[Any], mapped: Sequence[bool]
-) -> tuple[list[Any], list[bool]]:
-    """`map_leading_axis` for lists in which some entries are None."""
-    present = [is_mapped and x is not None for x, is_mapped in zip(values, mapped, strict=True)]
-    return map_leading_axis(function, size, values, present)
-
-
-class MappedRule(Rule):
-    """A rule under `vmap`. Every result is mapped, as a tangent may be where its value is not."""
-
-    def __init__(
-        self, inner: Rule, size: int, mapped: Sequence[bool], program: Program | None
-    ) -> None:
-        self.inner, self.size, self.mapped, self.program = inner, size, tuple(mapped), program
-        self.label = inner.label
-        self.has_forward, self.has_reverse = inner.has_forward, inner.has_reverse
-
-    def __hash__(self) -> int:
-        return hash((self.inner, self.size, self.mapped))
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is MappedRule and (
-            (self.inner, self.size, self.mapped) == (other.inner, other.size, other.mapped)
-        )
-
-    def _stacked(self, values: Sequence[Any], mapped: Sequence[bool]) -> list[Any]:
-        pairs = zip(values, mapped, strict=True)
-        return [x if x is None else all_mapped(self.size, [on], [x])[0] for x, on in pairs]
-
-    def restricted(self, differentiated: Sequence[Any], operands: Sequence[Array]) -> Rule | None:
-        inner = self.inner.restricted(differentiated, operands)
-        return inner and MappedRule(inner, self.size, self.mapped, self.program)
-
-    def forward(self, operands: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        def both(*values: Any) -> list[Any]:
-            outs, slopes = self.inner.forward(values[: len(operands)], values[len(operands) :])
-            return [*outs, *slopes]
-
-        results = over_examples(both, self.size, [*operands, *tangents], self.mapped * 2)
-        stacked = self._stacked(*results)
-        return stacked[: len(stacked) // 2], stacked[len(stacked) // 2 :]
-
-    def reverse(self, operands: Sequence[Array], needed: Sequence[Any]) -> tuple[Any, Any, Pull]:
-        found: list[Any] = []
-
-        def both(*values: Array) -> list[Array]:
-            outs, residuals, pull = self.inner.reverse(values, needed)
-            found.extend([len(outs), pull])
-            return [*outs, *residuals]
-
-        results, mapped = map_leading_axis(both, self.size, operands, self.mapped)
-        count, inner_pull = found
-
-        def pull(residuals: Sequence[Array], cotangents: Sequence[Any]) -> list[Any]:
-            pulled = over_examples(
-                lambda *values: inner_pull(values[count:], values[:count]),
-                self.size,
-                [*cotangents, *residuals],
-                [True] * count + mapped[count:],
-            )
-            pairs = zip(self._stacked(*pulled), self.mapped, strict=True)
-            return [g if g is None or on else reduce_sum(g, axes=(0,)) for g, on in pairs]
-
-        return self._stacked(results[:count], mapped[:count]), results[count:], pull
 
 
 @dataclasses.dataclass(frozen=True)
@@ -240,20 +169,8 @@ def _with_activity(pullback: Any, active: list[bool]) -> Any:
     return pullback
 
 
-def _batch(
-    size: int, mapped: Sequence[bool], *operands: Array, program: Program, rule: Rule
-) -> tuple[list[Array], list[bool]]:
-    def all_examples(*values: Array) -> list[Array]:
-        outs, which = map_leading_axis(lambda *xs: evaluate(program, xs), size, values, mapped)
-        return all_mapped(size, which, outs)
-
-    with untraced():
-        wider = record(all_examples, operands, "vmap", outlives=True)[0]
-    return MappedRule(rule, size, mapped, wider).apply(operands), [True] * len(wider.outputs)
-
-
 custom = wrapper("custom")
-custom.forward, custom.reverse, custom.batch, custom.takes_masks = _forward, _reverse, _batch, True
+custom.forward, custom.reverse, custom.takes_masks = _forward, _reverse, True
 
 opaque = Primitive(
     "opaque",
