@@ -138,3 +138,8 @@ def test_a_backward_rule_can_print_a_constant_cotangent(capsys):
     slope = fg.jit(fg.grad(f))
     slope(2.0), slope(3.0)
     assert capsys.readouterr().out == "g = 1.0\n" * 2
+
+
+@pytest.mark.parametrize("names", PAIRS, ids="-".join)
+def test_each_pair_of_transforms_where_it_is_recomputed(names):
+    assert_transforms_alike(names, fg.checkpoint(lambda x: sine(x, 0.0)), np.sin)
