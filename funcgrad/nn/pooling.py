@@ -16,9 +16,8 @@ from funcgrad.nn.windows import Window, batch_first, batch_last, require_room, u
 def max_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
     """The maximum in each window over the last `len(size)` axes. Ties share the gradient.
 
-    One number as `size` pools every axis after (batch, channels), and at least the last; so an
-    image with no batch axis needs a pair. `stride` is `size` by default, and what does not fill a
-    window is dropped.
+    One number as `size` means a square, on (batch, channels, height, width). `stride` is `size`
+    by default, and what does not fill a window is dropped.
     """
     x = fnp.asarray(x)
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min if x.dtype != bool else False
@@ -48,8 +47,14 @@ def _pool(
 
 
 def _rank(x: Array, size: Sizes) -> int:
-    rank = len(size) if isinstance(size, tuple | list) else max(x.ndim - 2, 1)
-    if not 0 < rank <= x.ndim:
-        problem = f"pools an array of shape {x.shape} with size={size}"
-        raise StructureError(explain(problem, "Give one size for each of the last axes."))
-    return rank
+    if isinstance(size, tuple | list):
+        if not 0 < len(size) <= x.ndim:
+            problem = f"pools an array of shape {x.shape} with size={size}"
+            raise StructureError(explain(problem, "Give one size for each of the last axes."))
+        return len(size)
+    if x.ndim != 4:
+        # (channels, height, width) cannot be told from (batch, channels, length).
+        problem = f"pools the shape {x.shape} with size={size}, which leaves open over which axes"
+        fix = f"Write ({size},) for the last axis, ({size}, {size}) for the last two, and so on."
+        raise StructureError(explain(problem, fix))
+    return 2

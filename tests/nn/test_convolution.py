@@ -105,16 +105,6 @@ def test_pooling(shape, size, stride, padding):
     check(pooled, [windows(-np.inf).max(axes), windows(0).mean(axes)], x)
 
 
-@pytest.mark.parametrize(
-    "leading, rank", [((), 1), ((3,), 1), ((2, 3), 1), ((2, 3), 2), ((2, 3), 3)]
-)
-def test_one_size_pools_the_axes_after_batch_and_channels(leading, rank):
-    x = floats(*leading, *[4] * rank)
-    windows, within = x.reshape(*leading, *[2, 2] * rank), tuple(range(-1, -2 * rank, -2))
-    assert_close(nn.max_pool(x, 2), windows.max(within))
-    assert_close(nn.avg_pool(x, 2), windows.mean(within))
-
-
 def test_max_pool_of_ties_and_integers():
     gradient = fg.grad(lambda x: nn.max_pool(x, 2).sum())(np.ones((1, 1, 2, 2)))
     assert (gradient == 0.25).all()
@@ -140,7 +130,7 @@ X, W = floats(2, 3, 5, 5), floats(4, 3, 3, 3)
         (lambda: nn.conv_transpose(X, W), r"\(in, out"),
         (lambda: nn.conv_transpose(X, W[:3], output_padding=1), "below the stride"),
         (lambda: nn.conv_transpose(X, W[:3], padding=4), "less padding"),
-        (lambda: nn.max_pool(X[0, 0], (2, 2, 2)), "one size for each"),
+        (lambda: nn.max_pool(X[0], 2), r"\(2, 2\) for the last two"),
         (lambda: nn.avg_pool(X, 6), "smaller window"),
         (lambda: nn.max_pool(X, 2, padding=2), "half"),
     ],
