@@ -119,4 +119,40 @@ def ranking(lib, rng):
     return lib.grad(f), (*rng.normal(size=(2, 1000, 8)), rng.normal(size=(64, 8)))
 
 
-WORKLOADS = [kalman, springs, survival, option, curvatures, sinkhorn, recurrence, ranking]
+def regression(lib, rng):
+    """Gradient of a logistic regression on 20,000 rows of 50: two passes over a matrix."""
+
+    def f(w, x, signs):
+        return lib.xp.mean(lib.xp.logaddexp(0.0, -signs * (x @ w)))
+
+    signs = np.sign(rng.normal(size=20_000))
+    return lib.grad(f), (rng.normal(size=50), rng.normal(size=(20_000, 50)), signs)
+
+
+def deconvolution(lib, rng):
+    """Gradient in the 33 taps of a filter over 20,000 samples."""
+
+    def f(taps, x, y):
+        return lib.xp.sum((lib.xp.convolve(x, taps, mode="valid") - y) ** 2)
+
+    return lib.grad(f), (rng.normal(size=33), rng.normal(size=20_000), rng.normal(size=19_968))
+
+
+def asymmetry(lib, rng):
+    """Gradient of a 1000 x 1000 matrix's distance from its transpose: reads across rows."""
+    return lib.grad(lambda a: lib.xp.sum(a * (a - a.T) ** 2)), (rng.normal(size=(1000, 1000)),)
+
+
+def dense(lib, rng):
+    """Gradient of one layer, 512 wide, on 1,024 rows: nothing but large matrix products."""
+
+    def f(w, x):
+        return lib.xp.sum(lib.xp.tanh(x @ w) ** 2)
+
+    return lib.grad(f), (rng.normal(size=(512, 512)) / 20, rng.normal(size=(1024, 512)))
+
+
+WORKLOADS = [
+    kalman, springs, survival, option, curvatures, sinkhorn, recurrence, ranking, regression,
+    deconvolution, asymmetry, dense,
+]  # fmt: skip

@@ -80,14 +80,20 @@ def call():
 
 
 def imports():
-    def seconds(module):
-        code = (
-            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-        )
+    def seconds(statement):
+        code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
-    ours, numpy = np.min([(seconds("funcgrad"), seconds("numpy")) for _ in range(15)], axis=0)
-    print(f"import: {ours * 1e3:.0f} ms, NumPy {numpy * 1e3:.0f} ms, {ours / numpy:.2f} times")
+    # The package loads its parts on first use, so the last two say what a script really pays.
+    statements = [
+        "import numpy",
+        "import funcgrad",
+        "from funcgrad import grad, jit; import funcgrad.numpy",
+        "from funcgrad import jit; jit(abs)(1.0)",
+    ]
+    best = np.min([list(map(seconds, statements)) for _ in range(9)], axis=0)
+    for statement, taken in zip(statements, best, strict=True):
+        print(f"{statement}: {taken * 1e3:.0f} ms, {taken / best[0]:.2f} times NumPy")
 
 
 def unrolled():
