@@ -17,7 +17,7 @@ NUMPY = [
     "numpy.testing", *[f"numpy.polynomial.{name}" for name in [*BASES, "polyutils"]],
 ]  # fmt: skip
 SCIPY = [f"scipy.{module.name}" for module in pkgutil.iter_modules(funcgrad.scipy.__path__)]
-SCIPY = sorted([*SCIPY, "scipy.spatial.distance"])
+SCIPY = sorted([*[name for name in SCIPY if "._" not in name], "scipy.spatial.distance"])
 
 INTRODUCTION = """\
 # Functions that take traced values

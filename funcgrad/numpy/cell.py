@@ -18,6 +18,7 @@ from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.numpy.call_sites import is_formatting
 from funcgrad.primitives.logic import stop_gradient
+from funcgrad.primitives.shapes import holds_tracer
 
 if TYPE_CHECKING:
     from funcgrad.numpy.spans import Terms
@@ -236,6 +237,11 @@ def holds_cell(values: Any) -> bool:
         if type(value) is TracedArray or (isinstance(value, list | tuple) and holds_cell(value)):
             return True
     return False
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any of the user's values holds more than a constant."""
+    return holds_cell(values) and holds_tracer(unwrap(values))
 
 
 def is_ordered(value: Any) -> bool:

@@ -13,6 +13,7 @@ from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape
 from funcgrad.core.tracer import Tracer, concrete
+from funcgrad.numpy.keys import entries_of, index_error, is_mask, static_slice
 from funcgrad.numpy.spans import Span
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check_index
@@ -24,9 +25,6 @@ from funcgrad.primitives.slicing import WHOLE, Key, update, window, window_shape
 MASK_ADVICE = (
     "The result's shape would depend on the values. Keep the shape with np.where(mask, x, 0), as "
     "in np.sum(np.where(mask, x, 0)) for x[mask].sum(), or leave jit and vmap out."
-)
-_SLICE_ADVICE = (
-    "Its length must not depend on values: write x[i : i + 3] with the same `i` in both bounds."
 )
 _SLICES = (slice, Span)
 
@@ -63,8 +61,8 @@ def getitem(x: Array, key: Any) -> Array:
         if type(key) is int and 0 <= key < x.shape[0]:
             return window(x, key=(key,) + (WHOLE,) * (len(x.shape) - 1))
         if type(key) is slice and len(x.shape) == 1:
-            return window(x, key=(_static_slice(key),))
-    entries = _entries(key, x.shape)
+            return window(x, key=(static_slice(key),))
+    entries = entries_of(key, x.shape)
     selection = _select(entries, x.shape)
     if selection.key is not None:
         part = x if _is_whole(selection.key) else window(x, key=selection.key)
@@ -77,7 +75,7 @@ def getitem(x: Array, key: Any) -> Array:
 def setitem(x: Array, key: Any, new: Any, *, add: bool = False, consume: bool = False) -> Array:
     """`x` after `x[key] = new`, or after `np.add.at(x, key, new)`."""
     new = stored_as(new, x.dtype)
-    entries = _entries(key, x.shape)
+    entries = entries_of(key, x.shape)
     if (masked := _masked(entries, x.shape)) and masked.takes(new.shape):
         new = _fitted(new, masked.after)
         if _is_whole(masked.window):
@@ -106,17 +104,6 @@ def stored_as(new: Any, dtype: np.dtype[Any]) -> Array:
     return cast(new, dtype)
 
 
-def is_basic(key: Any) -> bool:
-    """Whether NumPy answers `key` with a view. A traced integer counts as an integer."""
-    return all(
-        type(entry) in (int, slice, Span)
-        or entry is None
-        or entry is ...
-        or (getattr(entry, "shape", None) == () and entry.dtype.kind in "iu")
-        for entry in (key if isinstance(key, tuple) else (key,))
-    )
-
-
 def _fitted(new: Array, shape: Shape) -> Array:
     extra = max(new.ndim - len(shape), 0)
     pairs = zip(new.shape[::-1], shape[::-1] + (1,) * extra, strict=False)
@@ -126,77 +113,18 @@ def _fitted(new: Array, shape: Shape) -> Array:
     return broadcast_to(reshape(new, new.shape[extra:]), shape)
 
 
-def _index_error(
-    problem: str, fix: str = "Check the index against the array's shape."
-) -> Exception:
-    return IndexError(explain(problem, fix))
-
-
-def _static_slice(entry: slice) -> slice:
-    def bound(value: Any) -> int | None:
-        if value is None or type(value) is int:
-            return value
-        return operator.index(concrete(value, "slices with a traced bound", _SLICE_ADVICE))
-
-    return slice(bound(entry.start), bound(entry.stop), bound(entry.step))
-
-
-def _entry(entry: Any) -> Any:
-    if type(entry) is int or entry is None or entry is ... or type(entry) is Span:
-        return entry
-    if type(entry) is slice:
-        return _static_slice(entry)
-    array = asarray(entry)
-    if array.size == 0 and not hasattr(entry, "dtype"):
-        return array.astype(np.int64)
-    if array.dtype.kind not in "biu":
-        fix = "Only integers, slices, `...`, None and integer or boolean arrays are valid indices."
-        raise _index_error(f"indexes with a value of dtype {array.dtype}", fix)
-    is_integer = not array.shape and array.dtype.kind != "b" and not isinstance(array, Tracer)
-    return int(array) if is_integer else array
-
-
-def _is_mask(entry: Any) -> bool:
-    return hasattr(entry, "dtype") and entry.dtype.kind == "b"
-
-
-def _axes_taken(entry: Any) -> int:
-    return 0 if entry is None or entry is ... else entry.ndim if _is_mask(entry) else 1
-
-
-def _entries(key: Any, shape: Shape) -> list[Any]:
-    """The key's parts, covering every axis. `...` stays, since it separates advanced indices."""
-    entries = [_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))]
-    taken = sum(map(_axes_taken, entries))
-    if taken > len(shape):
-        raise _index_error(f"has too many indices: {taken} for an array of shape {shape}")
-    dots = [place for place, entry in enumerate(entries) if entry is ...]
-    if len(dots) > 1:
-        raise _index_error("has an index with more than one ellipsis", "Use `...` once.")
-    place = dots[0] if dots else len(entries)
-    entries[place:place] = [WHOLE] * (len(shape) - taken)
-    axis = 0
-    for entry in entries:
-        if _is_mask(entry) and entry.shape != shape[axis : axis + entry.ndim]:
-            raise _index_error(
-                f"has a boolean index of shape {entry.shape} at axis {axis} of {shape}"
-            )
-        axis += _axes_taken(entry)
-    return entries
-
-
 def _is_whole(key: tuple[Any, ...]) -> bool:
     return all(entry == WHOLE for entry in key)
 
 
 def masked_key(key: Any, shape: Shape) -> MaskedKey | None:
-    return _masked(_entries(key, shape), shape)
+    return _masked(entries_of(key, shape), shape)
 
 
 def _masked(entries: list[Any], shape: Shape) -> MaskedKey | None:
     entries = [entry for entry in entries if entry is not ...]
     odd = [n for n, entry in enumerate(entries) if type(entry) not in (int, slice)]
-    if len(odd) != 1 or not _is_mask(mask := entries[odd[0]]):
+    if len(odd) != 1 or not is_mask(mask := entries[odd[0]]):
         return None
     before, later = entries[: odd[0]], entries[odd[0] + 1 :]
     sizes = zip(later, shape[len(shape) - len(later) :], strict=True)
@@ -223,7 +151,7 @@ def _select(entries: list[Any], shape: Shape) -> Selection:
                 if not -shape[axis] <= entry < shape[axis]:
                     check_index(np.int64(entry), axis, shape[axis])
                 per_axis.append(entry % shape[axis])
-            elif _is_mask(entry):
+            elif is_mask(entry):
                 mask = concrete(entry, "selects with a traced boolean mask", MASK_ADVICE)
                 per_axis += np.nonzero(mask) if mask.ndim else []
                 shapes.append((int(np.count_nonzero(mask)),))
@@ -234,7 +162,7 @@ def _select(entries: list[Any], shape: Shape) -> Selection:
     try:
         block = np.broadcast_shapes(*shapes) if shapes else ()
     except ValueError:
-        raise _index_error(f"has index arrays of shapes {shapes}, which do not broadcast") from None
+        raise index_error(f"has index arrays of shapes {shapes}, which do not broadcast") from None
 
     def sizes(part: Any) -> Shape:
         if part == "arrays":
@@ -272,7 +200,7 @@ def _select(entries: list[Any], shape: Shape) -> Selection:
 
 
 def _nothing() -> Selection:
-    raise _index_error("indexes a scalar with False", "Use np.where, or np.atleast_1d first.")
+    raise index_error("indexes a scalar with False", "Use np.where, or np.atleast_1d first.")
 
 
 IMPLEMENTATIONS[operator.getitem] = getitem

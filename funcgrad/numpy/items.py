@@ -8,7 +8,8 @@ from typing import Any
 from funcgrad.core.errors import ConcretizationError, MutationError, explain
 from funcgrad.numpy.call_sites import is_in_compiled_shuffle, is_updating
 from funcgrad.numpy.cell import TracedArray, contents, is_ordered, unwrap, wrap
-from funcgrad.numpy.indexing import getitem, is_basic, masked_key, setitem
+from funcgrad.numpy.indexing import getitem, masked_key, setitem
+from funcgrad.numpy.keys import is_basic
 from funcgrad.numpy.masked_updates import MaskedPart
 from funcgrad.numpy.spans import with_spans
 from funcgrad.numpy.views import View, view_of, write, written

@@ -56,7 +56,7 @@ def aligned(mapped: Sequence[bool], operands: Sequence[Array]) -> list[Array]:
 class Elementwise(Primitive):
     """Operands broadcast, and already have the dtypes that the operation works in.
 
-    Each partial derivative is a function that names what it reads among `x`, `y`, `z` (the
+    Each partial derivative is a function that names what it reads among `x`, `y`, `z`, `w` (the
     operands), `out` and the primitive's parameters. If its first argument is `g`, it returns `g`
     times the derivative. A partial may also be 1, or None for an operand with no derivative.
     """
@@ -119,7 +119,7 @@ def _slope(partial: Partial) -> tuple[Rule, Rule] | None:
     names = list(code.co_varnames[: code.co_argcount])
     takes_g = names[:1] == ["g"]
     names = names[takes_g:]
-    places = {"x": 0, "y": 1, "z": 2, "out": -2}
+    places = {"x": 0, "y": 1, "z": 2, "w": 3, "out": -2}
     if len(names) == 1 and names[0] in places:
         pick_one = operator.itemgetter(places[names[0]])
         return pick_one, partial if takes_g else lambda g, saved: g * partial(saved)

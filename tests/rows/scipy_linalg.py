@@ -3,7 +3,7 @@
 import numpy as np
 
 from funcgrad.scipy import linalg
-from tests.harness import Case, complexes, floats
+from tests.harness import Case, complexes, floats, positive
 from tests.rows.algebra import both, dominant, pivoting, rotating, spread
 
 STRUCTURES = ["sym", "her", "pos"]
@@ -184,4 +184,22 @@ CASES = [
     Case(linalg.solve_banded, (0, 3), complexes(4, 2), complexes(2), name="solve_banded-short"),
     Case(linalg.khatri_rao, floats(2, 3), floats(4, 3)),
     Case(narrow, dominant(floats(3, 3, dtype=np.float32)), name="float32", orders=1),
+]
+
+RICCATI = [linalg.solve_continuous_are, linalg.solve_discrete_are]
+
+
+def riccati(a, b, root, r):
+    return [solve(a, b, root @ root.T + np.eye(2), r) for solve in RICCATI]
+
+
+def matrix_powers(root, t):
+    a = root @ root.T + np.eye(2)
+    return [linalg.fractional_matrix_power(a, power) for power in (t, 2)]
+
+
+CASES += [
+    Case(riccati, floats(2, 2), floats(2, 1), floats(2, 2), positive(), covers=RICCATI, slack=100),
+    Case(matrix_powers, floats(2, 2), floats(), covers=[linalg.fractional_matrix_power], orders=1),
+    Case(linalg.companion, positive(2, 4)),
 ]

@@ -67,6 +67,7 @@ CASES = [
     family("voigt_profile", floats(4), positive(4), positive()),
     family("voigt_profile", floats(2), 0.0, positive()),
     family("hyp1f1", 0.5, 1.5, floats(4)),
+    family("hyp2f1", 0.5, 1.5, 2.5, floats(4, low=-2, high=0.8)),
     Case(special.lambertw, positive(3), k=[0, -1]),
     family(
         "eval_legendre eval_chebyt eval_hermite eval_hermitenorm eval_laguerre",

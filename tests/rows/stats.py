@@ -56,6 +56,10 @@ CASES = [
         distribution(name, floats(3, low=1.5, high=3), LOC, SCALE)
         for name in ("t", "skewnorm", "lognorm", "gamma", "chi2", "invgamma", "weibull_min")
     ],
+    distribution("rayleigh", LOC, SCALE),
+    distribution("pareto", positive(), LOC, SCALE, points=floats(3, low=4, high=6)),
+    distribution("vonmises", positive(), LOC),
+    distribution("truncnorm", floats(3, low=-1, high=0.3), np.array([0.4, 2, np.inf]), LOC, SCALE),
     distribution("beta", positive(), positive(3), LOC, SCALE),
     distribution("poisson", positive(), points=COUNTS),
     distribution("bernoulli", CHANCE, points=integers(3, low=0, high=2)),
@@ -70,5 +74,8 @@ CASES = [
     Case(stats.entropy, positive(3, 2), base=[None, 2]),
     Case(stats.entropy, positive(3, 2), positive(2), axis=[1], name="relative_entropy"),
     Case(stats.zscore, floats(4, 2), ddof=[1]),
+    Case(stats.sem, floats(4, 2), axis=[0, None]),
+    Case(stats.skew, floats(4, 2), bias=[True, False]),
+    Case(stats.kurtosis, floats(5), bias=[True, False], fisher=[True, False]),
     Case(stats.gmean, positive(4, 2)),
 ]

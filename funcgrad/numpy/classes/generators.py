@@ -14,12 +14,11 @@ from numpy import random
 
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.trace import current_trace
-from funcgrad.numpy.cell import holds_cell, unwrap, wrap
+from funcgrad.numpy.cell import holds_cell, is_traced, wrap
 from funcgrad.numpy.checking import check
 from funcgrad.numpy.forwarding import StandIn, replace, writable_if_new
 from funcgrad.numpy.functions.applying import as_array
 from funcgrad.numpy.registry import TRAITS, implements, refuses
-from funcgrad.primitives.shapes import holds_tracer
 
 
 def _negative_scale() -> Exception:
@@ -98,7 +97,7 @@ def _method(original: type, name: str) -> Any:
         given = [*args, *kwargs.values()]
         if name in _ON_CELLS:
             found = _draw(name, functools.partial(plain, self), args, kwargs)
-        elif holds_cell(given) and holds_tracer(unwrap(given)):
+        elif is_traced(*given):
             raise UnsupportedError(explain(f"gives a traced value to {name}", _ADVICE))
         else:
             found = plain(self, *args, **kwargs)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy import polynomial
 
-from funcgrad.numpy.cell import holds_cell, unwrap, wrap
+from funcgrad.numpy.cell import holds_cell, is_traced, unwrap, wrap
 from funcgrad.numpy.forwarding import StandIn, forwarded_function, replace
 from funcgrad.numpy.functions.creation import array, asarray
 from funcgrad.numpy.functions.series import mapped_linearly
-from funcgrad.primitives.shapes import holds_tracer
 
 _mapdomain = forwarded_function(polynomial.polyutils.mapdomain)
 _getdomain = forwarded_function(polynomial.polyutils.getdomain)
@@ -28,10 +27,6 @@ class poly1d(np.poly1d, StandIn):
         return super().__call__(asarray(val) if holds_cell([val]) else val)
 
 
-def _is_traced(*values: Any) -> bool:
-    return holds_cell(values) and holds_tracer(unwrap(values))
-
-
 class _Series:
     """Overrides the methods of NumPy's series that convert their values before using them."""
 
@@ -39,7 +34,7 @@ class _Series:
         self: Any, coef: Any, domain: Any = None, window: Any = None, symbol: str = "x"
     ) -> None:
         parts = {"coef": coef, "domain": domain, "window": window}
-        traced = {name: array(x, ndmin=1) * 1.0 for name, x in parts.items() if _is_traced(x)}
+        traced = {name: array(x, ndmin=1) * 1.0 for name, x in parts.items() if is_traced(x)}
         parts.update({name: np.zeros(x.shape) for name, x in traced.items()})
         super().__init__(**parts, symbol=symbol)  # type: ignore[call-arg]
         vars(self).update(traced)
@@ -61,7 +56,7 @@ class _Series:
             series = type(self)(coef, self.domain, self.window, self.symbol)
             return super(_Series, series).convert(domain, kind, window)  # type: ignore[misc]
 
-        if not _is_traced(self.coef):
+        if not is_traced(self.coef):
             return converted(self.coef)
         result = converted(np.ones(1))
         result.coef = wrap(mapped_linearly(lambda unit: converted(unit).coef, unwrap(self.coef)))
@@ -80,7 +75,7 @@ class _Series:
         window: Any = None,
         symbol: str = "x",
     ) -> Any:
-        if not _is_traced(x, domain, window):
+        if not is_traced(x, domain, window):
             return super().fit(x, y, deg, domain, rcond, full, w, window, symbol)  # type: ignore[misc]
         domain = _getdomain(x) if domain is None else domain if len(domain) else cls.domain
         window = cls.window if window is None else window
@@ -92,7 +87,7 @@ class _Series:
     def fromroots(
         cls: Any, roots: Any, domain: Any = (), window: Any = None, symbol: str = "x"
     ) -> Any:
-        if not _is_traced(roots, domain, window):
+        if not is_traced(roots, domain, window):
             domain = [] if domain is not None and not len(domain) else domain
             return super().fromroots(roots, domain, window, symbol)  # type: ignore[misc]
         domain = _getdomain(roots) if domain is None else domain if len(domain) else cls.domain

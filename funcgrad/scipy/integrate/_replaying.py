@@ -19,8 +19,8 @@ from funcgrad.core.ir import Array
 from funcgrad.core.tracer import concrete
 from funcgrad.numpy.cell import wrap
 from funcgrad.primitives.logic import stop_gradient
+from funcgrad.scipy._detaching import Detacher, with_value
 from funcgrad.scipy.integrate._collocation import NODES, along_cubic, collocated
-from funcgrad.scipy.integrate._detaching import Detacher
 from funcgrad.scipy.integrate._methods import (
     EXPLICIT,
     Method,
@@ -35,11 +35,6 @@ from funcgrad.scipy.integrate._stepsizes import stuck
 from funcgrad.transforms.forward import push_forward
 
 _SPARE_STEPS = 50
-
-
-def with_value(value: Array, finer: Array) -> Array:
-    """`value`, with the derivatives of `finer`."""
-    return value + (finer - stop_gradient(finer))
 
 
 class Path:

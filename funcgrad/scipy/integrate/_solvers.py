@@ -15,11 +15,11 @@ from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.cell import wrap
 from funcgrad.numpy.registry import implements, unsupported_option
-from funcgrad.scipy.integrate._detaching import Detacher, UnknownValueError
+from funcgrad.scipy._detaching import Detacher, UnknownValueError, with_value
 from funcgrad.scipy.integrate._looping import solved
 from funcgrad.scipy.integrate._methods import EXPLICIT, method_named
 from funcgrad.scipy.integrate._problems import Problem, as_real, as_value, called, posed
-from funcgrad.scipy.integrate._replaying import DenseOutput, Path, with_value
+from funcgrad.scipy.integrate._replaying import DenseOutput, Path
 
 _CONTROLS = ("rtol", "atol", "max_step", "first_step")
 _ODEINT_TOLERANCE = 1.49012e-8
@@ -113,7 +113,7 @@ def _solve_known(
     args: Any,
     options: dict[str, Any],
 ) -> Any:
-    detacher = Detacher()
+    detacher = Detacher("solve_ivp")
     span, y0 = _started(problem, detacher)
     settings = options | {
         key: detacher.plain(as_real(value))
@@ -179,7 +179,7 @@ def odeint(
     y0 = np.atleast_1d(as_value(y0))
     posing = posed(time_first(func), (times[0], times[-1]), y0, rtol, atol, largest)
     with contextlib.suppress(UnknownValueError):
-        detacher = Detacher()
+        detacher = Detacher("odeint")
         span, y0 = _started(posing, detacher)
         settings = options | {"full_output": True, "tfirst": True}
         if options.get("Dfun") is not None:

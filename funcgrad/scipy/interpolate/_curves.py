@@ -11,16 +11,12 @@ from scipy import interpolate
 
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.cell import holds_cell, unwrap, wrap
+from funcgrad.numpy.cell import is_traced, unwrap, wrap
 from funcgrad.numpy.registry import normalize_axis, unsupported_option
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray, holds_tracer
-
-
-def _is_traced(*values: Any) -> bool:
-    return holds_cell(values) and holds_tracer(unwrap(values))
 
 
 def _inexact(given: Any) -> Array:
@@ -102,12 +98,12 @@ class CubicSpline(interpolate.CubicSpline):
     __doc__ = interpolate.CubicSpline.__doc__
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if _is_traced(*args, *kwargs.values()):
+        if is_traced(*args, *kwargs.values()):
             return _TracedCurve(cls, _traced_spline(*args, **kwargs))
         return super().__new__(cls)
 
     def __call__(self, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
-        if not _is_traced(x):
+        if not is_traced(x):
             return super().__call__(x, nu, extrapolate)
         extrapolate = self.extrapolate if extrapolate is None else extrapolate
         return _spline_at(unwrap(self.x), unwrap(self.c), self.axis, x, nu, extrapolate)
@@ -156,7 +152,7 @@ class interp1d(interpolate.interp1d):
     __doc__ = interpolate.interp1d.__doc__
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if _is_traced(*args, *kwargs.values()):
+        if is_traced(*args, *kwargs.values()):
             return _TracedCurve(cls, _traced_interp1d(*args, **kwargs))
         return super().__new__(cls)
 
@@ -165,7 +161,7 @@ class interp1d(interpolate.interp1d):
         self._given_kind = kind
 
     def __call__(self, x: Any) -> Any:
-        if not _is_traced(x):
+        if not is_traced(x):
             return super().__call__(x)
         settings = self._given_kind, self.axis, False, self.bounds_error, self.fill_value, True
         return _traced_interp1d(self.x, self.y, *settings)(x)

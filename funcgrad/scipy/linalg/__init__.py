@@ -7,6 +7,7 @@ from funcgrad.scipy.linalg import (  # noqa: F401
     _exponential,
     _functions,
     _patterns,
+    _riccati,
     _systems,
 )
 

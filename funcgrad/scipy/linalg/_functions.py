@@ -51,6 +51,13 @@ def logm(A: Array) -> Array:
     return _real_if_possible(functions.logarithm, A)
 
 
+@implements(scipy.linalg.fractional_matrix_power)
+def fractional_matrix_power(A: Array, t: Array) -> Array:
+    if not isinstance(t, Tracer) and t == int(t):
+        return np.linalg.matrix_power(square(A), int(t))
+    return expm(t * logm(A))
+
+
 @implements(scipy.linalg.cosm)
 def cosm(A: Array) -> Array:
     turned = expm(1j * A)

@@ -9,6 +9,7 @@ from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import unify
+from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.linalg.stacks import conjugated
 from funcgrad.primitives.shapes import broadcast_to, reshape
@@ -66,6 +67,21 @@ def toeplitz(c: Array, r: Array | None = None) -> Array:
 def circulant(c: Array) -> Array:
     c = np.atleast_1d(c)
     return toeplitz(c, _joined(c[..., :1], c[..., :0:-1]))
+
+
+def _no_leading_term() -> Exception:
+    return ValueError(explain("gives companion a first coefficient of zero", "Slice it off."))
+
+
+@implements(scipy.linalg.companion)
+def companion(a: Array) -> Array:
+    if not a.shape or a.shape[-1] < 2:
+        problem = f"gives companion coefficients of shape {a.shape}"
+        raise StructureError(explain(problem, "Give at least two."))
+    check(a[..., 0] == 0, error=_no_leading_term)
+    top, size = (-a[..., 1:] / a[..., :1])[..., None, :], a.shape[-1] - 1
+    shifts = broadcast_to(np.eye(size - 1, size, dtype=top.dtype), (*a.shape[:-1], size - 1, size))
+    return np.concatenate([top, shifts], -2)
 
 
 @implements(scipy.linalg.khatri_rao)

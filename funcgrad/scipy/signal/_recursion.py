@@ -1,4 +1,4 @@
-"""The linear recursive filter, as a `scan`."""
+"""The linear recursive filter, as a `scan`, and the filters that are made of it."""
 
 from __future__ import annotations
 
@@ -10,10 +10,23 @@ from scipy import signal
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.recording import record
-from funcgrad.numpy.registry import implements
+from funcgrad.numpy.registry import implements, unsupported_option
 from funcgrad.primitives.casts import cast
 from funcgrad.transforms.control.operands import row_of
 from funcgrad.transforms.control.staging import make_scan
+
+_PADDINGS: dict[str | None, dict[str, Any]] = {
+    "odd": {"mode": "reflect", "reflect_type": "odd"},
+    "even": {"mode": "reflect"},
+    "constant": {"mode": "edge"},
+    None: {},
+}
+
+
+def _normalised(b: Array, a: Array, dtype: np.dtype[Any]) -> list[Array]:
+    """The coefficients at one length, with `a[0]` equal to 1."""
+    b, a = np.atleast_1d(cast(b, dtype)), np.atleast_1d(cast(a, dtype))
+    return [np.pad(z / a[0], (0, max(len(a), len(b)) - len(z))) for z in (b, a)]
 
 
 @implements(signal.lfilter)
@@ -24,7 +37,7 @@ def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array | None = Non
     if b.ndim != 1 or a.ndim != 1 or (zi is not None and zi.shape[axis] != delays):
         fix = "Give 1-D coefficients, and a zi with max(len(a), len(b)) - 1 entries along the axis."
         raise StructureError(explain("gives lfilter arrays of the wrong shapes", fix))
-    b, a = (np.pad(cast(z, dtype) / cast(a[0], dtype), (0, delays + 1 - len(z))) for z in (b, a))
+    b, a = _normalised(b, a, dtype)
     nothing = np.zeros((*x.shape[1:], 1), dtype)
 
     def step(state: Array, sample: Array) -> list[Array]:
@@ -37,3 +50,42 @@ def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array | None = Non
     final, y = make_scan(body, captured, [start], [x], len(x))
     y = np.moveaxis(y, 0, axis)
     return y if zi is None else (y, np.moveaxis(final, -1, axis))
+
+
+@implements(signal.sosfilt)
+def sosfilt(sos: Array, x: Array, axis: int = -1, zi: Array | None = None) -> Any:
+    sos, finals = np.atleast_2d(sos), []
+    if sos.shape[1:] != (6,) or (zi is not None and len(zi) != len(sos)):
+        problem = f"gives sosfilt sections of shape {sos.shape}"
+        raise StructureError(explain(problem, "Give each 6 coefficients, and its own part of zi."))
+    for n, section in enumerate(sos):
+        x = lfilter(section[:3], section[3:], x, axis, None if zi is None else zi[n])
+        if zi is not None:
+            x, final = x
+            finals.append(final)
+    return x if zi is None else (x, np.stack(finals))
+
+
+@implements(signal.lfilter_zi)
+def lfilter_zi(b: Array, a: Array) -> Array:
+    """Under a unit step the output settles at the gain, and each delay holds the later terms."""
+    b, a = _normalised(b, a, np.result_type(b.dtype, a.dtype, 1.0))
+    return np.cumsum((b - a * np.sum(b) / np.sum(a))[::-1])[-2::-1]
+
+
+@implements(signal.filtfilt)
+def filtfilt(
+    b: Array, a: Array, x: Array, axis: int = -1, padtype: Any = "odd", padlen: int | None = None
+) -> Array:
+    if padtype not in _PADDINGS:
+        raise unsupported_option(signal.filtfilt, f"{padtype=}", f"Use one of {list(_PADDINGS)}.")
+    x = np.moveaxis(x, axis, -1)
+    edge = 0 if padtype is None else 3 * max(a.size, b.size) if padlen is None else padlen
+    if (size := x.shape[-1]) <= edge:
+        problem = f"gives filtfilt {size} samples, which must be more than padlen={edge}"
+        raise ValueError(explain(problem, "Pass a smaller padlen."))
+    x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(edge, edge)], **_PADDINGS[padtype])
+    steady = lfilter_zi(b, a)
+    for _ in ("forward", "backward"):
+        x = lfilter(b, a, x, zi=steady * x[..., :1])[0][..., ::-1]
+    return np.moveaxis(x[..., edge : edge + size], -1, axis)

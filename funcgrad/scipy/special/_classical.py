@@ -28,6 +28,14 @@ hyp1f1 = constant_in(
     "a",
     "b",
 )
+hyp2f1 = constant_in(
+    elementwise(
+        special.hyp2f1,
+        *[None] * 3,
+        lambda x, y, z, w: x * y / z * special.hyp2f1(x + 1, y + 1, z + 1, w),
+    ),
+    *"abc",
+)
 
 
 def _elliptic_derivative(m: Array, order: int, top: float) -> Array:

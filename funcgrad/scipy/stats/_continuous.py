@@ -170,6 +170,46 @@ family(
     ppf=lambda q, c: (-np.log1p(-q)) ** (1 / c),
 )
 family(
+    "rayleigh",
+    bounds=half_line,
+    vanishes=lambda x: x == 0,
+    logpdf=lambda x: np.log(x) - 0.5 * (x * x),
+    cdf=lambda x: -np.expm1(-0.5 * (x * x)),
+    sf=lambda x: np.exp(-0.5 * (x * x)),
+    logsf=lambda x: -0.5 * (x * x),
+    ppf=lambda q: np.sqrt(-2 * np.log1p(-q)),
+)
+family(
+    "pareto",
+    bounds=lambda b: (1, np.inf),
+    inside=2,
+    logpdf=lambda x, b: np.log(b) - (b + 1) * np.log(x),
+    cdf=lambda x, b: -np.expm1(-b * np.log(x)),
+    sf=lambda x, b: x**-b,
+    ppf=lambda q, b: (1 - q) ** (-1 / b),
+)
+family(
+    "vonmises",
+    is_valid=lambda kappa: kappa >= 0,
+    logpdf=lambda x, kappa: kappa * special.cosm1(x) - np.log(2 * math.pi * special.i0e(kappa)),
+)
+
+
+def _log_normal_mass(a: Array, b: Array) -> Array:
+    """Of the interval from `a` to `b`, which is mirrored into the left tail for accuracy."""
+    ends = np.where(a > 0, -b, a), np.where(a > 0, -a, b)
+    low, high = (special.log_ndtr(np.where(np.isinf(end), 0, end)) for end in ends)
+    high = np.where(np.isinf(ends[1]), 0, high)
+    return high + np.log(-np.expm1(np.where(np.isinf(ends[0]), -np.inf, low - high)))
+
+
+family(
+    "truncnorm",
+    bounds=lambda a, b: (a, b),
+    is_valid=lambda a, b: a < b,
+    logpdf=lambda x, a, b: -0.5 * (x * x) - LOG_ROOT_TWO_PI - _log_normal_mass(a, b),
+)
+family(
     "beta",
     bounds=lambda a, b: (0, 1),
     vanishes=lambda x, a, b: ((x == 0) & (a > 1)) | ((x == 1) & (b > 1)),

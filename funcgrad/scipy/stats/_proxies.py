@@ -10,10 +10,9 @@ from typing import Any
 from scipy import stats
 
 from funcgrad.core.dispatch import unsupported
-from funcgrad.numpy.cell import holds_cell, unwrap
+from funcgrad.numpy.cell import is_traced
 from funcgrad.numpy.forwarding import forwarded_function
 from funcgrad.numpy.registry import TRAITS
-from funcgrad.primitives.shapes import holds_tracer
 
 
 @functools.cache
@@ -88,7 +87,9 @@ class Frozen(_Proxy):
     """SciPy's frozen distribution, or None if a parameter is traced."""
 
     def __init__(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        plain = None if _is_traced(args, kwargs) else getattr(stats, name)(*args, **kwargs)
+        plain = (
+            None if is_traced(*args, *kwargs.values()) else getattr(stats, name)(*args, **kwargs)
+        )
         vars(self).update(_name=name, _args=args, _kwargs=kwargs, _plain=plain)
 
     @property
@@ -114,7 +115,7 @@ class Frozen(_Proxy):
         return inspect.signature(self._original).bind(*self._args, **self._kwargs).arguments
 
     def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        if self._plain is not None and not _is_traced(args, kwargs):
+        if self._plain is not None and not is_traced(*args, *kwargs.values()):
             return getattr(self._plain, name)(*args, **kwargs)
         if (function := method(self._name, name)) not in TRAITS:
             raise unsupported(function)
@@ -123,8 +124,3 @@ class Frozen(_Proxy):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return Frozen, (self._name, self._args, self._kwargs)
-
-
-def _is_traced(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    given = [*args, *kwargs.values()]
-    return holds_cell(given) and holds_tracer(unwrap(given))

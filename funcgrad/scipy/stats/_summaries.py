@@ -40,3 +40,26 @@ def zscore(a: Array, axis: Any = 0, ddof: int = 0) -> Array:
 @implements(stats.gmean, ordered=True)
 def gmean(a: Array, axis: Any = 0, *, keepdims: bool = False) -> Array:
     return np.exp(np.mean(np.log(a), axis, keepdims=keepdims))
+
+
+@implements(stats.sem, ordered=True)
+def sem(a: Array, axis: Any = 0, ddof: int = 1) -> Array:
+    return np.std(a, axis, ddof=ddof) / math.sqrt(np.size(a, axis))
+
+
+def _standard_moment(a: Array, order: int, axis: Any) -> Array:
+    return np.mean(zscore(a, axis) ** order, axis)
+
+
+@implements(stats.skew, ordered=True)
+def skew(a: Array, axis: Any = 0, bias: bool = True) -> Array:
+    moment, n = _standard_moment(a, 3, axis), np.size(a, axis)
+    return moment if bias or n < 3 else moment * (math.sqrt(n * (n - 1)) / (n - 2))
+
+
+@implements(stats.kurtosis, ordered=True)
+def kurtosis(a: Array, axis: Any = 0, fisher: bool = True, bias: bool = True) -> Array:
+    excess, n = _standard_moment(a, 4, axis) - 3, np.size(a, axis)
+    if not bias and n > 3:
+        excess = ((n + 1) * excess + 6) * ((n - 1) / ((n - 2) * (n - 3)))
+    return excess if fisher else excess + 3

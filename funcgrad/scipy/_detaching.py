@@ -9,6 +9,7 @@ from funcgrad.core.ir import Array, Params, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.trace import Trace, untraced
 from funcgrad.core.tracer import Tracer
+from funcgrad.primitives.logic import stop_gradient
 from funcgrad.transforms.custom.isolation import IsolatedTracer
 from funcgrad.transforms.segments import is_concrete, open_traces
 
@@ -17,10 +18,16 @@ class UnknownValueError(Exception):
     """A value is traced by `jit`, `vmap` or a loop, and so has no contents."""
 
 
+def with_value(value: Array, finer: Array) -> Array:
+    """`value`, with the derivatives of `finer`."""
+    return value + (finer - stop_gradient(finer))
+
+
 class Detacher:
     """Numbers the tracers of the traces around it as it meets them, and keeps their contents."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.outer = set(open_traces())
         self.contents: list[Array] = []
         self.differentiating: set[Trace] = set()
@@ -54,7 +61,7 @@ class Detacher:
 
 class _SubstitutingTrace(Trace):
     def __init__(self, detacher: Detacher, parameter: Callable[[int], Array]) -> None:
-        super().__init__("solve_ivp")
+        super().__init__(detacher.name)
         self.tracks_sources = False
         self.detacher, self.parameter = detacher, parameter
         self.stand_ins: dict[int, Array] = {}
