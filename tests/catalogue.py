@@ -3,6 +3,7 @@
 import collections
 import importlib
 import pkgutil
+import re
 import textwrap
 from pathlib import Path
 
@@ -18,6 +19,8 @@ NUMPY = [
 ]  # fmt: skip
 SCIPY = [f"scipy.{module.name}" for module in pkgutil.iter_modules(funcgrad.scipy.__path__)]
 SCIPY = sorted([*[name for name in SCIPY if "._" not in name], "scipy.spatial.distance"])
+UNLISTED = re.compile(r"\w+valnd|fix|in1d|row_stack|trapz|distance_matrix")
+"""What is new or deprecated, and so would make the page depend on the versions installed."""
 
 INTRODUCTION = """\
 # Functions that take traced values
@@ -28,7 +31,8 @@ INTRODUCTION = """\
 work on plain values. Those below also take traced values, with the same arguments; an option that
 cannot be traced raises an error. A function that is not listed raises `UnsupportedError` when given
 a traced value. [Bringing your NumPy code](bringing-numpy-code.md) says which need our import, and
-which cannot run under `jit` and `vmap`.
+which cannot run under `jit` and `vmap`. Where your versions have them, `np.fix`, `polyvalnd` and
+its kin, and `scipy.spatial.distance_matrix` take traced values too.
 
 ## Supported
 """
@@ -84,7 +88,7 @@ def page():
     load_everything()
     parts, refused = [INTRODUCTION], collections.defaultdict(list)
     for module in NUMPY + SCIPY:
-        found = functions(module)
+        found = {name: f for name, f in functions(module).items() if not UNLISTED.fullmatch(name)}
         if names := [name for name, f in found.items() if f in IMPLEMENTATIONS]:
             parts.append(textwrap.fill(f"**{module}**: {listing(names)}", 100) + "\n")
         for name, function in found.items():

@@ -28,6 +28,14 @@ PLAIN_ONLY = re.compile(
 DEFINES_OPERATIONS = re.compile(r"funcgrad\.(primitives\.(?!control)|numpy|scipy\.special)")
 
 
+# What is deprecated still has a row, for as long as users can call it.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:numpy.fix is deprecated",
+    "ignore:`distance_matrix` is deprecated",
+    "ignore:`minkowski_distance",
+)
+
+
 @pytest.mark.parametrize(
     "case",
     [pytest.param(case, id=f"{file}-{case.name}") for file in ROWS for case in ROWS[file]],
@@ -85,9 +93,9 @@ def test_every_function_of_numpy_is_supported_or_refused(module):
 
 
 def test_every_attribute_of_ndarray_is_supported_or_refused():
-    assert [
-        name for name in dir(np.ndarray) if name[0] != "_" and name not in dir(TracedArray)
-    ] == []
+    # The class also lists some that NumPy has removed, and that raise AttributeError.
+    names = [name for name in dir(np.ndarray) if name[0] != "_" and hasattr(np.eye(2), name)]
+    assert [name for name in names if name not in dir(TracedArray)] == []
 
 
 def test_the_manual_lists_the_registry():

@@ -24,7 +24,7 @@ REFUSED = {
     "strides": "For windows, use np.lib.stride_tricks.sliding_window_view.",
     "resize": "Write `a = np.resize(a, shape)` or `a = a.reshape(shape)`.",
     **dict.fromkeys(
-        ["dump", "dumps", "tobytes", "tofile"],
+        ["dump", "dumps", "tobytes", "tofile", "tostring"],
         "Return the value (with has_aux=True under grad) and save it outside the function.",
     ),
 }

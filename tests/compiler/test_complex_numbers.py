@@ -63,6 +63,12 @@ def test_functions_over_the_whole_plane(dtype):
         # NumPy's own formulas for these overflow early, or round 1 + z, or fuse a product.
         is_sound = ~is_huge | (name not in ("square", "log1p"))
         is_sound &= (np.abs(z) > 0.1) | (name != "log1p")
+        # C99 has NaN for the angle of arccosh(0 + NaN j), and later standards have pi / 2.
+        is_sound &= ~((z.real == 0) & np.isnan(z.imag)) | (name != "arccosh")
+        if name in ("arcsin", "arcsinh"):  # C leaves the sign of an infinity beside NaN open.
+            for x in (found, expected):
+                x.real[np.isneginf(x.real) & np.isnan(z.real)] = np.inf
+                x.imag[np.isneginf(x.imag) & np.isnan(z.imag)] = np.inf
         assert_close(found[is_sound], expected[is_sound], name)
 
 

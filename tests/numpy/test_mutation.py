@@ -171,6 +171,7 @@ STATIC = [
 ]  # fmt: skip
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape on a NumPy array")
 @pytest.mark.parametrize("program", [*STATIC, trimmed, masked_by_value])
 def test_writes_are_numpys(like_numpy, program):
     like_numpy(program, static=program in STATIC)

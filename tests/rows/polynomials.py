@@ -34,6 +34,7 @@ def series(prefix, module):
             "val": (x, c), "vander": (x, 3), "val2d": (x, -x, square), "grid2d": (x, x[:2], square),
             "val3d": (x, -x, x, cube), "grid3d": (x, x[:2], x, cube), "vander2d": (x, -x, [1, 2]),
             "vander3d": (x, -x, x**2, [1, 1, 1]),
+            **({"valnd": ((x, -x, x), cube)} if hasattr(module, f"{prefix}valnd") else {}),
         }  # fmt: skip
 
     def algebra(c, d):
@@ -71,6 +72,7 @@ CASES = [
     Case(np.polyint, C, 2, D),
     *[Case(np.poly, zeros) for zeros in (X, complexes(3), floats(3, 3))],
     Case(np.roots, complexes(4)),
+    Case(lambda c: np.roots(c * [1, 1, -1]), positive(3), name="real_roots", static=False),
     Case(
         np.polyfit, POINTS, floats(7, 2), 2, None, False, positive(7), cov=[False, True, "unscaled"]
     ),

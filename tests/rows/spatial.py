@@ -17,6 +17,7 @@ CASES = [
     Case(distance.cdist, floats(2, 3), floats(4, 3), metric=["euclidean", "cosine"]),
     Case(lambda x: distance.cdist(x, x) ** 2, floats(3, 2), name="squared_distances", orders=1),
     Case(square_and_back, floats(4, 2), covers=[distance.pdist, distance.squareform]),
-    Case(spatial.distance_matrix, floats(2, 3), floats(4, 3), p=[1]),
     Case(lambda u, v: [f(u, v) for f in PAIRS], floats(4), floats(4), covers=PAIRS),
 ]
+if hasattr(spatial, "distance_matrix"):
+    CASES.append(Case(spatial.distance_matrix, floats(2, 3), floats(4, 3), p=[1]))

@@ -13,6 +13,7 @@ import numpy as np
 from funcgrad.core.errors import ConcretizationError, StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
+from funcgrad.numpy.algebra.decompositions import is_known_to_be_real
 from funcgrad.numpy.registry import implements, static
 from funcgrad.primitives.casts import cast, result_type, to_inexact, unify
 from funcgrad.primitives.checks import check
@@ -104,6 +105,12 @@ def require_leading(coefficient: Array) -> None:
     check(coefficient == 0, error=_lower_degree)
 
 
+def companion_roots(matrix: Array) -> Array:
+    """The eigenvalues, which are real if the matrix is and they are known to be."""
+    found = np.linalg.eigvals(matrix)
+    return found.real if matrix.dtype.kind != "c" and is_known_to_be_real(found) else found
+
+
 @implements(np.roots)
 def roots(p: Array) -> Array:
     if p.ndim != 1:
@@ -113,7 +120,7 @@ def roots(p: Array) -> Array:
     require_leading(p[0])
     first_row = -to_inexact(p[1:]) / p[0]
     shift = np.eye(len(p) - 2, len(p) - 1, dtype=first_row.dtype)
-    return np.linalg.eigvals(np.concatenate([first_row[None], shift]))
+    return companion_roots(np.concatenate([first_row[None], shift]))
 
 
 def fit(x: Array, basis: Array, y: Array, w: Array | None, rcond: Any) -> tuple[Any, ...]:

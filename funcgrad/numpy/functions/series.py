@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +18,7 @@ from numpy import polynomial
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
-from funcgrad.numpy.functions.polynomials import fit, require_leading
+from funcgrad.numpy.functions.polynomials import companion_roots, fit, require_leading
 from funcgrad.numpy.indexing import setitem
 from funcgrad.numpy.registry import Operand, implements, static
 from funcgrad.primitives.casts import cast, result_type, to_inexact, unify
@@ -77,6 +77,11 @@ class Basis:
 
     def val3d(self, x: Array, y: Array, z: Array, c: Array) -> Array:
         return self.val(z, self.val2d(x, y, c), False)
+
+    def valnd(self, pts: Sequence[Array], c: Array) -> Array:
+        for n, x in enumerate(pts):
+            c = self.val(x, c, tensor=n == 0)
+        return c
 
     def grid2d(self, x: Array, y: Array, c: Array) -> Array:
         return self.val(y, self.val(x, c))
@@ -188,7 +193,10 @@ class Basis:
     def roots(self, c: Array) -> Array:
         if len(c := _series(c)) < 2:
             return np.zeros(0, c.dtype)
-        return np.sort(np.linalg.eigvals(self.companion(c)[::-1, ::-1]))
+        # From NumPy 2.5 on, real roots have a real dtype in only some of the bases.
+        is_narrowed = self.plain("roots")([-1, 1, 1]).dtype.kind == "f"
+        solve = companion_roots if is_narrowed else np.linalg.eigvals
+        return np.sort(solve(self.companion(c)[::-1, ::-1]))
 
 
 def _row_products(a: Array, b: Array) -> Array:
@@ -199,8 +207,9 @@ def _row_products(a: Array, b: Array) -> Array:
 def _register(module: ModuleType, prefix: str, recurrence: Callable[[int], Any]) -> None:
     basis = Basis(module, prefix, recurrence)
     for name in vars(Basis):
-        if not name.startswith("_"):
-            implements(basis.plain("int" if name == "integrate" else name))(getattr(basis, name))
+        public = prefix + ("int" if name == "integrate" else name)
+        if hasattr(module, public):  # valnd is new in NumPy 2.5.
+            implements(getattr(module, public))(getattr(basis, name))
     if prefix != "poly":
         _conversion(getattr(module, f"{prefix}2poly"))
         _conversion(getattr(module, f"poly2{prefix}"))

@@ -150,12 +150,19 @@ def cholesky(
     return rounded(cholesky_factor(doubled(square(a))[0], bool(lower)), lapack_dtype(a))
 
 
+@functools.cache
+def _keeps_other_triangle() -> bool:
+    return bool(scipy.linalg.cho_factor(np.eye(2) + 1)[0][1, 0])
+
+
 @implements(scipy.linalg.cho_factor)
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    """The triangle that holds no factor keeps the matrix's own entries, as LAPACK leaves them."""
+    """Before SciPy 1.18, the triangle that holds no factor keeps the matrix's own entries."""
     factor = cholesky(a, lower, check_finite=check_finite)
+    if not _keeps_other_triangle():
+        return factor, lower
     is_lower = np.tri(factor.shape[-1], dtype=bool)
     return np.where(is_lower if lower else is_lower.T, factor, cast(a, factor.dtype)), lower
 

@@ -82,9 +82,12 @@ def pdist(X: Array, metric: Any = "euclidean", **options: Any) -> Array:
     return _measured(distance.pdist, points[rows], points[columns], metric, options)
 
 
-@implements(spatial.distance_matrix, ordered=True)
 def distance_matrix(x: Array, y: Array, p: float = 2, threshold: int = 0) -> Array:
     return cdist(x, y, "minkowski", p=p)
+
+
+if hasattr(spatial, "distance_matrix"):  # SciPy 1.20 is to remove it.
+    implements(spatial.distance_matrix, ordered=True)(distance_matrix)
 
 
 def _not_distances() -> Exception:
