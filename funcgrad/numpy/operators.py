@@ -22,7 +22,7 @@ from funcgrad.numpy.calls import (
 from funcgrad.numpy.cell import TracedArray, contents, is_ordered, known, new_cell, wrap
 from funcgrad.numpy.functions.products import matmul
 from funcgrad.numpy.items import read_item, write_item
-from funcgrad.numpy.python_numbers import as_in_python, is_python_number, python_bool
+from funcgrad.numpy.python_numbers import are_python_numbers, as_in_python, python_bool
 from funcgrad.numpy.spans import remember_terms
 from funcgrad.numpy.sparse_operands import is_sparse, times_sparse
 from funcgrad.primitives.casts import cast
@@ -52,7 +52,7 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         return np.full(operands[0].shape, ufunc is np.not_equal)[()]
     if ufunc is np.matmul and is_sparse(operands[1]):
         return wrap(times_sparse(contents(operands[0]), operands[1]))
-    if weak := all(map(is_python_number, operands)):
+    if weak := are_python_numbers(operands):
         operands = tuple(as_in_python(ufunc, operands))
     result, ordered = apply_ufunc(ufunc, operands), is_ordered(operands)
     if ufunc.nout > 1:

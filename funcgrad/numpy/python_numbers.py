@@ -23,15 +23,22 @@ def python_bool(value: Array) -> TracedArray:
     return cell
 
 
-def is_python_number(x: Any) -> bool:
+def _is_python_number(x: Any) -> bool:
     return is_weak(x) or type(x) is bool or (type(x) is TracedArray and hasattr(x, "_counts"))
+
+
+def are_python_numbers(operands: Sequence[Any]) -> bool:
+    """Whether Python's operator would give the result. Its complex takes a float64 for a float."""
+    if type(operands[0]) is complex and isinstance(operands[-1], np.float64):
+        return True
+    return all(map(_is_python_number, operands))
 
 
 def as_in_python(ufunc: np.ufunc, operands: Sequence[Any]) -> list[Any]:
     """Python numbers in the types in which Python's operator would work on them."""
     if ufunc is np.power and type(operands[1]) is int and operands[1] < 0:
         operands = [operands[0], float(operands[1])]
-    if ufunc in _LOGICAL:
+    if ufunc in _LOGICAL or type(operands[0]) is complex:
         return list(operands)
     return [x if is_weak(x) else int(x) if type(x) is bool else _as_int(x) for x in operands]
 

@@ -31,3 +31,12 @@ def test_counter_of_a_loop():
     assert fg.fori_loop(0, 3, lambda i, c: c + ((i > 0) + (i > 1)), 0) == 3
     with pytest.raises(ValueError, match="(?s)test_python_numbers.py.*make the base a float"):
         fg.fori_loop(0, 3, lambda i, c: c + 2**-i, 0.0)
+
+
+@pytest.mark.parametrize("x", [np.float64(2), np.float32(2), np.int64(2), np.ones(2)])
+def test_python_complex_takes_a_float64_scalar_for_a_float(x):
+    def f(x):
+        return np.ones(2, np.float32) * (1j * x), np.ones(2, np.float32) * (x * 1j)
+
+    for found, expected in zip(fg.jit(f)(x), f(x), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
