@@ -70,6 +70,14 @@ def test_a_costly_value_that_is_broadcast_is_computed_once():
     assert [lengths(nest) for nest in found if calls(nest)] == [[50]]
 
 
+def test_an_array_read_twice_is_fetched_once():
+    def f(a):
+        gap = a * (a - a.T)
+        return gap - gap.T
+
+    assert len(nests(f, *draws((600, 600)))) == 1
+
+
 def test_a_short_axis_is_written_out():
     (nest,) = nests(lambda p: np.cross(p, p[::-1]) / np.sum(p * p, 1)[:, None], *draws((500, 3)))
     assert (lengths(nest), len(nest.stores)) == ([500], 3)

@@ -31,6 +31,14 @@ def test_products_across_blocks_and_threads(shapes):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_whose_rows_are_a_power_of_two_apart(dtype):
+    def f(a, b):
+        return a[:259] @ b, a.T[3:] @ b, a[:7, :5] @ b[:5], a[::-1, :300] @ b[:300], a.T[::2] @ b
+
+    program_of(f, *draws((512, 512), (512, 1100), dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_large_products_go_to_blas(dtype, monkeypatch):
     monkeypatch.setattr(gemm, "_BLAS_PRODUCTS", 1)
     monkeypatch.setattr(gemm, "_emit_own", None)

@@ -15,16 +15,22 @@ from funcgrad.compiler.loops.formulas import FORMULAS, has_formula, is_native
 from funcgrad.core.ir import Atom, Equation, Program, Shape, Var
 
 SHORT, SHORT_IF_RAGGED, UNROLLED_ELEMENTS = 4, 16, 32
-_COSTLY = 8
+_COSTLY, _MOST_FETCHED = 8, 16
 
 
 class Facts(NamedTuple):
-    cost: float
-    """Of computing a vector of its elements from what is likely to be in memory."""
+    work: float
+    """Of computing a vector of its elements from what is likely to be stored, if that is cached."""
     ancestry: int
     """A hashed set of the large arrays that it is computed from."""
     ragged: int
     """A bit for each length of axis that was built or used piecemeal on the way to it."""
+    fetched: frozenset[Var] = frozenset()
+    """What that reads. Only the first read of an array has to wait for memory."""
+
+    @property
+    def cost(self) -> float:
+        return self.work + sum(traffic(var) - 1 for var in self.fetched)
 
 
 def traffic(var: Atom) -> float:
@@ -92,7 +98,7 @@ class Survey:
         if type(atom) is not Var:
             return Facts(bool(atom.shape), 0, 0)
         if atom not in self._facts:
-            self._facts[atom] = Facts(traffic(atom), self._new_bit(), 0)
+            self._facts[atom] = Facts(1, self._new_bit(), 0, frozenset([atom]))
         return self._facts[atom]
 
     def _new_bit(self) -> int:
@@ -131,6 +137,7 @@ class Survey:
         name, out = equation.primitive.name, equation.outputs[0]
         cost: float = self._own_cost(equation)
         ancestry, ragged, cuts = self._new_bit(), 0, _cut_axes(equation)
+        fetched: frozenset[Var] = frozenset()
         for x in equation.inputs:
             facts = self.facts(x)
             is_large = x.size * SHORT_IF_RAGGED >= out.size
@@ -142,12 +149,14 @@ class Survey:
                 and self._uses[x] > 1
                 and self._own_cost(self.producers[x]) >= _COSTLY
             )
-            share = facts.cost if is_large and not is_shared_work else min(facts.cost, traffic(x))
-            cost += share * (
+            if (not is_large or is_shared_work) and traffic(x) < facts.cost:
+                facts = facts._replace(work=1, fetched=frozenset([x]))
+            cost += facts.work * (
                 x.size / out.size if name in REDUCTIONS or name == "concatenate" else 1
             )
+            fetched |= facts.fetched if len(fetched) < _MOST_FETCHED else fetched
         if name in REDUCTIONS:
             cuts = [equation.inputs[0].shape[axis] for axis in equation.params["axes"]]
         for size in cuts:
             ragged |= 1 << size if size <= SHORT_IF_RAGGED else 0
-        return Facts(min(cost, 1000), ancestry, ragged)
+        return Facts(min(cost, 1000), ancestry, ragged, fetched)

@@ -23,6 +23,8 @@ _DEPTH, _BLOCK_BYTES = 256, 192 << 10
 _COMPACT_BYTES = 40 << 10
 """Rows of B that lie within this much memory are as good as a panel, and are not copied."""
 
+_ALIASING_BYTES, _PANELS_TO_REPAY = 2048, 8
+
 _MATRICES = ["ptr %a", "i64 %a_row", "i64 %a_column", "ptr %c", "i64 %c_row"]
 
 
@@ -148,11 +150,63 @@ def _define_pack(module: Module, dtype: Any) -> str:
         return [value]
 
     is_transposed, blocks = f.compare("%b_row", "eq", 1), f.let(f"and i64 %depth, {-side}")
-    edge = f.let(f"select i1 {is_transposed}, i64 {blocks}, i64 0")
+    edge = _either(f, is_transposed, blocks, 0)
     fill(lambda row: _transposed(f, dtype, [f.offset(row, p, item) for p in places]), 0, edge, side)
     fill(gather, edge, "%depth")
     f.do("ret void")
     return module.define(f)
+
+
+def _either(f: Function, condition: str, a: Operand, b: Operand, kind: str = "i64") -> str:
+    return f.let(f"select i1 {condition}, {kind} {a}, {kind} {b}")
+
+
+class _Blocks:
+    """The blocks of A. Lines a large power of two apart would evict one another from the cache, so
+    where a block is used often enough, they are copied to an odd number of cache lines apart."""
+
+    def __init__(self, f: Function, dtype: Any, height: Operand, depth: Operand) -> None:
+        self.f, self.size = f, dtype.itemsize
+        self.by_rows = f.compare("%a_column", "eq", 1)
+        self.stride = f.multiply(_either(f, self.by_rows, "%a_row", "%a_column"), self.size)
+        lines, length = self._oriented(height, depth)
+        pitch = f.let(f"or i64 {f.divide(f.add(f.multiply(length, self.size), 63), 64)}, 1")
+        self.pitch = f.multiply(pitch, 64)
+        conditions = [
+            f.let(f"or i1 {self.by_rows}, {f.compare('%a_row', 'eq', 1)}"),
+            f.compare(f.modulo(self.stride, _ALIASING_BYTES), "eq", 0),
+            f.compare("%n", "sge", _PANELS_TO_REPAY * panel_bytes() // self.size),
+        ]
+        copy = f.slot("ptr", "null")
+        with f.when(functools.reduce(lambda a, b: f.let(f"and i1 {a}, {b}"), conditions)):
+            f.store("ptr", f.call("ptr", "malloc", f"i64 {f.multiply(lines, self.pitch)}"), copy)
+        self.copy = f.load("ptr", copy)
+        self.is_copied = f.compare(self.copy, "ne", "null", "ptr")
+        self.strides = [
+            _either(f, self.is_copied, copied, original)
+            for copied, original in zip(
+                self._oriented(f.divide(self.pitch, self.size), 1),
+                ("%a_row", "%a_column"),
+                strict=True,
+            )
+        ]
+
+    def _oriented(self, a: Operand, b: Operand) -> tuple[str, str]:
+        return _either(self.f, self.by_rows, a, b), _either(self.f, self.by_rows, b, a)
+
+    def at(self, corner: str, height: Operand, depth: Operand) -> str:
+        f, (lines, length) = self.f, self._oriented(height, depth)
+        with f.when(self.is_copied), f.loop(0, lines) as line:
+            target = f.offset(self.copy, f.multiply(line, self.pitch))
+            f.copy(
+                target,
+                f.offset(corner, f.multiply(line, self.stride)),
+                f.multiply(length, self.size),
+            )
+        return _either(f, self.is_copied, self.copy, corner, "ptr")
+
+    def free(self) -> None:
+        self.f.call("void", "free", f"ptr {self.copy}")
 
 
 @functools.cache
@@ -169,6 +223,7 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     span = f.multiply(f.multiply("%b_row", depth_step), dtype.itemsize)
     is_small, has_rows = f.compare(span, "ule", _COMPACT_BYTES), f.compare("%b_column", "eq", 1)
     is_compact = f.let(f"and i1 {is_small}, {has_rows}")
+    blocks = _Blocks(f, dtype, f.smaller(height_step, "%m"), depth_step)
 
     def at(base: str, *parts: tuple[Operand, Operand]) -> str:
         return f.offset(base, functools.reduce(f.add, [f.multiply(*part) for part in parts]), item)
@@ -176,6 +231,8 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     with f.loop(0, "%m", height_step) as top, f.loop(0, "%k", depth_step) as k:
         bottom = f.smaller(f.add(top, height_step), "%m")
         depth = f.smaller(depth_step, f.subtract("%k", k))
+        corner = at("%a", (top, "%a_row"), (k, "%a_column"))
+        block = blocks.at(corner, f.subtract(bottom, top), depth)
         with f.loop(0, "%n", 2 * lanes) as j:
             columns = f.smaller(2 * lanes, f.subtract("%n", j))
             b = at("%b", (k, "%b_row"), (j, "%b_column"))
@@ -186,23 +243,26 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
                 strides = "i64 %b_row", "i64 %b_column"
                 f.call("void", pack, f"ptr {b}", *strides, *shape, f"ptr {panel}")
             source = (
-                "ptr " + f.let(f"select i1 {in_place}, ptr {b}, ptr {panel}"),
-                "i64 " + f.let(f"select i1 {in_place}, i64 %b_row, i64 {2 * lanes}"),
+                f"ptr {_either(f, in_place, b, panel, 'ptr')}",
+                f"i64 {_either(f, in_place, '%b_row', 2 * lanes)}",
             )
             is_wide = f.compare(columns, "sgt", lanes)
             with f.loop(top, bottom, TILE_ROWS[0]) as i:
                 rows, tile = f.smaller(TILE_ROWS[0], f.subtract(bottom, i)), "null"
                 for height in TILE_ROWS:
-                    sized = f.let(
-                        f"select i1 {is_wide}, ptr {tiles[height, 2]}, ptr {tiles[height, 1]}"
-                    )
-                    tile = f.let(
-                        f"select i1 {f.compare(rows, 'sle', height)}, ptr {sized}, ptr {tile}"
-                    )
-                a, c = at("%a", (i, "%a_row"), (k, "%a_column")), at("%c", (i, "%c_row"), (j, 1))
-                matrices = f"ptr {a}", "i64 %a_row", "i64 %a_column", f"ptr {c}", "i64 %c_row"
+                    sized = _either(f, is_wide, tiles[height, 2], tiles[height, 1], "ptr")
+                    tile = _either(f, f.compare(rows, "sle", height), sized, tile, "ptr")
+                a = at(block, (f.subtract(i, top), blocks.strides[0]))
+                c = at("%c", (i, "%c_row"), (j, 1))
+                matrices = (
+                    f"ptr {a}",
+                    *map("i64 {}".format, blocks.strides),
+                    f"ptr {c}",
+                    "i64 %c_row",
+                )
                 adds = f"i1 {f.compare(k, 'ne', 0)}"
                 f.call("void", tile, *matrices, f"i64 {rows}", *shape, adds, *source)
+    blocks.free()
     f.do("ret void")
     module.define(f, "product")
     code = MachineCode(module.text())
