@@ -27,12 +27,12 @@ from funcgrad.primitives.reductions import Axes, kept_shape
 from funcgrad.primitives.shapes import asarray, reshape
 
 
-def _shaped(result: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
+def _shaped(result: Array, x: Array, axes: Axes, keepdims: Any) -> Array:
     rest = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     return reshape(result, kept_shape(x.shape, axes) if keepdims else rest)
 
 
-def _sum_of_squares(x: Array, axes: Axes, keepdims: bool = False) -> Array:
+def _sum_of_squares(x: Array, axes: Axes, keepdims: Any = False) -> Array:
     return np.sum(squared_magnitude(to_inexact(x)), axes, keepdims=keepdims)
 
 
@@ -102,14 +102,14 @@ def _is_two(order: Any) -> bool:
     return not isinstance(order, Tracer) and order == 2
 
 
-def squared_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array | None:
+def squared_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Array | None:
     axes = _given_axes(x := asarray(x), axis)
     is_euclidean = ord is None or (_is_two(ord) if len(axes) == 1 else ord in ("fro", "f"))
     return _sum_of_squares(x, axes, keepdims) if is_euclidean else None
 
 
 @implements(np.linalg.norm, ordered=True, squared=squared_norm)
-def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Array:
     x, axes = to_inexact(x), _given_axes(x, axis)
     if len(axes) == 1 or (axis is None and ord is None):
         return _shaped(_vector_norm(x, ord, axes), x, axes, keepdims)
@@ -120,24 +120,24 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
 
 
 def _squared_vector_norm(
-    x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2
+    x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2
 ) -> Array | None:
     axes = normalize_axes(axis, (x := asarray(x)).ndim)
     return _sum_of_squares(x, axes, keepdims) if _is_two(ord) else None
 
 
 @implements(np.linalg.vector_norm, ordered=True, squared=_squared_vector_norm)
-def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+def vector_norm(x: Array, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Array:
     axes = normalize_axes(axis, x.ndim)
     return _shaped(_vector_norm(to_inexact(x), ord, axes), x, axes, keepdims)
 
 
-def _squared_matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Array | None:
+def _squared_matrix_norm(x: Any, *, keepdims: Any = False, ord: Any = "fro") -> Array | None:
     return squared_norm(x, ord, (-2, -1), keepdims)
 
 
 @implements(np.linalg.matrix_norm, ordered=True, squared=_squared_matrix_norm)
-def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+def matrix_norm(x: Array, *, keepdims: Any = False, ord: Any = "fro") -> Array:
     return norm(x, ord, (-2, -1), keepdims)
 
 

@@ -42,7 +42,7 @@ def _extrema(nan_best: Any, best: Any, nan_place: Any, place: Any, worst: float)
         a: Array,
         axis: Any = None,
         out: None = None,
-        keepdims: bool = False,
+        keepdims: Any = False,
         initial: Array | None = None,
         where: Any = True,
     ) -> Array:
@@ -56,7 +56,7 @@ def _extrema(nan_best: Any, best: Any, nan_place: Any, place: Any, worst: float)
         )
 
     @implements(nan_place)
-    def position(a: Array, axis: Any = None, out: None = None, *, keepdims: bool = False) -> Array:
+    def position(a: Array, axis: Any = None, out: None = None, *, keepdims: Any = False) -> Array:
         check(np.all(np.isnan(a), axis), error=_all_nan)
         return place(_filled(a, worst), axis, keepdims=keepdims)
 
@@ -71,7 +71,7 @@ def nanmean(
     axis: Any = None,
     dtype: Any = None,
     out: None = None,
-    keepdims: bool = False,
+    keepdims: Any = False,
     *,
     where: Any = True,
 ) -> Array:
@@ -85,7 +85,7 @@ def nanvar(
     dtype: Any = None,
     out: None = None,
     ddof: Any = 0,
-    keepdims: bool = False,
+    keepdims: Any = False,
     *,
     where: Any = True,
     **how: Any,

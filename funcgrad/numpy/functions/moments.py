@@ -24,7 +24,7 @@ def var(
     dtype: Any = None,
     out: None = None,
     ddof: Any = 0,
-    keepdims: bool = False,
+    keepdims: Any = False,
     *,
     where: Any = True,
     mean: Array | None = None,
@@ -52,12 +52,12 @@ def std(
 
 
 @implements(np.ptp, ordered=True)
-def ptp(a: Array, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
+def ptp(a: Array, axis: Any = None, out: None = None, keepdims: Any = False) -> Array:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
 @implements(np.count_nonzero, ordered=True)
-def count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def count_nonzero(a: Array, axis: Any = None, *, keepdims: Any = False) -> Array:
     return np.sum(cast(a, bool), axis, keepdims=keepdims)
 
 
@@ -85,7 +85,7 @@ def average(
     weights: Array | None = None,
     returned: bool = False,
     *,
-    keepdims: bool = False,
+    keepdims: Any = False,
 ) -> Any:
     if weights is None:
         mean = np.mean(a, axis, keepdims=keepdims)

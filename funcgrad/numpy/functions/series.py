@@ -195,7 +195,7 @@ class Basis:
             return np.zeros(0, c.dtype)
         # From NumPy 2.5 on, real roots have a real dtype in only some of the bases.
         is_narrowed = self.plain("roots")([-1, 1, 1]).dtype.kind == "f"
-        solve = companion_roots if is_narrowed else np.linalg.eigvals
+        solve: Any = companion_roots if is_narrowed else np.linalg.eigvals
         return np.sort(solve(self.companion(c)[::-1, ::-1]))
 
 

@@ -19,7 +19,7 @@ def entropy(
     base: float | None = None,
     axis: Any = 0,
     *,
-    keepdims: bool = False,
+    keepdims: Any = False,
 ) -> Array:
     if qk is not None:
         pk, qk = np.broadcast_arrays(pk, qk)
@@ -38,7 +38,7 @@ def zscore(a: Array, axis: Any = 0, ddof: int = 0) -> Array:
 
 
 @implements(stats.gmean, ordered=True)
-def gmean(a: Array, axis: Any = 0, *, keepdims: bool = False) -> Array:
+def gmean(a: Array, axis: Any = 0, *, keepdims: Any = False) -> Array:
     return np.exp(np.mean(np.log(a), axis, keepdims=keepdims))
 
 
