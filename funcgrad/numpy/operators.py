@@ -116,7 +116,7 @@ def _binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], An
 
 
 def _power(self: TracedArray, other: Any) -> Any:
-    if type(other) is int and other == 2 and not hasattr(self, "_squared"):
+    if type(other) is int and other == 2 and not getattr(self, "_squared", None):
         return _unary_result(np.square, self, self._weak)
     return _operate(np.power, self, other)
 

@@ -77,3 +77,13 @@ def test_stack_of_many_rows_is_cut_into_short_kernels():
     functions = compiled.lower(table).llvm.split("define ")
     assert max(function.count("store <") for function in functions) <= 100
     numpy.testing.assert_array_equal(compiled(table), table * table)
+
+
+def test_square_of_booleans_that_were_written_to():
+    def f(x):
+        flags = x > 0
+        flags[0] = True
+        return flags**2
+
+    x = np.array([-1.0, -1.0, 1.0])
+    np.testing.assert_array_equal(fg.jit(f)(x), f(x), strict=True)
