@@ -85,5 +85,4 @@ def test_square_of_booleans_that_were_written_to():
         flags[0] = True
         return flags**2
 
-    x = np.array([-1.0, -1.0, 1.0])
-    np.testing.assert_array_equal(fg.jit(f)(x), f(x), strict=True)
+    assert_compiles_to_numpy(f, numpy.array([-1.0, -1.0, 1.0]))
