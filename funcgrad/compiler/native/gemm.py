@@ -14,8 +14,7 @@ from numba.extending import get_cython_function_address
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
 from funcgrad.compiler.native.machine import vector_bytes
 from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
-from funcgrad.compiler.native.text import Function
-from funcgrad.compiler.native.threads import THREADS, in_parallel
+from funcgrad.compiler.native.threads import THREADS, in_parallel, new_task, share
 from funcgrad.compiler.native.tiles import TILE_ROWS, panel_bytes, tiled_product
 from funcgrad.compiler.native.vectors import llvm_type
 from funcgrad.core.ir import Equation
@@ -49,13 +48,11 @@ def _emit_own(site: Site) -> None:
     width, across = _pieces(n, panel, 1 if by_rows else cuts)
     tasks = math.prod(stack) * down * across
     chunks = min(tasks, wanted)
-    f = Function(site.f.module, ["ptr %buffers", "i64 %chunk"])
-    pointers = [f.load("ptr", f.offset("%buffers", 8 * place)) for place in range(3)]
-    span = [f.divide(f.multiply(edge, tasks), chunks) for edge in ("%chunk", f.add("%chunk", 1))]
+    f, pointers = new_task(site.f.module, 3)
     steps = [(across, 0, b[-1] * width, width), (down, a[-2] * height, 0, n * height)]
     for axis in reversed(range(len(stack))):
         steps.append((stack[axis], a[axis], b[axis], math.prod(out.shape[axis + 1 :])))
-    with f.loop(*span) as task:
+    with f.loop(*share(f, tasks, chunks)) as task:
         places = []
         for count, *strides in steps:
             places.append(f.modulo(task, count))

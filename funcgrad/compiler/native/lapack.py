@@ -21,7 +21,7 @@ from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES
 from funcgrad.compiler.loops.storage import ALIGNMENT
 from funcgrad.compiler.native.routines import Site
 from funcgrad.compiler.native.text import Function, Operand
-from funcgrad.compiler.native.threads import THREADS, in_parallel
+from funcgrad.compiler.native.threads import THREADS, in_parallel, new_task, share
 from funcgrad.core.ir import Array, Equation
 
 INTEGER = np.dtype(np.int32)
@@ -183,14 +183,10 @@ def for_each_matrix(site: Site, work: Callable[..., None]) -> None:
     count, cycles = math.prod(equation.inputs[0].shape[:-2]), cubic_cycles(equation)
     is_large = cycles // count >= _WORTH_BLAS_THREADS
     chunks = 1 if is_large else max(1, min(count, cycles // CHUNK_CYCLES, THREADS))
-    f = Function(site.f.module, ["ptr %buffers", "i64 %chunk"])
-    *starts, failure = (
-        f.load("ptr", f.offset("%buffers", n, "ptr")) for n in range(len(arrays) + 1)
-    )
+    f, (*starts, failure) = new_task(site.f.module, len(arrays) + 1)
     scratch = f.load("ptr", f.offset("%buffers", f.add("%chunk", len(arrays) + 1), "ptr"))
     lapack, types = Lapack(f, equation, scratch, failure), (*equation.inputs, *equation.outputs)
-    span = [f.divide(f.multiply(edge, count), chunks) for edge in ("%chunk", f.add("%chunk", 1))]
-    with f.loop(*span) as number:
+    with f.loop(*share(f, count, chunks)) as number:
         offsets = [f.multiply(number, lapack.matrix_bytes(x)) for x in types]
         work(lapack, *map(f.offset, starts, offsets))
     f.do("ret void")

@@ -11,8 +11,7 @@ from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
 from funcgrad.compiler.native import panels
 from funcgrad.compiler.native.lapack import Flag, Lapack, cubic_cycles, fits, for_each_matrix
 from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
-from funcgrad.compiler.native.text import Function
-from funcgrad.compiler.native.threads import THREADS, in_parallel
+from funcgrad.compiler.native.threads import THREADS, in_parallel, new_task, share
 from funcgrad.core.ir import Array, Equation
 
 
@@ -73,10 +72,8 @@ def _substitute_by_panels(
     sign = 1 if lower != transposed else -1
     a_strides = (sign, sign * size) if transposed else (sign * size, sign)
     down, along = (1, size) if by_rows else (count, 1)
-    f = Function(site.f.module, ["ptr %buffers", "i64 %chunk"])
-    matrices, sources, targets = (f.load("ptr", f.offset("%buffers", 8 * n)) for n in range(3))
-    span = [f.divide(f.multiply(edge, tasks), chunks) for edge in ("%chunk", f.add("%chunk", 1))]
-    with f.loop(*span) as task:
+    f, (matrices, sources, targets) = new_task(site.f.module, 3)
+    with f.loop(*share(f, tasks, chunks)) as task:
         number, first = f.divide(task, across), f.multiply(f.modulo(task, across), width)
         corner = f.add(f.multiply(number, size * size), (size * size - 1) * (sign < 0))
         start = f.add(f.multiply(number, size * count), f.multiply(first, along))

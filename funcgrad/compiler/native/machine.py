@@ -92,9 +92,6 @@ class MachineCode:
     def text(self) -> str:
         return str(self._module)
 
-    def assembly(self) -> str:
-        return target_machine().emit_assembly(self._module.clone())
-
     def keep_forever(self) -> None:
         """For code that a thread may be running while the interpreter shuts down."""
         self._engine.detach()

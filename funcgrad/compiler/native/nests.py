@@ -22,6 +22,7 @@ from funcgrad.compiler.loops.indices import (
 from funcgrad.compiler.loops.steps import Nest, Store, chunk_counter, rebuilt, register_loops
 from funcgrad.compiler.native.interrupts import LONG_KERNEL, WATCH, Countdown
 from funcgrad.compiler.native.text import Function, Module, Operand
+from funcgrad.compiler.native.threads import new_task, share
 from funcgrad.compiler.native.values import Values
 from funcgrad.compiler.native.vectors import literal, llvm_type, resized
 from funcgrad.core.ir import Var
@@ -82,8 +83,7 @@ def emit_nest(module: Module, nest: Nest) -> tuple[str, list[Var]]:
     buffers = list(dict.fromkeys([*nest.reads, *(store.target for store in nest.stores)]))
     buffers += [WATCH] * (nest.cycles > LONG_KERNEL)
     if nest.chunks > 1 or WATCH in buffers:
-        f = Function(module, ["ptr %buffers", "i64 %chunk"])
-        pointers = [f.load("ptr", f.offset("%buffers", 8 * n)) for n in range(len(buffers))]
+        f, pointers = new_task(module, len(buffers))
     else:
         f = Function(module, [f"ptr %b{n}" for n in range(len(buffers))])
         pointers = [f"%b{n}" for n in range(len(buffers))]
@@ -140,11 +140,8 @@ class _NestWriter:
 
     def _share(self, count: int, is_divided: bool) -> tuple[Operand, Operand]:
         """This chunk's part of `count` steps."""
-        f, chunks = self.f, self.nest.chunks
-        if chunks == 1 or not is_divided:
-            return 0, count
-        start, stop = (f.multiply(edge, count) for edge in ("%chunk", f.add("%chunk", 1)))
-        return f.divide(start, chunks), f.divide(stop, chunks)
+        chunks = self.nest.chunks
+        return share(self.f, count, chunks) if is_divided and chunks > 1 else (0, count)
 
     def _innermost(self, values: Values) -> None:
         f, counter, width = self.f, self.nest.loops[-1], self.nest.width

@@ -120,7 +120,7 @@ def _define_sweep(module: Module) -> str:
             row = f.load(rows.kind, total)
             for earlier, known in zip(numbers, solved, strict=False):
                 row = rows.less_multiple(row, entry(start, earlier), known)
-            divisor = f.let(f"select i1 %unit, ptr {one}, ptr {entry(start, number)}")
+            divisor = f.select("%unit", one, entry(start, number), "ptr")
             solved.append(rows.divided(row, divisor))
             rows.store(solved[-1], number)
     f.do("ret void")

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from funcgrad.compiler.loops.formulas import is_native
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
 from funcgrad.compiler.native.routines import ROUTINES, Routine, Site
 from funcgrad.compiler.native.text import Function, Module, Operand
-from funcgrad.compiler.native.threads import THREADS, in_parallel
+from funcgrad.compiler.native.threads import THREADS, in_parallel, new_task, share
 from funcgrad.compiler.passes.operations import order_rows
 from funcgrad.compiler.passes.rewriting import rewrites
 from funcgrad.core.ir import Array, Equation
@@ -51,7 +49,7 @@ def _merge(f: Function, source: str, target: str, start: Operand, middle: str, s
         f.store("i64", f.subtract(f.add(i, 1), taken), left)
         f.store("i64", f.add(j, taken), right)
     i, j = f.load("i64", left), f.load("i64", right)
-    rest = f.let(f"select i1 {f.compare(i, 'eq', middle)}, i64 {j}, i64 {i}")
+    rest = f.select(f.compare(i, "eq", middle), j, i)
     written = f.subtract(f.add(i, j), middle)
     with f.loop(0, f.subtract(stop, written)) as step:
         pair = f.load(_PAIR, f.offset(source, f.add(rest, step), _PAIR), 8)
@@ -92,13 +90,9 @@ def _emit(site: Site) -> None:
     keys, module = site.equation.inputs[0], site.f.module
     length, rows = keys.shape[-1], keys.size // keys.shape[-1]
     chunks = max(1, min(_cycles(site.equation) // CHUNK_CYCLES, rows, 2 * THREADS, MAX_CHUNKS))
-    f = Function(module, ["ptr %buffers", "i64 %chunk"])
-    source, target, work = (f.load("ptr", f.offset("%buffers", 8 * n)) for n in range(3))
+    f, (source, target, work) = new_task(module, 3)
     work = f.offset(work, f.multiply("%chunk", 2 * length), _PAIR)
-    span: Any = [
-        f.divide(f.multiply(edge, rows), chunks) for edge in ("%chunk", f.add("%chunk", 1))
-    ]
-    with f.loop(*span) as row:
+    with f.loop(*share(f, rows, chunks)) as row:
         pointers = [f.offset(base, f.multiply(row, length), "i64") for base in (source, target)]
         f.call(
             "void", _define_sort(module), *[f"ptr {p}" for p in (*pointers, work)], f"i64 {length}"

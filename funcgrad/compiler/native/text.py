@@ -106,6 +106,9 @@ class Function:
     def compare(self, a: Operand, how: str, b: Operand, kind: str = "i64") -> str:
         return self.let(f"icmp {how} {kind} {a}, {b}")
 
+    def select(self, condition: str, a: Operand, b: Operand, kind: str = "i64") -> str:
+        return self.let(f"select i1 {condition}, {kind} {a}, {kind} {b}")
+
     def smaller(self, a: Operand, b: Operand) -> str:
         return self.call("i64", "llvm.smin.i64", f"i64 {a}", f"i64 {b}")
 

@@ -142,6 +142,18 @@ class _Pool:
 _pool = functools.cache(_Pool)
 
 
+def new_task(module: Module, buffers: int) -> tuple[Function, list[str]]:
+    """The start of a function for `in_parallel`, and the first pointers of its table."""
+    f = Function(module, ["ptr %buffers", "i64 %chunk"])
+    return f, [f.load("ptr", f.offset("%buffers", place, "ptr")) for place in range(buffers)]
+
+
+def share(f: Function, count: int, chunks: int) -> tuple[Operand, Operand]:
+    """In a task, the start and the end of this chunk's part of `count` steps."""
+    start, stop = (f.multiply(edge, count) for edge in ("%chunk", f.add("%chunk", 1)))
+    return f.divide(start, chunks), f.divide(stop, chunks)
+
+
 def in_parallel(f: Function, task: str, pointers: list[str], chunks: int) -> None:
     """Calls `task(table of pointers, chunk)` for each chunk, and waits for them all."""
     table = f"ptr {f.table(pointers)}"

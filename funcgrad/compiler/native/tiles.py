@@ -150,15 +150,11 @@ def _define_pack(module: Module, dtype: Any) -> str:
         return [value]
 
     is_transposed, blocks = f.compare("%b_row", "eq", 1), f.let(f"and i64 %depth, {-side}")
-    edge = _either(f, is_transposed, blocks, 0)
+    edge = f.select(is_transposed, blocks, 0)
     fill(lambda row: _transposed(f, dtype, [f.offset(row, p, item) for p in places]), 0, edge, side)
     fill(gather, edge, "%depth")
     f.do("ret void")
     return module.define(f)
-
-
-def _either(f: Function, condition: str, a: Operand, b: Operand, kind: str = "i64") -> str:
-    return f.let(f"select i1 {condition}, {kind} {a}, {kind} {b}")
 
 
 class _Blocks:
@@ -168,7 +164,7 @@ class _Blocks:
     def __init__(self, f: Function, dtype: Any, height: Operand, depth: Operand) -> None:
         self.f, self.size = f, dtype.itemsize
         self.by_rows = f.compare("%a_column", "eq", 1)
-        self.stride = f.multiply(_either(f, self.by_rows, "%a_row", "%a_column"), self.size)
+        self.stride = f.multiply(f.select(self.by_rows, "%a_row", "%a_column"), self.size)
         lines, length = self._oriented(height, depth)
         pitch = f.let(f"or i64 {f.divide(f.add(f.multiply(length, self.size), 63), 64)}, 1")
         self.pitch = f.multiply(pitch, 64)
@@ -183,7 +179,7 @@ class _Blocks:
         self.copy = f.load("ptr", copy)
         self.is_copied = f.compare(self.copy, "ne", "null", "ptr")
         self.strides = [
-            _either(f, self.is_copied, copied, original)
+            f.select(self.is_copied, copied, original)
             for copied, original in zip(
                 self._oriented(f.divide(self.pitch, self.size), 1),
                 ("%a_row", "%a_column"),
@@ -192,7 +188,7 @@ class _Blocks:
         ]
 
     def _oriented(self, a: Operand, b: Operand) -> tuple[str, str]:
-        return _either(self.f, self.by_rows, a, b), _either(self.f, self.by_rows, b, a)
+        return self.f.select(self.by_rows, a, b), self.f.select(self.by_rows, b, a)
 
     def at(self, corner: str, height: Operand, depth: Operand) -> str:
         f, (lines, length) = self.f, self._oriented(height, depth)
@@ -203,7 +199,7 @@ class _Blocks:
                 f.offset(corner, f.multiply(line, self.stride)),
                 f.multiply(length, self.size),
             )
-        return _either(f, self.is_copied, self.copy, corner, "ptr")
+        return f.select(self.is_copied, self.copy, corner, "ptr")
 
     def free(self) -> None:
         self.f.call("void", "free", f"ptr {self.copy}")
@@ -243,15 +239,15 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
                 strides = "i64 %b_row", "i64 %b_column"
                 f.call("void", pack, f"ptr {b}", *strides, *shape, f"ptr {panel}")
             source = (
-                f"ptr {_either(f, in_place, b, panel, 'ptr')}",
-                f"i64 {_either(f, in_place, '%b_row', 2 * lanes)}",
+                f"ptr {f.select(in_place, b, panel, 'ptr')}",
+                f"i64 {f.select(in_place, '%b_row', 2 * lanes)}",
             )
             is_wide = f.compare(columns, "sgt", lanes)
             with f.loop(top, bottom, TILE_ROWS[0]) as i:
                 rows, tile = f.smaller(TILE_ROWS[0], f.subtract(bottom, i)), "null"
                 for height in TILE_ROWS:
-                    sized = _either(f, is_wide, tiles[height, 2], tiles[height, 1], "ptr")
-                    tile = _either(f, f.compare(rows, "sle", height), sized, tile, "ptr")
+                    sized = f.select(is_wide, tiles[height, 2], tiles[height, 1], "ptr")
+                    tile = f.select(f.compare(rows, "sle", height), sized, tile, "ptr")
                 a = at(block, (f.subtract(i, top), blocks.strides[0]))
                 c = at("%c", (i, "%c_row"), (j, 1))
                 matrices = (
