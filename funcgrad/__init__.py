@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from funcgrad import errors, nn, numpy, random, scipy, tree
     from funcgrad.inspection import find_nan, gradcheck, make_graph, name
-    from funcgrad.transforms.batching import vmap
     from funcgrad.transforms.callbacks import callback, debug_print
     from funcgrad.transforms.checkpointing import checkpoint
     from funcgrad.transforms.control import cond, fori_loop, scan, switch, while_loop
     from funcgrad.transforms.custom import custom_jvp, custom_vjp
-    from funcgrad.transforms.gradients import grad, value_and_grad, vjp
-    from funcgrad.transforms.implicit_function import implicit
-    from funcgrad.transforms.jacobians import hessian, jacfwd, jacobian, jacrev
-    from funcgrad.transforms.jit.jitted import jit, make_ir
-    from funcgrad.transforms.modes import (
+    from funcgrad.transforms.derivatives.grad import grad, value_and_grad, vjp
+    from funcgrad.transforms.derivatives.jacobians import hessian, jacfwd, jacobian, jacrev
+    from funcgrad.transforms.derivatives.jvp import hvp, jvp, linearize
+    from funcgrad.transforms.grad_mode import (
         enable_grad,
         is_grad_enabled,
         no_grad,
         set_grad_enabled,
         stop_gradient,
     )
+    from funcgrad.transforms.implicit_function import implicit
+    from funcgrad.transforms.jit.jitted import jit, make_ir
     from funcgrad.transforms.parallel import parallel_map
     from funcgrad.transforms.sparse import sparse_hessian, sparse_jacobian
-    from funcgrad.transforms.tangents import hvp, jvp, linearize
+    from funcgrad.transforms.vmap import vmap
 
 __version__ = "0.1.0"
 
@@ -39,19 +39,19 @@ __all__ = [
 
 _HOMES = {
     "inspection": "find_nan gradcheck make_graph name",
-    "transforms.batching": "vmap",
+    "transforms.vmap": "vmap",
     "transforms.callbacks": "callback debug_print",
     "transforms.checkpointing": "checkpoint",
     "transforms.control": "cond fori_loop scan switch while_loop",
     "transforms.custom": "custom_jvp custom_vjp",
-    "transforms.gradients": "grad value_and_grad vjp",
+    "transforms.derivatives.grad": "grad value_and_grad vjp",
     "transforms.implicit_function": "implicit",
-    "transforms.jacobians": "hessian jacfwd jacobian jacrev",
+    "transforms.derivatives.jacobians": "hessian jacfwd jacobian jacrev",
     "transforms.jit.jitted": "jit make_ir",
-    "transforms.modes": "enable_grad is_grad_enabled no_grad set_grad_enabled stop_gradient",
+    "transforms.grad_mode": "enable_grad is_grad_enabled no_grad set_grad_enabled stop_gradient",
     "transforms.parallel": "parallel_map",
     "transforms.sparse": "sparse_hessian sparse_jacobian",
-    "transforms.tangents": "hvp jvp linearize",
+    "transforms.derivatives.jvp": "hvp jvp linearize",
 }
 
 

@@ -8,8 +8,8 @@ import textwrap
 from pathlib import Path
 
 import funcgrad.scipy
+from funcgrad.arrays import attributes
 from funcgrad.core.dispatch import IMPLEMENTATIONS, PROVIDERS, REFUSALS
-from funcgrad.numpy import attributes
 
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
 BASES = ["polynomial", "chebyshev", "legendre", "laguerre", "hermite", "hermite_e"]

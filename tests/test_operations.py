@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
+from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.dispatch import IMPLEMENTATIONS, REFUSALS, qualified_name
 from funcgrad.core.primitive import Primitive
-from funcgrad.numpy.cell import TracedArray
 from funcgrad.primitives.families import Elementwise
 from tests import catalogue, rows
 from tests.harness import check, is_inexact

@@ -8,23 +8,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from funcgrad.compiler.codegen.blocks import Writer
+from funcgrad.compiler.llvm.builder import Function, Module
+from funcgrad.compiler.llvm.machine import MachineCode, vector_bytes
 from funcgrad.compiler.loops.expressions import forget_nodes
 from funcgrad.compiler.loops.fusion import fuse
 from funcgrad.compiler.loops.literals import Literals
 from funcgrad.compiler.loops.scheduling import schedule
 from funcgrad.compiler.loops.steps import Block
 from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size
-from funcgrad.compiler.native import gemm, lapack_factors, lapack_triangles, sorting  # noqa: F401
-from funcgrad.compiler.native.blocks import Writer
-from funcgrad.compiler.native.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
-from funcgrad.compiler.native.machine import MachineCode, vector_bytes
-from funcgrad.compiler.native.python import take_exception
-from funcgrad.compiler.native.text import Function, Module
 from funcgrad.compiler.passes import complex_numbers, fourier, lowering, matrices, simplifying  # noqa: F401
 from funcgrad.compiler.passes.dead_code import drop_dead_code
 from funcgrad.compiler.passes.distributing import sum_before_products
 from funcgrad.compiler.passes.rewriting import rewrite
 from funcgrad.compiler.passes.unrolling import unroll_scans
+from funcgrad.compiler.routines import gemm, lapack_factors, lapack_triangles, sorting  # noqa: F401
+from funcgrad.compiler.runtime.callbacks import take_exception
+from funcgrad.compiler.runtime.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
 from funcgrad.core.ir import Array, Program
 
 _STACK_ARENA = 32 << 10

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core import trees
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.trace import current_trace
 from funcgrad.core.trees import Structure, Tree
-from funcgrad.numpy.cell import TracedArray
-from funcgrad.transforms.boundary import is_array_like, private, to_value, to_values
+from funcgrad.transforms.boundary.values import is_array_like, private, to_value, to_values
 
 
 def require_untraced(tool: str) -> None:

@@ -7,16 +7,16 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from funcgrad.arrays.traced_array import TracedArray, contents, wrap
+from funcgrad.arrays.views import view_of
 from funcgrad.core import trees
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.core.trees import Tree
-from funcgrad.numpy.cell import TracedArray, contents, wrap
-from funcgrad.numpy.views import view_of
+from funcgrad.interpreters.segments import open_traces
 from funcgrad.primitives.control import wrapper
-from funcgrad.transforms.segments import open_traces
 
 label_primitive = wrapper("name")
 

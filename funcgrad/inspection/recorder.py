@@ -13,9 +13,9 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
 from funcgrad.inspection.naming import label_primitive
 from funcgrad.inspection.stepping import STEPPED, step_through
+from funcgrad.interpreters.linearize import ValuedTrace
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.control import call
-from funcgrad.transforms.valued import ValuedTrace
 
 Result = TypeVar("Result")
 

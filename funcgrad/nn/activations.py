@@ -9,9 +9,9 @@ import numpy as np
 
 from funcgrad import numpy as fnp
 from funcgrad import stop_gradient
+from funcgrad.arrays.dispatch import check
 from funcgrad.core.errors import explain
 from funcgrad.nn.arguments import Array, Shape, count, floating
-from funcgrad.numpy.checking import check
 from funcgrad.scipy import special
 
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from funcgrad import numpy as fnp
 from funcgrad import random
+from funcgrad.arrays.dispatch import check
 from funcgrad.core.errors import explain
 from funcgrad.nn.activations import as_labels, relu
 from funcgrad.nn.arguments import Array, count, layer_input, require_trailing
 from funcgrad.nn.initialising import weight_and_bias
 from funcgrad.nn.module import Module
-from funcgrad.numpy.checking import check
 
 
 def affine(x: Array, weight: Array, bias: Array) -> Array:

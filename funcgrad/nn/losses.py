@@ -6,11 +6,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from funcgrad import numpy as fnp
+from funcgrad.arrays.dispatch import check
 from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.activations import as_labels, check_labels, log_softmax, softplus
 from funcgrad.nn.arguments import Array, Shape, floating, number, require_broadcasts
-from funcgrad.numpy.checking import check
 
 _LOWEST_LOG = -100
 

@@ -14,7 +14,7 @@ from funcgrad.core.errors import explain
 from funcgrad.nn.arguments import Tree
 from funcgrad.nn.describing import describe
 from funcgrad.nn.layout import Layout
-from funcgrad.transforms.differentiable import trainable
+from funcgrad.transforms.derivatives.arguments import trainable
 
 Model = TypeVar("Model", bound="Module")
 

@@ -17,7 +17,7 @@ from funcgrad.nn.arguments import Array, Tree, number
 from funcgrad.nn.module import Module
 from funcgrad.nn.naming import named_leaves
 from funcgrad.nn.schedules import Rate, as_rate, rate_at
-from funcgrad.transforms.differentiable import trainable
+from funcgrad.transforms.derivatives.arguments import trainable
 
 Update: TypeAlias = Callable[..., Sequence[Array]]
 """`(parameter, gradient, *buffers) -> (parameter, *buffers)`"""

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.bytecode import is_calling_attribute
+from funcgrad.arrays.dispatch import call_function, call_ufunc, wrap_all
+from funcgrad.arrays.registry import CONSTRUCTORS, TRAITS
+from funcgrad.arrays.traced_array import TracedArray, boxed, holds_cell, new_cell
 from funcgrad.core.dispatch import PROVIDERS
 from funcgrad.core.trace import current_trace
-from funcgrad.numpy.call_sites import is_calling_attribute
-from funcgrad.numpy.calls import call_function, call_ufunc, wrap_all
-from funcgrad.numpy.cell import TracedArray, boxed, holds_cell, new_cell
-from funcgrad.numpy.registry import CONSTRUCTORS, TRAITS
 
 _MIRRORED = ("funcgrad.numpy.", "funcgrad.scipy.")
 _FORWARDED_DUNDERS = ("__all__", "__version__", "__array_api_version__", "__array_namespace_info__")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from funcgrad import numpy as fnp
+from funcgrad.arrays.dispatch import check
 from funcgrad.core.errors import explain
-from funcgrad.numpy.checking import check
 from funcgrad.random import reproducible
 from funcgrad.random.keys import Array, Shape, as_shape, long_words, require_fit, shaped, words
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from funcgrad import numpy as fnp
+from funcgrad.arrays.dispatch import check
 from funcgrad.core.errors import explain
-from funcgrad.numpy.checking import check
 from funcgrad.random import reproducible
 from funcgrad.random.continuous import fractions, open_fractions
 from funcgrad.random.keys import Array, as_shape, long_words, require_fit, shaped
-from funcgrad.transforms.modes import stop_gradient
+from funcgrad.transforms.grad_mode import stop_gradient
 
 _LOW_HALF = 0xFFFFFFFF
 

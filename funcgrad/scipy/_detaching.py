@@ -9,9 +9,9 @@ from funcgrad.core.ir import Array, Params, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.trace import Trace, untraced
 from funcgrad.core.tracer import Tracer
+from funcgrad.interpreters.segments import is_concrete, open_traces
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.transforms.custom.isolation import IsolatedTracer
-from funcgrad.transforms.segments import is_concrete, open_traces
 
 
 class UnknownValueError(Exception):

@@ -1,1 +1,4 @@
-"""The transforms: a file or folder for each, with the rules of the primitives it uses."""
+"""The transforms: what users call, and the edge that these share."""
+
+# Rules and compiler passes call NumPy's functions on tracers. This import gives those a meaning.
+import funcgrad.numpy  # noqa: F401

@@ -18,15 +18,15 @@ from funcgrad.core.sources import attributed_to
 from funcgrad.core.trace import untraced
 from funcgrad.core.trees import Structure, Tree
 from funcgrad.primitives.shapes import asarray
-from funcgrad.transforms.boundary import (
+from funcgrad.transforms.boundary.cache_keys import live_key
+from funcgrad.transforms.boundary.partition import Outline, outlined
+from funcgrad.transforms.boundary.values import (
     function_name,
     require_function,
     to_user,
     to_value,
     to_values,
 )
-from funcgrad.transforms.identities import live_key
-from funcgrad.transforms.outlines import Outline, outlined
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

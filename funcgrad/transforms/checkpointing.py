@@ -6,22 +6,22 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from funcgrad.arrays.traced_array import wrap
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import lift_constants, prune
 from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
-from funcgrad.numpy.cell import wrap
+from funcgrad.interpreters.barriers import behind_barrier
+from funcgrad.interpreters.batching import map_leading_axis
+from funcgrad.interpreters.jvp import push_forward
+from funcgrad.interpreters.recomputation import asks_python, quiet_program, require_repeated
+from funcgrad.interpreters.segments import SegmentTrace
+from funcgrad.interpreters.vjp import pull_back
+from funcgrad.interpreters.vjp_program import pack, unpack
 from funcgrad.primitives.control import wrapper
-from funcgrad.transforms.barriers import behind_barrier
-from funcgrad.transforms.batching import map_leading_axis
-from funcgrad.transforms.boundary import named_after, positions
-from funcgrad.transforms.forward import push_forward
-from funcgrad.transforms.halves import pack, unpack
-from funcgrad.transforms.outlines import Outline, outlined
-from funcgrad.transforms.recomputation import asks_python, quiet_program, require_repeated
-from funcgrad.transforms.reverse import pull_back
-from funcgrad.transforms.segments import SegmentTrace
+from funcgrad.transforms.boundary.partition import Outline, outlined
+from funcgrad.transforms.boundary.values import named_after, positions
 
 checkpoint_primitive = wrapper("checkpoint")
 

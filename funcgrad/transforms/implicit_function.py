@@ -15,16 +15,16 @@ import numpy as np
 from funcgrad.core import trees
 from funcgrad.core.errors import NoForwardRuleError, explain
 from funcgrad.core.ir import Array, Var, describe, is_inexact
+from funcgrad.interpreters.batching import map_leading_axis
+from funcgrad.interpreters.jvp import push_forward
+from funcgrad.interpreters.vjp import pull_back
 from funcgrad.primitives.casts import cast, make_complex, real_dtype
 from funcgrad.primitives.shapes import all_mapped, concatenate, reshape
-from funcgrad.transforms.batching import map_leading_axis
-from funcgrad.transforms.boundary import require_function
+from funcgrad.transforms.boundary.partition import Outline, Slot, value_of
+from funcgrad.transforms.boundary.values import require_function
 from funcgrad.transforms.custom.calls import CallRule, CustomFunction
 from funcgrad.transforms.custom.equation import Pull
-from funcgrad.transforms.differentiable import filled
-from funcgrad.transforms.forward import push_forward
-from funcgrad.transforms.outlines import Outline, Slot, value_of
-from funcgrad.transforms.reverse import pull_back
+from funcgrad.transforms.derivatives.arguments import filled
 
 
 def _as_vector(values: Sequence[Array], conjugate: bool = False) -> Array:

@@ -8,7 +8,7 @@ import pytest
 from numpy import linalg
 
 import funcgrad as fg
-from funcgrad.compiler.native import lapack, panels
+from funcgrad.compiler.routines import lapack, triangular_kernel
 from funcgrad.scipy import linalg as scipy_linalg
 from tests.harness import assert_same
 
@@ -47,7 +47,7 @@ def substitutions(a, b):
         ((2, 3), 5, 16, float),
         ((), 53, 37, float),
         ((), 200, 200, float),
-        ((), panels.LARGEST + 1, 3, float),
+        ((), triangular_kernel.LARGEST + 1, 3, float),
         ((2,), 7, 3, complex),
     ],
 )
@@ -57,7 +57,7 @@ def test_substitution_and_cholesky(stack, size, count, dtype):
     )
 
 
-@pytest.mark.parametrize("size", [3, 9, panels.LARGEST + 1])
+@pytest.mark.parametrize("size", [3, 9, triangular_kernel.LARGEST + 1])
 def test_right_hand_sides_stored_by_rows(size):
     def solve(a, b):
         return [scipy_linalg.solve_triangular(a, b.T, trans).T for trans in (0, 1)]

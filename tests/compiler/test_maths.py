@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
 import funcgrad.scipy.special
+from funcgrad.compiler.llvm import machine
 from funcgrad.compiler.loops.maths.scipy_calls import NAMES
-from funcgrad.compiler.native import machine
 
 EDGES = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 0.5, 2]
 LIMITS = [87.5, 88.7, 89.2, 103.5, 708.5, 709.7, 710.3, 744.9, 1023.5, 1074.2, 26.9, 38.2, 9.9]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
-from funcgrad.compiler.native import gemm
+from funcgrad.compiler.routines import gemm
 from tests.compiler.stages import draws, program_of
 from tests.harness import assert_same
 
@@ -64,7 +64,7 @@ import sys
 import llvmlite.binding as llvm
 import numpy as np
 import funcgrad as fg
-from funcgrad.compiler.native import machine
+from funcgrad.compiler.llvm import machine
 
 triple, cpu, features, instruction = sys.argv[1:]
 llvm.initialize_all_targets()
@@ -80,7 +80,7 @@ class Assembled(machine.MachineCode):
     text = lambda self: ""
 
 machine.MachineCode = Assembled
-from funcgrad.compiler.native import threads
+from funcgrad.compiler.runtime import threads
 threads.THREADS = 1
 
 def f(w, x, i):

@@ -7,10 +7,10 @@ import pkgutil
 import numpy as np
 
 import funcgrad as fg
+from funcgrad.arrays import attributes
+from funcgrad.arrays.registry import CONSTRUCTORS
+from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.dispatch import IMPLEMENTATIONS, qualified_name
-from funcgrad.numpy import attributes
-from funcgrad.numpy.cell import TracedArray
-from funcgrad.numpy.registry import CONSTRUCTORS
 from tests import catalogue
 
 MODULES = [fg, fg.tree, fg.errors, fg.random, fg.nn]

@@ -17,9 +17,9 @@ from funcgrad.inspection.checking.report import GradcheckReport, describe_findin
 from funcgrad.inspection.checking.subjects import Subject, real_subject
 from funcgrad.inspection.nans.report import NanReport
 from funcgrad.inspection.nans.search import search
-from funcgrad.transforms.boundary import function_name, named_after
-from funcgrad.transforms.differentiable import trainable
-from funcgrad.transforms.modes import enable_grad
+from funcgrad.transforms.boundary.values import function_name, named_after
+from funcgrad.transforms.derivatives.arguments import trainable
+from funcgrad.transforms.grad_mode import enable_grad
 
 
 def gradcheck(

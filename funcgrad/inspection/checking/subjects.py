@@ -14,10 +14,10 @@ import numpy as np
 
 from funcgrad.core.ir import Array, is_inexact
 from funcgrad.inspection.text import index_of, subscript
+from funcgrad.interpreters.jvp import push_forward
+from funcgrad.interpreters.vjp import pull_back
 from funcgrad.primitives.casts import imag_part, make_complex, real_part
-from funcgrad.transforms.differentiable import filled
-from funcgrad.transforms.forward import push_forward
-from funcgrad.transforms.reverse import pull_back
+from funcgrad.transforms.derivatives.arguments import filled
 
 Named = Callable[..., tuple[list[Array], list[str]]]
 """A flat function that returns its results and their names. `{}` in a name marks the index."""

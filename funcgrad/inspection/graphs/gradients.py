@@ -9,8 +9,8 @@ import numpy as np
 from funcgrad.core.ir import Array, Var
 from funcgrad.inspection.graphs.nodes import active_variables
 from funcgrad.inspection.recorder import Recording
-from funcgrad.transforms.differentiable import filled
-from funcgrad.transforms.reverse import pull_back
+from funcgrad.interpreters.vjp import pull_back
+from funcgrad.transforms.derivatives.arguments import filled
 
 
 def _negative_zeros(var: Var) -> Array:

@@ -19,9 +19,9 @@ from funcgrad.inspection.graphs.nodes import Node, Nodes
 from funcgrad.inspection.graphs.summary import Summary
 from funcgrad.inspection.naming import label_primitive
 from funcgrad.inspection.recorder import Recording, recording_of
-from funcgrad.transforms.boundary import named_after
-from funcgrad.transforms.differentiable import matching
-from funcgrad.transforms.modes import with_grad
+from funcgrad.transforms.boundary.values import named_after
+from funcgrad.transforms.derivatives.arguments import matching
+from funcgrad.transforms.grad_mode import with_grad
 
 
 class Graph:

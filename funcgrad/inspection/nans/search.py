@@ -16,7 +16,7 @@ from funcgrad.inspection.nans.report import NanReport
 from funcgrad.inspection.nans.tracking import Event, NanTrace
 from funcgrad.inspection.recorder import following_all_if_possible
 from funcgrad.inspection.text import brief, index_of, is_finite, location, quoted, subscript
-from funcgrad.transforms.boundary import named_after
+from funcgrad.transforms.boundary.values import named_after
 
 Named = Callable[..., tuple[list[Array], list[str]]]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, unsupported_option
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
@@ -17,7 +18,6 @@ from funcgrad.numpy.algebra.operands import (
     result_dtype,
     rounded,
 )
-from funcgrad.numpy.registry import implements, unsupported_option
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.linalg import eigen, orthogonal, singular
 from funcgrad.primitives.linalg.stacks import adjoint

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcgrad.arrays.dispatch import store
+from funcgrad.arrays.registry import implements
+from funcgrad.arrays.traced_array import TracedArray, holds_cell, unwrap, wrap
+from funcgrad.arrays.views import view_of
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape
-from funcgrad.numpy.calls import store
-from funcgrad.numpy.cell import TracedArray, holds_cell, unwrap, wrap
 from funcgrad.numpy.functions.shaping import outline
-from funcgrad.numpy.registry import implements
-from funcgrad.numpy.views import view_of
 from funcgrad.primitives.casts import cast, result_type
 from funcgrad.primitives.contraction import Names, contract
 from funcgrad.primitives.reductions import reduce_sum

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import Operand, implements, normalize_axis, static
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import Operand, implements, normalize_axis, static
 from funcgrad.primitives import fourier
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import broadcast_to

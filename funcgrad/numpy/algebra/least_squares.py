@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
@@ -18,7 +19,6 @@ from funcgrad.numpy.algebra.operands import (
     result_dtype,
     rounded,
 )
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.linalg.singular import fitted, pseudoinverse
 from funcgrad.primitives.linalg.stacks import adjoint, mirrored

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axes, normalize_axis
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
@@ -18,7 +19,6 @@ from funcgrad.numpy.algebra.operands import (
     result_dtype,
     rounded,
 )
-from funcgrad.numpy.registry import implements, normalize_axes, normalize_axis
 from funcgrad.primitives.casts import cast, real_dtype, to_inexact
 from funcgrad.primitives.linalg.elimination import factored, identity_like, lu_solve
 from funcgrad.primitives.logic import stop_gradient

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.algebra.operands import (
@@ -16,7 +17,6 @@ from funcgrad.numpy.algebra.operands import (
     result_dtype,
     rounded,
 )
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.linalg import determinants, triangular
 from funcgrad.primitives.linalg.elimination import factored, identity_like, lu_solve

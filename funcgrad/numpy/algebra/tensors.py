@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axis, static
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.algebra.operands import linalg_error, require_square
 from funcgrad.numpy.algebra.systems import inv, solve
-from funcgrad.numpy.registry import implements, normalize_axis, static
 from funcgrad.primitives.casts import unify
 from funcgrad.primitives.contraction import contract
 from funcgrad.primitives.linalg.elimination import identity_like

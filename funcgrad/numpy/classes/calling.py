@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.traced_array import holds_cell, unwrap, wrap
 from funcgrad.core.errors import UnsupportedError, explain
-from funcgrad.numpy.cell import holds_cell, unwrap, wrap
 from funcgrad.numpy.forwarding import WHEN_CALLED
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import asarray

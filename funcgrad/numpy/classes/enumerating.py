@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.numpy.cell import holds_cell
+from funcgrad.arrays.traced_array import holds_cell
 from funcgrad.numpy.forwarding import StandIn, replace
 from funcgrad.numpy.functions.creation import asarray
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy import random
 
+from funcgrad.arrays.dispatch import check
+from funcgrad.arrays.registry import TRAITS, implements, refuses
+from funcgrad.arrays.traced_array import holds_cell, is_traced, wrap
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.trace import current_trace
-from funcgrad.numpy.cell import holds_cell, is_traced, wrap
-from funcgrad.numpy.checking import check
 from funcgrad.numpy.forwarding import StandIn, replace, writable_if_new
 from funcgrad.numpy.functions.applying import as_array
-from funcgrad.numpy.registry import TRAITS, implements, refuses
 
 
 def _negative_scale() -> Exception:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.dispatch import call_function
+from funcgrad.arrays.registry import unsupported_option
+from funcgrad.arrays.traced_array import holds_cell
 from funcgrad.core.trace import current_trace
-from funcgrad.numpy.calls import call_function
-from funcgrad.numpy.cell import holds_cell
 from funcgrad.numpy.forwarding import constructed, replace
 from funcgrad.numpy.functions.creation import asarray
 from funcgrad.numpy.functions.inquiry import stand_in
-from funcgrad.numpy.registry import unsupported_option
 
 
 class Bracketed:

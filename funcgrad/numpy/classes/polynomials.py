@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import polynomial
 
-from funcgrad.numpy.cell import holds_cell, is_traced, unwrap, wrap
+from funcgrad.arrays.traced_array import holds_cell, is_traced, unwrap, wrap
 from funcgrad.numpy.forwarding import StandIn, forwarded_function, replace
 from funcgrad.numpy.functions.creation import array, asarray
 from funcgrad.numpy.functions.series import mapped_linearly

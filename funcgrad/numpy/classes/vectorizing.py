@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.errors import explain
 from funcgrad.core.trace import current_trace
-from funcgrad.numpy.cell import TracedArray
 from funcgrad.numpy.forwarding import StandIn, replace
 from funcgrad.numpy.functions.applying import as_array, gathered
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axis
+from funcgrad.arrays.traced_array import holds_cell, unwrap, wrap
 from funcgrad.core.errors import ConcretizationError, StructureError, explain
 from funcgrad.core.tracer import concrete
-from funcgrad.numpy.cell import holds_cell, unwrap, wrap
 from funcgrad.numpy.functions.creation import array, asarray
-from funcgrad.numpy.registry import implements, normalize_axis
 from funcgrad.primitives.logic import stop_gradient
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy.testing
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.tracer import concrete
-from funcgrad.numpy.registry import implements
 
 _ADVICE = "Return the values and assert outside, or leave jit and vmap out."
 

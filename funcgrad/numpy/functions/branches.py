@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import concrete
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast
 
 _ADVICE = "Choose the dtype yourself, as in np.sqrt(x + 0j) for np.emath.sqrt(x)."

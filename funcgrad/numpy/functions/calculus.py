@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.indexing import getitem
+from funcgrad.arrays.registry import Operand, implements, normalize_axis
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.ordering import searchsorted
 from funcgrad.numpy.functions.products import conjugated
 from funcgrad.numpy.functions.selecting import along
 from funcgrad.numpy.functions.windows import sliding_window_view
-from funcgrad.numpy.indexing import getitem
-from funcgrad.numpy.registry import Operand, implements, normalize_axis
 from funcgrad.primitives.casts import cast, to_inexact, unify
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray, broadcast_to, concatenate, reshape

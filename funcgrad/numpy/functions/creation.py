@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.dispatch import check
+from funcgrad.arrays.registry import CONSTRUCTORS, implements
+from funcgrad.arrays.traced_array import TracedArray, boxed, holds_cell, is_ordered, unwrap, wrap
+from funcgrad.arrays.views import borrow, view_of
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
-from funcgrad.numpy.cell import TracedArray, boxed, holds_cell, is_ordered, unwrap, wrap
-from funcgrad.numpy.checking import check
 from funcgrad.numpy.forwarding import constructed
-from funcgrad.numpy.registry import CONSTRUCTORS, implements
-from funcgrad.numpy.views import borrow, view_of
 from funcgrad.primitives import shapes
 from funcgrad.primitives.casts import cast
 

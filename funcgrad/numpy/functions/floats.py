@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from funcgrad.arrays.registry import Operand, implements
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import Operand, implements
 from funcgrad.primitives.casts import bitcast, cast, promote
 from funcgrad.primitives.logic import stop_gradient
 

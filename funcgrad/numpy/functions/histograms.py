@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, static, unsupported_option
 from funcgrad.core.errors import ConcretizationError, StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.ordering import searchsorted
 from funcgrad.numpy.functions.ranges import linspace
-from funcgrad.numpy.registry import implements, static, unsupported_option
 from funcgrad.primitives.casts import cast, to_inexact
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import scatter

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axes
+from funcgrad.arrays.traced_array import TracedArray, contents
+from funcgrad.arrays.views import View
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer, concrete
-from funcgrad.numpy.cell import TracedArray, contents
-from funcgrad.numpy.registry import implements, normalize_axes
-from funcgrad.numpy.views import View
 
 _WEAK_ZEROS = {"i": 0, "f": 0.0, "c": 0j}
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axis, static
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.selecting import along, flat_or_along, rearranged
 from funcgrad.numpy.functions.shaping import outline
-from funcgrad.numpy.registry import implements, normalize_axis, static
 from funcgrad.primitives import shapes
 from funcgrad.primitives.casts import cast, result_type
 

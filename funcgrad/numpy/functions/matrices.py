@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.shaping import outline
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.logic import select
 from funcgrad.primitives.shapes import broadcast_to, reshape

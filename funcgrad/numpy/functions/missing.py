@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.norms import root_of_squares
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axes
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements, normalize_axes
 from funcgrad.primitives.casts import cast, result_type, to_inexact
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.logic import stop_gradient

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.indexing import getitem
+from funcgrad.arrays.registry import implements, normalize_axis, unsupported_option
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.selecting import flat_or_along, key_along_axis
-from funcgrad.numpy.indexing import getitem
-from funcgrad.numpy.registry import implements, normalize_axis, unsupported_option
 from funcgrad.primitives import reductions
 from funcgrad.primitives.casts import cast, unify
 from funcgrad.primitives.checks import check

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.indexing import MASK_ADVICE
+from funcgrad.arrays.registry import Operand, implements, unsupported_option
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import concrete
-from funcgrad.numpy.indexing import MASK_ADVICE
-from funcgrad.numpy.registry import Operand, implements, unsupported_option
 from funcgrad.primitives.casts import (
     cast,
     imag_part,

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, static
 from funcgrad.core.errors import ConcretizationError, StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.algebra.decompositions import is_known_to_be_real
-from funcgrad.numpy.registry import implements, static
 from funcgrad.primitives.casts import cast, result_type, to_inexact, unify
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.logic import stop_gradient

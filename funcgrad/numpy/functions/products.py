@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import unify
 from funcgrad.primitives.contraction import contract
 from funcgrad.primitives.shapes import reshape

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import Operand, implements, normalize_axes
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.functions.moments import aligned_weights
 from funcgrad.numpy.functions.ordering import argsort, read_along
 from funcgrad.numpy.functions.selecting import along
-from funcgrad.numpy.registry import Operand, implements, normalize_axes
 from funcgrad.primitives.casts import cast, to_inexact
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.reductions import kept_shape

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import Operand, implements, static
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import Operand, implements, static
 from funcgrad.primitives.casts import cast, result_type, to_inexact, unify
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import broadcast_shape

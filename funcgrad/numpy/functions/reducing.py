@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axes, normalize_axis
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
-from funcgrad.numpy.registry import implements, normalize_axes, normalize_axis
 from funcgrad.primitives import reductions
 from funcgrad.primitives.arithmetic import divide
 from funcgrad.primitives.casts import cast

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polyutils
 
-from funcgrad.numpy.registry import refuses
+from funcgrad.arrays.registry import refuses
 
 
 def _named(names: str) -> list[Any]:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axis, static, unsupported_option
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.functions.joining import with_rank
 from funcgrad.numpy.functions.selecting import along, flat_or_along, rearranged
-from funcgrad.numpy.registry import implements, normalize_axis, static, unsupported_option
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import asarray, broadcast_to, concatenate, reshape
 from funcgrad.primitives.slicing import update

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.indexing import MASK_ADVICE, getitem
+from funcgrad.arrays.registry import Operand, implements, normalize_axis, static
+from funcgrad.arrays.traced_array import holds_cell, unwrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.sources import is_library_file
 from funcgrad.core.tracer import Tracer, concrete
-from funcgrad.numpy.cell import holds_cell, unwrap
-from funcgrad.numpy.indexing import MASK_ADVICE, getitem
-from funcgrad.numpy.registry import Operand, implements, normalize_axis, static
 from funcgrad.primitives import shapes
 from funcgrad.primitives.casts import cast, unify
 from funcgrad.primitives.checks import check

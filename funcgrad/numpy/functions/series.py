@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from numpy import polynomial
 
+from funcgrad.arrays.indexing import setitem
+from funcgrad.arrays.registry import Operand, implements, static
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.functions.polynomials import companion_roots, fit, require_leading
-from funcgrad.numpy.indexing import setitem
-from funcgrad.numpy.registry import Operand, implements, static
 from funcgrad.primitives.casts import cast, result_type, to_inexact, unify
 from funcgrad.primitives.shapes import asarray, reshape
 

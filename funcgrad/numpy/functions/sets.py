@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import concrete
 from funcgrad.numpy.functions.selecting import along, flat_or_along
-from funcgrad.numpy.registry import implements
 
 _ADVICE = (
     "The result's shape depends on the values. Use np.sort or np.isin, which keep the shape, or "

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axes, normalize_axis, unsupported_option
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements, normalize_axes, normalize_axis, unsupported_option
 from funcgrad.primitives import shapes
 from funcgrad.primitives.families import broadcast_shape
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.indexing import getitem, setitem
+from funcgrad.arrays.registry import implements, normalize_axes, normalize_axis, static
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import concrete
 from funcgrad.numpy.functions.selecting import along
-from funcgrad.numpy.indexing import getitem, setitem
-from funcgrad.numpy.registry import implements, normalize_axes, normalize_axis, static
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import asarray, concatenate, move_axis, reshape
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import implements, normalize_axis, unsupported_option
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.selecting import along
 from funcgrad.numpy.functions.shaping import outline
-from funcgrad.numpy.registry import implements, normalize_axis, unsupported_option
 from funcgrad.primitives.shapes import move_axis
 
 _MOST_SLICES = 16

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.indexing import getitem, setitem, stored_as
+from funcgrad.arrays.registry import Operand, implements
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.selecting import flat_or_along, in_range, key_along_axis
-from funcgrad.numpy.indexing import getitem, setitem, stored_as
-from funcgrad.numpy.registry import Operand, implements
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import reshape
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.algebra.fourier import Sizes, checked_norm, listed_sizes, one_size, resized
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast, real_dtype, to_inexact
 from funcgrad.primitives.fourier import OPPOSITE_NORM, cosine_transform
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import scipy.fft
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.ir import Array
 from funcgrad.numpy.algebra import fourier
 from funcgrad.numpy.algebra.fourier import Transform, checked_norm, listed_sizes, one_size
-from funcgrad.numpy.registry import implements
 
 
 def _register(name: str, transform: Transform) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from funcgrad.core.ir import Array
+from funcgrad.interpreters.batching import map_leading_axis
+from funcgrad.interpreters.jvp import push_forward
 from funcgrad.scipy.integrate._methods import Slope
-from funcgrad.transforms.batching import map_leading_axis
-from funcgrad.transforms.forward import push_forward
 
 NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1])
 _POWERS = np.arange(1, 4)

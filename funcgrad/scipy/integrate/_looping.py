@@ -12,6 +12,7 @@ from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.recording import evaluate, record
+from funcgrad.interpreters.operands import row_of, split
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.logic import stop_gradient
@@ -20,9 +21,8 @@ from funcgrad.scipy.integrate._probes import System, probed
 from funcgrad.scipy.integrate._problems import Control, Problem, since_start
 from funcgrad.scipy.integrate._refining import Orders, Refinable
 from funcgrad.scipy.integrate._stepsizes import accepted_step, direction, first_size
-from funcgrad.transforms.control.operands import row_of, split
+from funcgrad.transforms.boundary.random_draws import watching_random_draws
 from funcgrad.transforms.control.staging import make_scan, repeat_while
-from funcgrad.transforms.frozen_draws import watching_random_draws
 
 
 class _Progress(NamedTuple):

@@ -11,9 +11,9 @@ from scipy import integrate
 
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.recording import record
+from funcgrad.interpreters.operands import row_of
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.gathering import scatter
-from funcgrad.transforms.control.operands import row_of
 from funcgrad.transforms.control.staging import make_scan
 
 EXPLICIT = ("RK23", "RK45", "DOP853")

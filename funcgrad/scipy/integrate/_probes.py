@@ -14,9 +14,9 @@ import numpy as np
 
 from funcgrad.core.errors import NoForwardRuleError
 from funcgrad.core.ir import Array, Shape
+from funcgrad.interpreters.jvp import ForwardTrace
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.logic import stop_gradient
-from funcgrad.transforms.forward import ForwardTrace
 
 Field = Callable[[Array, Array, Callable[[int], Array]], Array]
 """dy/dt, from t, y and a function that gives each parameter by its number."""

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcgrad.arrays.traced_array import unwrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
-from funcgrad.numpy.cell import unwrap
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
-from funcgrad.transforms.boundary import private, read_only
+from funcgrad.transforms.boundary.values import private, read_only
 
 SMALLEST_RTOL = 100 * np.finfo(float).eps
 

@@ -7,15 +7,14 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from funcgrad.core.ir import Array
+from funcgrad.interpreters.batching import map_leading_axis
+from funcgrad.interpreters.jvp import push_forward
+from funcgrad.interpreters.operands import Flags, merge, pick, split
+from funcgrad.interpreters.programs import has_tangent, staged
+from funcgrad.interpreters.vjp import pull_back
 from funcgrad.primitives.control import wrapper
 from funcgrad.primitives.shapes import all_mapped
-from funcgrad.transforms.batching import map_leading_axis
-from funcgrad.transforms.control.bodies import has_tangent
-from funcgrad.transforms.control.operands import Flags, merge, pick, split
-from funcgrad.transforms.control.staging import staged
-from funcgrad.transforms.differentiable import filled
-from funcgrad.transforms.forward import push_forward
-from funcgrad.transforms.reverse import pull_back
+from funcgrad.transforms.derivatives.arguments import filled
 
 Orders = tuple[Flags, ...]
 """For each derivative that will be taken, which operands it varies. It may list later ones too."""

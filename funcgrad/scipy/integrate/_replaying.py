@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from funcgrad.arrays.traced_array import wrap
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import concrete
-from funcgrad.numpy.cell import wrap
+from funcgrad.interpreters.jvp import push_forward
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.scipy._detaching import Detacher, with_value
 from funcgrad.scipy.integrate._collocation import NODES, along_cubic, collocated
@@ -32,7 +33,6 @@ from funcgrad.scipy.integrate._methods import (
 from funcgrad.scipy.integrate._probes import System, probed
 from funcgrad.scipy.integrate._problems import Control, Problem, as_real, called, since_start
 from funcgrad.scipy.integrate._stepsizes import stuck
-from funcgrad.transforms.forward import push_forward
 
 _SPARE_STEPS = 50
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from funcgrad.arrays.registry import Operand, implements, refuses
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import Operand, implements, refuses
 
 refuses(
     integrate.quad, integrate.quad_vec, integrate.dblquad, integrate.tplquad, integrate.nquad,

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import integrate
 from scipy.integrate._ivp.ivp import MESSAGES, OdeResult
 
+from funcgrad.arrays.registry import implements, unsupported_option
+from funcgrad.arrays.traced_array import wrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.cell import wrap
-from funcgrad.numpy.registry import implements, unsupported_option
 from funcgrad.scipy._detaching import Detacher, UnknownValueError, with_value
 from funcgrad.scipy.integrate._looping import solved
 from funcgrad.scipy.integrate._methods import EXPLICIT, method_named

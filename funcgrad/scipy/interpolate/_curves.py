@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
+from funcgrad.arrays.registry import normalize_axis, unsupported_option
+from funcgrad.arrays.traced_array import is_traced, unwrap, wrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.cell import is_traced, unwrap, wrap
-from funcgrad.numpy.registry import normalize_axis, unsupported_option
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import gather

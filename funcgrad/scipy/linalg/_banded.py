@@ -7,11 +7,11 @@ from typing import Any
 
 import scipy.linalg
 
+from funcgrad.arrays.registry import implements, static
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.algebra.operands import rounded
 from funcgrad.numpy.algebra.systems import by_columns, singular_matrix
-from funcgrad.numpy.registry import implements, static
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.linalg.banded import banded_solve
 from funcgrad.scipy.linalg._operands import lapack_dtype, one_stack, require_finite

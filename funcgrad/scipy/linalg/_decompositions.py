@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from funcgrad.arrays.registry import implements, static, unsupported_option
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.algebra import decompositions, least_squares, norms
 from funcgrad.numpy.algebra.operands import doubled, require_matrices, rounded
 from funcgrad.numpy.algebra.systems import cholesky_factor
-from funcgrad.numpy.registry import implements, static, unsupported_option
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.linalg import eigen
 from funcgrad.primitives.linalg.stacks import adjoint, mirrored

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.recording import record
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.algebra.operands import doubled, require_square, rounded
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.linalg.elimination import divide
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.scipy.linalg._operands import lapack_dtype

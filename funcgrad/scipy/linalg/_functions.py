@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 import scipy.linalg
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.algebra.operands import doubled, rounded
 from funcgrad.numpy.algebra.systems import inv, solve
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.linalg import functions
 from funcgrad.primitives.linalg.stacks import adjoint, conjugated

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import scipy.linalg
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import unify
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import zeros_like

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from funcgrad.arrays.registry import implements
+from funcgrad.arrays.traced_array import unwrap, wrap
 from funcgrad.core.ir import Array
 from funcgrad.numpy.algebra.operands import doubled
-from funcgrad.numpy.cell import unwrap, wrap
-from funcgrad.numpy.registry import implements
 from funcgrad.scipy.linalg._operands import square
 from funcgrad.transforms.callbacks import callback
 from funcgrad.transforms.implicit_function import implicit

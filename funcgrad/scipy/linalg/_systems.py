@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from funcgrad.arrays.registry import implements, static
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.algebra.operands import doubled, require_matrices, rounded
@@ -18,7 +19,6 @@ from funcgrad.numpy.algebra.systems import (
     singular_matrix,
     solve_general,
 )
-from funcgrad.numpy.registry import implements, static
 from funcgrad.primitives.casts import cast, real_dtype
 from funcgrad.primitives.checks import check, check_index
 from funcgrad.primitives.linalg import determinants, elimination

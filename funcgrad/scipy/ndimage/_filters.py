@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.polynomial import hermite_e
 from scipy import ndimage
 
+from funcgrad.arrays.registry import Operand, detached, implements, normalize_axis, static
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import Operand, detached, implements, normalize_axis, static
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import asarray
 from funcgrad.scipy.ndimage._images import extended, for_each_axis, require_plain_options

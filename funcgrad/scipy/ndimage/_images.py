@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.registry import unsupported_option
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import unsupported_option
 
 PAD_MODES: dict[str, Any] = {
     **dict.fromkeys(["constant", "grid-constant"], "constant"),

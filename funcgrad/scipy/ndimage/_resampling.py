@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from funcgrad.arrays.indexing import getitem
+from funcgrad.arrays.registry import Operand, detached, implements, unsupported_option
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.indexing import getitem
-from funcgrad.numpy.registry import Operand, detached, implements, unsupported_option
 from funcgrad.primitives.casts import cast
 from funcgrad.scipy.ndimage._images import PAD_MODES, extended, for_each_axis, require_plain_options
 

@@ -2,8 +2,8 @@
 
 from scipy import optimize as _optimize
 
+from funcgrad.arrays.registry import refuses as _refuses
 from funcgrad.numpy.forwarding import forward as _forward
-from funcgrad.numpy.registry import refuses as _refuses
 from funcgrad.scipy.optimize import _roots
 
 _SOLVERS = """

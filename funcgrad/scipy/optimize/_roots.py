@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from funcgrad.arrays.registry import implements, unsupported_option
+from funcgrad.arrays.traced_array import holds_cell, unwrap, wrap
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.cell import holds_cell, unwrap, wrap
-from funcgrad.numpy.registry import implements, unsupported_option
 from funcgrad.primitives.shapes import asarray
 from funcgrad.scipy._detaching import Detacher, UnknownValueError, with_value
-from funcgrad.transforms.jacobians import jacfwd
+from funcgrad.transforms.derivatives.jacobians import jacfwd
 
 ADVICE = (
     "Wrap the call with funcgrad.implicit, which takes the derivative of a solution from the "

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import fft, signal
 
+from funcgrad.arrays.registry import Operand, implements, unsupported_option
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape
-from funcgrad.numpy.registry import Operand, implements, unsupported_option
 from funcgrad.primitives.casts import cast
 
 _LARGEST_UNROLLED_KERNEL = 32

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
+from funcgrad.arrays.registry import implements, unsupported_option
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.recording import record
-from funcgrad.numpy.registry import implements, unsupported_option
+from funcgrad.interpreters.operands import row_of
 from funcgrad.primitives.casts import cast
-from funcgrad.transforms.control.operands import row_of
 from funcgrad.transforms.control.staging import make_scan
 
 _PADDINGS: dict[str | None, dict[str, Any]] = {

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
+from funcgrad.arrays.registry import Operand, implements, unsupported_option
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import Operand, implements, unsupported_option
 from funcgrad.primitives.casts import cast
 
 

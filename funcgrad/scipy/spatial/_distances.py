@@ -10,10 +10,10 @@ import numpy as np
 from scipy import spatial
 from scipy.spatial import distance
 
+from funcgrad.arrays.registry import implements, unsupported_option
 from funcgrad.core.dispatch import implementation
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements, unsupported_option
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 

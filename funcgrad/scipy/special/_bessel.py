@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from funcgrad.arrays.registry import implements, unsupported_option
 from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements, unsupported_option
 from funcgrad.primitives.casts import cast, result_type
 from funcgrad.primitives.families import Elementwise, elementwise
 from funcgrad.scipy.special._slopes import constant_in, piecewise, polynomial

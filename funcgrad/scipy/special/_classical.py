@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import Elementwise, elementwise
 from funcgrad.scipy.special._slopes import constant_in

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from funcgrad.arrays.registry import Operand, implements, unsupported_option
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
-from funcgrad.numpy.registry import Operand, implements, unsupported_option
 from funcgrad.primitives.casts import cast, result_type
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import Elementwise, elementwise

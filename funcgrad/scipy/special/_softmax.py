@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from funcgrad.arrays.registry import Operand, implements, normalize_axes
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import Operand, implements, normalize_axes
 from funcgrad.primitives.casts import cast, result_type
 from funcgrad.primitives.logic import stop_gradient
 

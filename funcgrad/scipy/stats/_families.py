@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.scipy.stats._proxies import method

@@ -9,10 +9,10 @@ from typing import Any
 
 from scipy import stats
 
+from funcgrad.arrays.registry import TRAITS
+from funcgrad.arrays.traced_array import is_traced
 from funcgrad.core.dispatch import unsupported
-from funcgrad.numpy.cell import is_traced
 from funcgrad.numpy.forwarding import forwarded_function
-from funcgrad.numpy.registry import TRAITS
 
 
 @functools.cache

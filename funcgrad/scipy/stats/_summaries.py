@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from funcgrad.arrays.registry import implements
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements
 
 
 @implements(stats.entropy, ordered=True)

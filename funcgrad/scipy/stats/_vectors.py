@@ -9,10 +9,10 @@ import numpy as np
 from scipy import linalg, special, stats
 
 import funcgrad.scipy.linalg  # noqa: F401
+from funcgrad.arrays.registry import implements
 from funcgrad.core.dispatch import implementation
 from funcgrad.core.errors import StructureError, UnsupportedError, explain
 from funcgrad.core.ir import Array
-from funcgrad.numpy.registry import implements
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.logic import stop_gradient

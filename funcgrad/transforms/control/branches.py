@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcgrad.arrays.dispatch import is_weak, settled
+from funcgrad.arrays.traced_array import wrap
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Program
@@ -14,10 +16,11 @@ from funcgrad.core.recording import RecordingTrace, evaluate
 from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.core.trees import Structure, Tree
-from funcgrad.numpy.calls import is_weak, settled
-from funcgrad.numpy.cell import wrap
+from funcgrad.interpreters.operands import merge, omit, pick, share_captures
+from funcgrad.interpreters.programs import staged
 from funcgrad.primitives.casts import cast
-from funcgrad.transforms.boundary import (
+from funcgrad.transforms.boundary.random_draws import watching_random_draws
+from funcgrad.transforms.boundary.values import (
     is_array_like,
     read_only,
     require_function,
@@ -26,10 +29,8 @@ from funcgrad.transforms.boundary import (
     to_values,
 )
 from funcgrad.transforms.control.carries import adopts, spelled, weak_leaves
-from funcgrad.transforms.control.operands import merge, omit, pick, share_captures
 from funcgrad.transforms.control.scalars import integer, truth
-from funcgrad.transforms.control.staging import make_cond, staged
-from funcgrad.transforms.frozen_draws import watching_random_draws
+from funcgrad.transforms.control.staging import make_cond
 
 Function = Callable[..., Any]
 

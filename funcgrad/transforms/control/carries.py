@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.dispatch import is_weak, settled
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Var, describe
 from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.trees import Tree
-from funcgrad.numpy.calls import is_weak, settled
-from funcgrad.transforms.boundary import private, to_user, to_values
-from funcgrad.transforms.control.operands import Closure, split
-from funcgrad.transforms.frozen_draws import watching_random_draws
+from funcgrad.interpreters.operands import Closure, split
+from funcgrad.transforms.boundary.random_draws import watching_random_draws
+from funcgrad.transforms.boundary.values import private, to_user, to_values
 
 
 def adopts(number: Array, dtype: np.dtype[Any]) -> bool:

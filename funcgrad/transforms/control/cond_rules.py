@@ -13,24 +13,33 @@ import numpy as np
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import prune, used_variables
 from funcgrad.core.recording import evaluate
-from funcgrad.primitives.casts import cast
-from funcgrad.primitives.control import cond
-from funcgrad.primitives.cotangents import Masked
-from funcgrad.primitives.families import zeros_like
-from funcgrad.transforms.control import lanes
-from funcgrad.transforms.control.bodies import (
+from funcgrad.interpreters.operands import Flags, either, split
+from funcgrad.interpreters.programs import (
     batched,
     has_tangent,
     paired,
     pushed,
     settled_branches,
+    staged,
     unpaired,
 )
-from funcgrad.transforms.control.operands import Flags, either, split
+from funcgrad.interpreters.vjp_program import (
+    APPLIED,
+    DENSE,
+    ZERO,
+    Reversal,
+    pack,
+    packed_as,
+    reversal,
+    unpack,
+)
+from funcgrad.primitives.casts import cast
+from funcgrad.primitives.control import cond
+from funcgrad.primitives.cotangents import Masked
+from funcgrad.primitives.families import zeros_like
+from funcgrad.transforms.control import lanes
 from funcgrad.transforms.control.residuals import restoring, values_to_save
-from funcgrad.transforms.control.reversal import Reversal, packed_as, reversal
-from funcgrad.transforms.control.staging import make_cond, staged
-from funcgrad.transforms.halves import APPLIED, DENSE, ZERO, pack, unpack
+from funcgrad.transforms.control.staging import make_cond
 
 
 def forward(

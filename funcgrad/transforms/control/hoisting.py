@@ -7,9 +7,9 @@ from collections.abc import Hashable, Sequence
 from funcgrad.core.ir import Array, Atom, Equation, Program, Var
 from funcgrad.core.programs import fingerprint, prune, used_variables
 from funcgrad.core.recording import evaluate
+from funcgrad.interpreters.operands import Closure
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.families import Elementwise
-from funcgrad.transforms.control.operands import Closure
 from funcgrad.transforms.custom.equation import labels_within
 
 _NEVER_FAIL = frozenset(

@@ -7,13 +7,14 @@ from typing import Any
 
 from funcgrad.core.ir import Array, Params, inner_programs
 from funcgrad.core.primitive import Primitive
+from funcgrad.interpreters.operands import merge, omit, pick, row_of, split
+from funcgrad.interpreters.programs import staged
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.logic import select, stop_gradient
 from funcgrad.primitives.reductions import argmax, reduce_sum
 from funcgrad.primitives.shapes import reshape
-from funcgrad.transforms.control.operands import merge, omit, pick, row_of, split
-from funcgrad.transforms.control.staging import make_scan, staged
+from funcgrad.transforms.control.staging import make_scan
 
 
 def any_lane(live: Array) -> Array:

@@ -13,12 +13,13 @@ from funcgrad.core.ir import Array, Program, Var, describe
 from funcgrad.core.recording import record
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.core.trees import Structure, Tree
-from funcgrad.transforms.boundary import read_only, require_function, to_value, to_values
+from funcgrad.interpreters.operands import row_of, share_captures
+from funcgrad.interpreters.programs import staged
+from funcgrad.transforms.boundary.random_draws import watching_random_draws
+from funcgrad.transforms.boundary.values import read_only, require_function, to_value, to_values
 from funcgrad.transforms.control.carries import Carry
-from funcgrad.transforms.control.operands import row_of, share_captures
 from funcgrad.transforms.control.scalars import integer, truth
-from funcgrad.transforms.control.staging import make_scan, make_while, staged
-from funcgrad.transforms.frozen_draws import watching_random_draws
+from funcgrad.transforms.control.staging import make_scan, make_while
 
 
 def scan(

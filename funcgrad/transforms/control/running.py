@@ -15,13 +15,13 @@ from funcgrad.core.programs import fingerprint
 from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import current_trace, untraced
 from funcgrad.core.tracer import Tracer
+from funcgrad.interpreters.call import Compiled
+from funcgrad.interpreters.constants import without_constants
+from funcgrad.interpreters.operands import split
 from funcgrad.primitives.control import scan, while_loop
 from funcgrad.primitives.shapes import concatenate, reshape
 from funcgrad.primitives.slicing import WHOLE, window
-from funcgrad.transforms.control.lifting import without_constants
-from funcgrad.transforms.control.operands import split
 from funcgrad.transforms.custom.equation import labels_within
-from funcgrad.transforms.jit.compiled import Compiled
 
 SHORT = 400
 """Operations. This many take a few milliseconds, where compiling takes tens."""

@@ -8,21 +8,21 @@ from typing import Any
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import evaluate
-from funcgrad.primitives.shapes import move_axis
-from funcgrad.transforms.control.bodies import (
+from funcgrad.interpreters.operands import row_of, split
+from funcgrad.interpreters.programs import (
     batched,
     has_tangent,
     paired,
     pushed,
     settled_loop,
+    staged,
     unpaired,
     with_lanes,
 )
-from funcgrad.transforms.control.operands import row_of, split
+from funcgrad.interpreters.vjp_program import LoopReversal, pack, unpack
+from funcgrad.primitives.shapes import move_axis
 from funcgrad.transforms.control.residuals import restoring, values_to_save
-from funcgrad.transforms.control.reversal import LoopReversal
-from funcgrad.transforms.control.staging import make_scan, staged
-from funcgrad.transforms.halves import pack, unpack
+from funcgrad.transforms.control.staging import make_scan
 
 
 def forward(

@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import prune, used_variables
 from funcgrad.core.recording import evaluate, record
-from funcgrad.core.trace import untraced
 from funcgrad.core.tracer import Tracer
+from funcgrad.interpreters.operands import Flags, merge, omit, pick, share_captures, split
+from funcgrad.interpreters.programs import Function
 from funcgrad.primitives.control import cond, scan, while_loop
 from funcgrad.primitives.families import zeros_like
 from funcgrad.transforms.control.hoisting import hoisted
-from funcgrad.transforms.control.operands import Flags, merge, omit, pick, share_captures, split
 from funcgrad.transforms.control.running import run
-
-Function = Callable[..., Sequence[Array]]
-
-
-def staged(function: Function, likes: Sequence[Array]) -> Program:
-    """The program of a function that captures no tracer."""
-    with untraced():
-        return prune(record(function, likes, "a loop or branch", outlives=True)[0])
 
 
 def _changing(body: Program, constants: int, carries: int) -> Flags:

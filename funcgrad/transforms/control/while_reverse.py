@@ -16,15 +16,15 @@ import numpy as np
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import prune, without_effects
 from funcgrad.core.recording import evaluate, record
+from funcgrad.interpreters.operands import either, share_captures, split
+from funcgrad.interpreters.programs import staged
+from funcgrad.interpreters.recomputation import asks_python, require_repeated
+from funcgrad.interpreters.vjp_program import DENSE, LoopReversal, unpack
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.cotangents import Masked
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.gathering import gather, scatter
-from funcgrad.transforms.control.operands import either, share_captures, split
-from funcgrad.transforms.control.reversal import LoopReversal
-from funcgrad.transforms.control.staging import make_cond, make_while, repeat_while, staged
-from funcgrad.transforms.halves import DENSE, unpack
-from funcgrad.transforms.recomputation import asks_python, require_repeated
+from funcgrad.transforms.control.staging import make_cond, make_while, repeat_while
 
 SLOTS, SLOTS_IF_LARGE, LARGE = 32, 16, 1 << 20
 """How many checkpoints the stack holds: fewer once the carries take more than `LARGE` bytes."""

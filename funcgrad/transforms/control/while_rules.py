@@ -7,20 +7,21 @@ from typing import Any
 
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.recording import evaluate
-from funcgrad.primitives.control import while_loop
-from funcgrad.primitives.shapes import all_mapped
-from funcgrad.transforms.control import lanes
-from funcgrad.transforms.control.bodies import (
+from funcgrad.interpreters.operands import Flags, merge, omit, pick, split
+from funcgrad.interpreters.programs import (
     batched,
     has_tangent,
     paired,
     pushed,
     settled_loop,
+    staged,
     unpaired,
     with_lanes,
 )
-from funcgrad.transforms.control.operands import Flags, merge, omit, pick, split
-from funcgrad.transforms.control.staging import make_while, staged
+from funcgrad.primitives.control import while_loop
+from funcgrad.primitives.shapes import all_mapped
+from funcgrad.transforms.control import lanes
+from funcgrad.transforms.control.staging import make_while
 
 
 def forward(

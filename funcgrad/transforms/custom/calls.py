@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
 from typing import Any
 
+from funcgrad.arrays.traced_array import TracedArray, contents, unwrap
 from funcgrad.core import trees
 from funcgrad.core.errors import (
     ConcretizationError,
@@ -23,17 +24,22 @@ from funcgrad.core.sources import Source, is_library_file
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer
 from funcgrad.core.trees import Tree
-from funcgrad.numpy.cell import TracedArray, contents, unwrap
+from funcgrad.interpreters.segments import is_concrete
 from funcgrad.primitives.logic import stop_gradient
-from funcgrad.transforms.boundary import function_name, named_after, positions, to_user
+from funcgrad.transforms.boundary.cache_keys import contents_key
+from funcgrad.transforms.boundary.partition import (
+    Outline,
+    Slot,
+    is_numeric_array,
+    outlined,
+    value_of,
+)
+from funcgrad.transforms.boundary.values import function_name, named_after, positions, to_user
 from funcgrad.transforms.custom.closures import Closure
 from funcgrad.transforms.custom.equation import Label, Rule
 from funcgrad.transforms.custom.isolation import CapturedValueError, captured_error, isolated
 from funcgrad.transforms.custom.results import Checker, kept
-from funcgrad.transforms.identities import contents_key
-from funcgrad.transforms.modes import set_grad_enabled, with_grad
-from funcgrad.transforms.outlines import Outline, Slot, is_numeric_array, outlined, value_of
-from funcgrad.transforms.segments import is_concrete
+from funcgrad.transforms.grad_mode import set_grad_enabled, with_grad
 
 _NEEDS_VALUES = (TracerConversionError, ConcretizationError, UnsupportedError)
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
+from funcgrad.arrays.traced_array import TracedArray, contents
 from funcgrad.core import trees
 from funcgrad.core.tracer import Tracer
-from funcgrad.numpy.cell import TracedArray, contents
+from funcgrad.transforms.boundary.free_variables import FreeVariables
 from funcgrad.transforms.custom.isolation import is_within_reach
-from funcgrad.transforms.free_variables import FreeVariables
 
 
 @functools.lru_cache(maxsize=4096)

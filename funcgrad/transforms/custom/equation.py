@@ -21,11 +21,11 @@ from funcgrad.core.ir import Array, Params, Program, Var, inner_programs, is_ine
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
 from funcgrad.core.sources import Source, is_library_file
+from funcgrad.interpreters.backward_pass import unmasked
+from funcgrad.interpreters.segments import is_concrete
 from funcgrad.primitives.control import wrapper
-from funcgrad.transforms.backward import unmasked
 from funcgrad.transforms.custom.isolation import CapturedValueError
 from funcgrad.transforms.custom.linearity import transpose_of
-from funcgrad.transforms.segments import is_concrete
 
 Pull = Callable[[Sequence[Array], Sequence[Any]], list[Any]]
 """From the residuals and the results' cotangents to the operands'."""

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from funcgrad.core.ir import Array
-from funcgrad.transforms.boundary import require_function
+from funcgrad.transforms.boundary.partition import Slot
+from funcgrad.transforms.boundary.values import require_function
 from funcgrad.transforms.custom.calls import CallRule, CustomFunction, missing_rule
-from funcgrad.transforms.differentiable import filled
-from funcgrad.transforms.outlines import Slot
+from funcgrad.transforms.derivatives.arguments import filled
 
 
 class ForwardRule(CallRule):

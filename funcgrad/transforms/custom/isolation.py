@@ -22,7 +22,7 @@ from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.sources import attributed_to
 from funcgrad.core.trace import Trace, current_trace, untraced
 from funcgrad.core.tracer import Tracer
-from funcgrad.transforms.segments import open_traces
+from funcgrad.interpreters.segments import open_traces
 
 
 class CapturedValueError(UnsupportedError):

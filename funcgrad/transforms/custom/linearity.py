@@ -19,12 +19,12 @@ from funcgrad.core.programs import fingerprint, prune, used_variables
 from funcgrad.core.recording import evaluate, record
 from funcgrad.core.trace import untraced
 from funcgrad.core.tracer import Tracer
+from funcgrad.interpreters.backward_pass import Pullback
+from funcgrad.interpreters.jvp import push_forward
+from funcgrad.interpreters.vjp import ReverseTrace
 from funcgrad.primitives import control
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import zeros_like
-from funcgrad.transforms.backward import Pullback
-from funcgrad.transforms.forward import push_forward
-from funcgrad.transforms.reverse import ReverseTrace
 
 Flags = Sequence[Any]
 """Which values of a list depend on the linear inputs."""

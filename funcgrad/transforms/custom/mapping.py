@@ -8,9 +8,9 @@ from typing import Any
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.recording import evaluate, record
 from funcgrad.core.trace import untraced
+from funcgrad.interpreters.batching import map_leading_axis
 from funcgrad.primitives.reductions import reduce_sum
 from funcgrad.primitives.shapes import all_mapped
-from funcgrad.transforms.batching import map_leading_axis
 from funcgrad.transforms.custom.equation import Pull, Rule, custom
 
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.dispatch import is_weak
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Var, describe, is_inexact
 from funcgrad.core.trace import current_trace
 from funcgrad.core.trees import Structure, Tree
-from funcgrad.numpy.calls import is_weak
 from funcgrad.primitives.casts import cast
-from funcgrad.transforms.boundary import is_array_like
+from funcgrad.transforms.boundary.partition import value_of
+from funcgrad.transforms.boundary.values import is_array_like
 from funcgrad.transforms.custom.equation import Label
-from funcgrad.transforms.outlines import value_of
 
 
 def kept(value: Array) -> Array:

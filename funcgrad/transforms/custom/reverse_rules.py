@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from funcgrad.core.ir import Array, Var
-from funcgrad.transforms.boundary import require_function
+from funcgrad.transforms.boundary.partition import Outline, Slot, outlined
+from funcgrad.transforms.boundary.values import require_function
 from funcgrad.transforms.custom.calls import CallRule, CustomFunction, labelled, missing_rule
 from funcgrad.transforms.custom.equation import Pull
 from funcgrad.transforms.custom.results import kept
-from funcgrad.transforms.differentiable import filled
-from funcgrad.transforms.outlines import Outline, Slot, outlined
+from funcgrad.transforms.derivatives.arguments import filled
 
 
 class ReverseRule(CallRule):

@@ -19,16 +19,16 @@ from funcgrad.core.programs import prune
 from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.trees import Structure
-from funcgrad.transforms.boundary import (
+from funcgrad.interpreters.call import Compiled
+from funcgrad.transforms.boundary.free_variables import FreeVariables, brought_by
+from funcgrad.transforms.boundary.random_draws import watching_random_draws
+from funcgrad.transforms.boundary.values import (
     function_name,
     is_array_like,
     named_after,
     to_user,
     to_value,
 )
-from funcgrad.transforms.free_variables import FreeVariables, brought_by
-from funcgrad.transforms.frozen_draws import watching_random_draws
-from funcgrad.transforms.jit.compiled import Compiled
 from funcgrad.transforms.jit.signatures import Signature, Static, sort_arguments, static_parameters
 
 MAX_EQUATIONS = 500_000

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcgrad.arrays.dispatch import is_weak
+from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core import trees
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Var, describe
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.trees import Structure
-from funcgrad.numpy.calls import is_weak
-from funcgrad.numpy.cell import TracedArray
-from funcgrad.transforms.boundary import is_array_like, read_only, to_value
+from funcgrad.transforms.boundary.values import is_array_like, read_only, to_value
 
 _WEAK = {float: np.float64, int: np.int64, complex: np.complex128}
 

@@ -16,9 +16,9 @@ from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import prune, used_variables
 from funcgrad.core.recording import evaluate
+from funcgrad.interpreters.operands import either, pick
 from funcgrad.primitives.shapes import concatenate
 from funcgrad.primitives.slicing import WHOLE
-from funcgrad.transforms.control.operands import either, pick
 
 Axes = tuple[int | None, ...]
 

@@ -64,7 +64,7 @@ def require_executor(executor: Any) -> None:
 
 @functools.cache
 def _default_threads() -> ThreadPoolExecutor:
-    from funcgrad.compiler.native.threads import THREADS
+    from funcgrad.compiler.runtime.threads import THREADS
 
     return ThreadPoolExecutor(THREADS, "funcgrad")
 

@@ -25,11 +25,11 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import fingerprint, prune
 from funcgrad.core.recording import RecordingTrace, evaluate
 from funcgrad.core.trace import untraced
+from funcgrad.interpreters.call import Compiled
+from funcgrad.interpreters.constants import without_constants
+from funcgrad.interpreters.programs import remembered
 from funcgrad.primitives.control import INLINED
 from funcgrad.transforms.callbacks import PythonCall
-from funcgrad.transforms.control.bodies import remembered
-from funcgrad.transforms.control.lifting import without_constants
-from funcgrad.transforms.jit.compiled import Compiled
 from funcgrad.transforms.parallel.chunks import in_turn, over_chunks
 
 try:

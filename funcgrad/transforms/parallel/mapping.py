@@ -12,13 +12,13 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import lift_constants, prune
 from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.tracer import Tracer
-from funcgrad.transforms.batching import mapped_arguments, placed_results
-from funcgrad.transforms.boundary import function_name, named_after, read_only, to_values
-from funcgrad.transforms.control.bodies import batched
-from funcgrad.transforms.control.operands import Flags, either, merge, omit, pick, row_of
-from funcgrad.transforms.frozen_draws import watching_random_draws
+from funcgrad.interpreters.operands import Flags, either, merge, omit, pick, row_of
+from funcgrad.interpreters.programs import batched
+from funcgrad.transforms.boundary.random_draws import watching_random_draws
+from funcgrad.transforms.boundary.values import function_name, named_after, read_only, to_values
 from funcgrad.transforms.parallel.chunks import Layout, chunk_lengths, run_chunks
 from funcgrad.transforms.parallel.executors import count_workers, require_executor
+from funcgrad.transforms.vmap import mapped_arguments, placed_results
 
 
 class _ExampleTrace(RecordingTrace):

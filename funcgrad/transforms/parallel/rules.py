@@ -8,20 +8,30 @@ from typing import Any
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import evaluate
-from funcgrad.transforms.control.bodies import (
+from funcgrad.interpreters.operands import either, split
+from funcgrad.interpreters.programs import (
     batched,
     has_tangent,
     paired,
     pushed,
     settled_branches,
+    staged,
     unpaired,
 )
-from funcgrad.transforms.control.operands import either, split
-from funcgrad.transforms.control.reversal import Reversal, packed_as, reversal, widest
-from funcgrad.transforms.control.staging import staged
-from funcgrad.transforms.halves import DENSE, ZERO, Forms, pack, packed_types, unpack
+from funcgrad.interpreters.recomputation import asks_python, require_repeated
+from funcgrad.interpreters.vjp_program import (
+    DENSE,
+    ZERO,
+    Forms,
+    Reversal,
+    pack,
+    packed_as,
+    packed_types,
+    reversal,
+    unpack,
+    widest,
+)
 from funcgrad.transforms.parallel.chunks import Axes, Layout, run_chunks
-from funcgrad.transforms.recomputation import asks_python, require_repeated
 
 
 def _repeated(axes: Axes, counts: Sequence[int]) -> Axes:

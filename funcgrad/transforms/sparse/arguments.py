@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.traced_array import TracedArray, contents
 from funcgrad.core import trees
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import describe
@@ -14,10 +15,9 @@ from funcgrad.core.programs import fingerprint
 from funcgrad.core.trace import check_alive
 from funcgrad.core.tracer import Tracer
 from funcgrad.core.trees import Structure, Tree
-from funcgrad.numpy.cell import TracedArray, contents
-from funcgrad.transforms.boundary import function_name, to_value
+from funcgrad.transforms.boundary.partition import outlined
+from funcgrad.transforms.boundary.values import function_name, to_value
 from funcgrad.transforms.jit.signatures import Static
-from funcgrad.transforms.outlines import outlined
 
 
 class Contents:

@@ -20,12 +20,12 @@ from funcgrad.core.errors import (
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.trace import untraced
 from funcgrad.core.trees import Structure, Tree
-from funcgrad.transforms.boundary import function_name, named_after
-from funcgrad.transforms.gradients import grad
-from funcgrad.transforms.jit.compiled import Compiled
+from funcgrad.interpreters.call import Compiled
+from funcgrad.transforms.boundary.values import function_name, named_after
+from funcgrad.transforms.derivatives.grad import grad
+from funcgrad.transforms.grad_mode import set_grad_enabled
 from funcgrad.transforms.jit.jitted import Jitted
 from funcgrad.transforms.jit.signatures import sort_arguments
-from funcgrad.transforms.modes import set_grad_enabled
 from funcgrad.transforms.sparse.arguments import flat_unknowns, for_jit, is_discrete, on_leaves
 from funcgrad.transforms.sparse.colouring import colour
 from funcgrad.transforms.sparse.products import Linear, Products, linear_part

@@ -13,15 +13,15 @@ from scipy.sparse import csr_array
 from funcgrad.core.ir import Array, Program, Var, is_inexact
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import evaluate, record
+from funcgrad.interpreters.batching import map_leading_axis
+from funcgrad.interpreters.call import Compiled
+from funcgrad.interpreters.jvp import push_forward
+from funcgrad.interpreters.vjp import pull_back
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.logic import select
 from funcgrad.primitives.shapes import all_mapped, concatenate, reshape
-from funcgrad.transforms.batching import map_leading_axis
-from funcgrad.transforms.differentiable import filled
-from funcgrad.transforms.forward import push_forward
-from funcgrad.transforms.jit.compiled import Compiled
-from funcgrad.transforms.reverse import pull_back
+from funcgrad.transforms.derivatives.arguments import filled
 from funcgrad.transforms.sparse.colouring import UNCOLOURED, Colouring
 
 _ELEMENTS_AT_ONCE = 1 << 25

@@ -16,9 +16,9 @@ from scipy.sparse import csr_array
 from funcgrad.core.ir import Array, Equation, Program, Var, is_inexact
 from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import evaluate, record
+from funcgrad.interpreters.batching import map_leading_axis
 from funcgrad.primitives import control
 from funcgrad.primitives.shapes import all_mapped
-from funcgrad.transforms.batching import map_leading_axis
 from funcgrad.transforms.parallel.chunks import in_turn, over_chunks
 from funcgrad.transforms.sparse import rules
 from funcgrad.transforms.sparse.capacity import require_room

@@ -1,0 +1,1 @@
+"""`TracedArray`, the mutable array that users see, and how NumPy dispatches to it."""

@@ -1,0 +1,276 @@
+"""Gives `TracedArray` its operators, NumPy's dispatch hooks, and the methods that touch memory."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcgrad.arrays.dispatch import (
+    apply_ufunc,
+    call_function,
+    call_ufunc,
+    remember_square,
+    store,
+)
+from funcgrad.arrays.dynamic_slices import remember_terms
+from funcgrad.arrays.subscripts import read_item, write_item
+from funcgrad.arrays.traced_array import (
+    TracedArray,
+    contents,
+    is_ordered,
+    known,
+    new_cell,
+    snapshot,
+    wrap,
+)
+from funcgrad.arrays.weak_types import are_python_numbers, as_in_python, python_bool
+from funcgrad.core.dispatch import implementation
+from funcgrad.core.errors import StructureError, explain
+from funcgrad.core.ir import Array, Var
+from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
+from funcgrad.core.primitive import PRIMITIVES, Primitive
+from funcgrad.core.trace import current_trace, grad_enabled
+from funcgrad.core.tracer import Tracer
+from funcgrad.primitives import arithmetic, elementary  # noqa: F401
+from funcgrad.primitives.casts import cast
+from funcgrad.primitives.families import zeros_like
+from funcgrad.primitives.gathering import gather, scatter
+from funcgrad.primitives.shapes import move_axis
+
+_DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+_SAME_TYPE_UNARY: dict[np.ufunc, Primitive] = {
+    ufunc: PRIMITIVES[ufunc.__name__]
+    for ufunc in (
+        np.negative,
+        np.square,
+        np.sqrt,
+        np.exp,
+        np.log,
+        np.log1p,
+        np.sin,
+        np.cos,
+        np.tanh,
+    )
+}
+_NO_PARAMS: dict[str, Any] = {}
+
+
+def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
+    if any(getattr(x, "__array_ufunc__", True) is None for x in operands):
+        return NotImplemented
+    if ufunc in (np.equal, np.not_equal) and isinstance(operands[1], str | None):
+        return np.full(operands[0].shape, ufunc is np.not_equal)[()]
+    if ufunc is np.matmul and is_sparse(operands[1]):
+        return wrap(times_sparse(contents(operands[0]), operands[1]))
+    if weak := are_python_numbers(operands):
+        operands = tuple(as_in_python(ufunc, operands))
+    result, ordered = apply_ufunc(ufunc, operands), is_ordered(operands)
+    if ufunc.nout > 1:
+        return tuple(wrap(part, weak, ordered) for part in result)
+    if weak and result.dtype == bool:
+        return python_bool(result)
+    cell = wrap(result, weak, ordered)
+    if not result.shape and result.dtype.kind in "iu":
+        remember_terms(cell, ufunc, operands)
+    return cell
+
+
+def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
+    """Most operations are on floats of one dtype, which need no promotion. Others give None."""
+    primitive, is_test = PRIMITIVES.get(ufunc.__name__), ufunc in COMPARISONS.values()
+
+    def quick(self: TracedArray, other: Any) -> Any:
+        x = self._value if self._view is None else self._view.read(self)
+        dtype, kind, trace = x.dtype, type(other), current_trace.get()
+        if (dtype is not _DOUBLE and dtype is not _SINGLE) or trace is None:
+            return None
+        ordered = self._ordered or len(x.shape) < 2
+        if kind is TracedArray:
+            y = other._value if other._view is None else other._view.read(other)
+            if y.dtype is not dtype:
+                return None
+            weak, ordered = (
+                self._weak and other._weak,
+                ordered and (other._ordered or len(y.shape) < 2),
+            )
+        elif kind is float or kind is int or kind is dtype.type:
+            y, weak = dtype.type(other), self._weak and kind is not dtype.type
+        elif kind is np.ndarray and other.dtype is dtype and other.shape:
+            y, weak = trace.constants.snapshot(other), False
+            ordered = ordered and other.flags.c_contiguous
+        else:
+            return None
+        if type(x) is np.ndarray and type(y) in (np.ndarray, dtype.type):
+            return None
+        if reflected:
+            x, y = y, x
+        if primitive is None:
+            return wrap(implementation(np.matmul).__wrapped__(x, y), False, True)  # type: ignore[attr-defined]
+        result = trace.process(primitive, (x, y), _NO_PARAMS)
+        if is_test or not grad_enabled.get():
+            return python_bool(result) if is_test and weak else wrap(result, weak, ordered)
+        return new_cell(result, trace, weak, ordered)
+
+    return quick
+
+
+def _binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
+    quick = _QUICK.get((ufunc, reflected))
+
+    def method(self: TracedArray, other: Any) -> Any:
+        if quick is not None and (result := quick(self, other)) is not None:
+            return result
+        return _operate(ufunc, other, self) if reflected else _operate(ufunc, self, other)
+
+    return method
+
+
+def _power(self: TracedArray, other: Any) -> Any:
+    if type(other) is int and other == 2 and not getattr(self, "_squared", None):
+        return _unary_result(np.square, self, self._weak)
+    return _operate(np.power, self, other)
+
+
+def _unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
+    x = self._value if self._view is None else self._view.read(self)
+    if x.dtype is _DOUBLE or x.dtype is _SINGLE:
+        return wrap(_SAME_TYPE_UNARY[ufunc](x), weak, self._ordered)
+    is_power = ufunc is np.square and not self.ndim  # NumPy squares only arrays with np.square.
+    return _operate(np.power, self, 2) if is_power else _operate(ufunc, self)
+
+
+_QUICK = {
+    (ufunc, reflected): _quick_binary(ufunc, reflected)
+    for ufunc in (np.add, np.subtract, np.multiply, np.divide, np.matmul, *COMPARISONS.values())
+    for reflected in (False, True)
+}
+
+
+def _in_place(name: str, ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
+    def method(self: TracedArray, other: Any) -> Any:
+        if not self._value.shape and not hasattr(self, "_boxed"):
+            return getattr(self, f"__{name}__")(other)
+        return store(self, apply_ufunc(ufunc, (self, other)))
+
+    return method
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[TracedArray], Any]:
+    return lambda self: _operate(ufunc, self)
+
+
+def _absolute(self: TracedArray) -> Any:
+    remember_square(magnitude := _operate(np.absolute, self), self)
+    return magnitude
+
+
+def _array_ufunc(
+    self: TracedArray, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
+) -> Any:
+    if method == "__call__" and not kwargs:
+        if len(inputs) == 1 and ufunc in _SAME_TYPE_UNARY and ufunc is not np.square:
+            x = self._value if self._view is None else self._view.read(self)
+            if x.dtype is _DOUBLE or x.dtype is _SINGLE:
+                return wrap(_SAME_TYPE_UNARY[ufunc](x), False, self._ordered)
+        elif len(inputs) == 2 and not self._weak:
+            reflected = inputs[0] is not self
+            quick = _QUICK.get((ufunc, reflected))
+            if quick is not None and (result := quick(self, inputs[not reflected])) is not None:
+                return result
+    return call_ufunc(ufunc, method, inputs, kwargs)
+
+
+def _astype(self: TracedArray, dtype: Any, order: str = "K", *_: Any, **options: Any) -> Any:
+    value = contents(self)
+    np.empty(0, value.dtype).astype(dtype, casting=options.get("casting", "unsafe"))
+    if value.dtype == dtype and not options.get("copy", True) and not self._weak:
+        return self
+    return wrap(cast(value, dtype), ordered=order == "C" or (order == "K" and self._ordered))
+
+
+def _copy(self: TracedArray, order: Any = "C") -> Any:
+    return wrap(contents(self), self._weak, order == "C")
+
+
+def _item(self: TracedArray, *index: Any) -> Any:
+    if not index and self.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    value = np.ravel(self)[index[0] if index else 0] if len(index) < 2 else self[index]  # type: ignore[index]
+    if type(value) is not TracedArray:
+        return value.item()
+    dtype = np.result_type(value.dtype.type(0).item())
+    return wrap(cast(contents(value), dtype), weak=dtype.kind != "b")
+
+
+def _tolist(self: TracedArray) -> Any:
+    if not isinstance(value := contents(self), Tracer):
+        return value.tolist()
+    return [row.tolist() for row in self] if self.shape else _item(self)
+
+
+def _round(self: TracedArray, digits: int | None = None) -> Any:
+    return (
+        round(known(self, "rounds a traced value to an int"))
+        if digits is None
+        else np.round(self, digits)
+    )  # type: ignore[call-overload]
+
+
+def _assign(self: TracedArray, new: Any) -> None:
+    write_item(self, ..., new)
+
+
+_METHODS: dict[str, Any] = {
+    "__array_ufunc__": _array_ufunc,
+    "__array_function__": lambda self, function, _, args, kwargs: call_function(
+        function, args, kwargs
+    ),
+    "__getitem__": read_item,
+    "__setitem__": write_item,
+    "__contains__": lambda self, item: bool(np.any(self == item)),
+    "__copy__": _copy,
+    "__deepcopy__": lambda self, memo: _copy(self),
+    "__round__": _round,
+    "__floor__": lambda self: math.floor(known(self, "takes math.floor of a traced value")),
+    "__ceil__": lambda self: math.ceil(known(self, "takes math.ceil of a traced value")),
+    "astype": _astype,
+    "copy": _copy,
+    "item": _item,
+    "tolist": _tolist,
+    "fill": _assign,
+    "put": lambda self, *args, **kwargs: np.put(self, *args, **kwargs),
+    "sort": lambda self, *args, **kwargs: _assign(self, np.sort(self, *args, **kwargs)),
+    "partition": lambda self, *args, **kwargs: _assign(self, np.partition(self, *args, **kwargs)),
+    "real": property(np.real, lambda self, new: _assign(self.real, new)),
+    "imag": property(np.imag, lambda self, new: _assign(self.imag, new)),
+    **{f"__{name}__": _unary(ufunc) for name, ufunc in UNARY.items()},
+    "__abs__": _absolute,
+    **{f"__{name}__": _binary(ufunc, False) for name, ufunc in (ARITHMETIC | COMPARISONS).items()},
+    "__pow__": _power,
+    "__neg__": lambda self: _unary_result(np.negative, self, self._weak),
+    **{f"__r{name}__": _binary(ufunc, True) for name, ufunc in ARITHMETIC.items()},
+    **{f"__i{name}__": _in_place(name, f) for name, f in ARITHMETIC.items() if name != "divmod"},
+}
+for _name, _method in _METHODS.items():
+    setattr(TracedArray, _name, _method)
+
+
+def is_sparse(value: Any) -> bool:
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and module.issparse(value)
+
+
+def times_sparse(x: Array, matrix: Any) -> Array:
+    if matrix.ndim != 2 or x.shape[-1:] != matrix.shape[:1]:
+        problem = f"multiplies an array of shape {x.shape} by a sparse one of {matrix.shape}"
+        raise StructureError(explain(problem, "`x @ A` needs a row of A for each column of x."))
+    entries = matrix.tocoo()
+    rows, columns = (cast(snapshot(index), "int64") for index in entries.coords)
+    weights = snapshot(entries.data).reshape((-1,) + (1,) * (x.ndim - 1))
+    products = gather(move_axis(x, -1, 0), rows) * weights
+    zeros = zeros_like(Var((matrix.shape[1], *x.shape[:-1]), products.dtype))
+    return move_axis(scatter(zeros, products, columns, add=True), 0, -1)

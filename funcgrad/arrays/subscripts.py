@@ -1,0 +1,106 @@
+"""`a[key]` and `a[key] = b` on cells."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcgrad.arrays.bytecode import is_in_compiled_shuffle, is_updating
+from funcgrad.arrays.dynamic_slices import with_spans
+from funcgrad.arrays.index_keys import is_basic
+from funcgrad.arrays.indexing import MaskedKey, getitem, masked_key, setitem
+from funcgrad.arrays.traced_array import TracedArray, contents, is_ordered, unwrap, wrap
+from funcgrad.arrays.views import View, view_of, write, written
+from funcgrad.core.errors import ConcretizationError, MutationError, explain
+from funcgrad.core.ir import Array
+from funcgrad.core.methods import ARITHMETIC
+from funcgrad.primitives.shapes import asarray
+from funcgrad.primitives.slicing import WHOLE, window
+
+_STATIC_BOUNDS = {int, type(None)}
+
+
+def _is_static(key: slice) -> bool:
+    return {type(key.start), type(key.stop), type(key.step)} <= _STATIC_BOUNDS
+
+
+def read_item(cell: TracedArray, key: Any) -> Any:
+    if type(key) is slice and cell._value.shape and _is_static(key):
+        # The commonest read, which needs none of the general checks.
+        whole_key = (key,) + (WHOLE,) * (len(cell._value.shape) - 1)
+        part = wrap(window(contents(cell), key=whole_key))
+        if type(part) is TracedArray:
+            part._view = View(cell, lambda whole: window(whole, key=whole_key), (key, key))
+            part._writes, part._ordered = cell._writes, key.step is None and is_ordered(cell)
+        return part
+    plain_key = unwrap(key)
+    try:
+        value = getitem(contents(cell), plain_key)
+    except ConcretizationError as refusal:
+        if (spans := with_spans(key)) is None:
+            if is_updating(sys._getframe(1)) and (masked := masked_key(plain_key, cell.shape)):
+                return MaskedPart(contents(cell), masked, refusal)
+            raise
+        plain_key = spans
+        value = getitem(contents(cell), plain_key)
+    is_array = value.shape or key is ... or (type(key) is tuple and _has_ellipsis(key))
+    if is_array and (type(key) is int or is_basic(plain_key)):
+        return view_of(cell, value, lambda whole: getitem(whole, plain_key), (key, plain_key))
+    return wrap(value)
+
+
+def _has_ellipsis(key: tuple[Any, ...]) -> bool:
+    return type(...) in map(type, key)
+
+
+def _shuffled_rows() -> Exception:
+    problem = "shuffles a traced array with plain NumPy, which would repeat rows and lose others"
+    fix = "Take the generator from funcgrad.numpy.random, or write a = a[rng.permutation(len(a))]."
+    return MutationError(explain(problem, fix))
+
+
+def write_item(cell: TracedArray, key: Any, new: Any) -> None:
+    view = new._view if type(new) is TracedArray else None
+    if type(view) is View and view.parent is cell and view.key is not None:
+        if view.key[0] is key:
+            return  # The second half of `a[key] += b`, whose first half has written through.
+        if is_in_compiled_shuffle(sys._getframe(1)):
+            raise _shuffled_rows()
+    if type(new) is MaskedPart:
+        return write(cell, lambda whole, _: new.key.assigned(whole, written(new.values)))
+    plain_key, value = unwrap(key), written(new)
+    try:
+        write(cell, lambda whole, consume: setitem(whole, plain_key, value, consume=consume))
+    except ConcretizationError:
+        if (spans := with_spans(key)) is None:
+            raise
+        write(cell, lambda whole, consume: setitem(whole, spans, value, consume=consume))
+
+
+class MaskedPart:
+    """Stands for `a[mask]` within that one statement. It holds the unselected elements too."""
+
+    def __init__(self, whole: Array, key: MaskedKey, refusal: Exception) -> None:
+        self.key, self.refusal = key, refusal
+        self.values = wrap(getitem(whole, key.window))
+
+
+def _in_place(name: str) -> Callable[[MaskedPart, Any], MaskedPart]:
+    def method(self: MaskedPart, other: Any) -> MaskedPart:
+        shape = asarray(unwrap(other)).shape
+        if not self.key.takes(shape):
+            raise self.refusal
+        if len(shape) > len(self.key.after):
+            other = wrap(asarray(unwrap(other)).reshape(()))
+        with np.errstate(all="ignore"):  # NumPy computes only the selected elements.
+            self.values = getattr(self.values, f"__i{name}__")(other)
+        return self
+
+    return method
+
+
+for _name in ARITHMETIC.keys() - {"divmod", "matmul"}:
+    setattr(MaskedPart, f"__i{_name}__", _in_place(_name))

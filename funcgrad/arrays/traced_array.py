@@ -1,0 +1,252 @@
+"""`TracedArray`, the array that users see: a mutable cell around an immutable value."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from funcgrad.arrays.bytecode import is_formatting
+from funcgrad.core.constants import read_only
+from funcgrad.core.dispatch import library_advice
+from funcgrad.core.errors import TracerConversionError, UnsupportedError, explain
+from funcgrad.core.ir import Array, Shape, describe, is_inexact
+from funcgrad.core.methods import ArrayMethods
+from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled
+from funcgrad.core.tracer import Tracer, concrete
+from funcgrad.primitives.logic import stop_gradient
+from funcgrad.primitives.shapes import holds_tracer
+
+if TYPE_CHECKING:
+    from funcgrad.arrays.dynamic_slices import Terms
+    from funcgrad.arrays.views import View
+
+_NUMBER_ADVICE = (
+    "Keep it a NumPy value: drop float(), use np.cos for math.cos, and make the arrays that you "
+    "assign it to with funcgrad.numpy (`import funcgrad.numpy as np`). To log it, return it with "
+    "has_aux=True or use funcgrad.debug_print."
+)
+_ARRAY_ADVICE = (
+    "Use `import funcgrad.numpy as np` (and funcgrad.scipy), whose array, asarray and zeros take "
+    "traced values. For a plain array `a` made outside the function, write `a @ x` for `a.dot(x)`, "
+    "and assign to `np.array(a)` and not to `a` or `a.copy()`."
+)
+_INDEX_ADVICE = "To index a plain array `a`, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`. "
+
+
+class TracedArray(ArrayMethods):
+    """Behaves as an ndarray does. `operators` and `calls` supply most of its methods."""
+
+    __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_squared", "_terms",
+                 "_value", "_version", "_view", "_weak", "_writes")  # fmt: skip
+    _value: Array
+    _view: View | None
+    """The way to this array from the one whose memory it shares."""
+    _owner: Trace | None
+    """The one trace that may write to it; None for a read-only argument."""
+    _weak: bool
+    """It stands for a Python number, and so takes the dtype of what it meets."""
+    _ordered: bool
+    """NumPy would surely hold it in C order."""
+    _version: int
+    """How often its contents have changed."""
+    _writes: list[int]
+    """Set once it has or is a view: a count of writes that the whole family shares."""
+    _boxed: bool
+    """Set only for a 0-d array, which unlike a scalar is changed in place by `+=`."""
+    _counts: bool
+    """Set only for what would be Python's bool, which counts as an int among Python's numbers."""
+    _squared: Callable[[], Array] | None
+    """Set only for a norm: makes its square without taking the root."""
+    _terms: Terms
+    """Set only for some integer scalars: how they follow from earlier ones."""
+
+    __array_priority__ = 100.0
+    __pandas_priority__ = 5000
+    __hash__ = None  # type: ignore[assignment]
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._value.dtype
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        # So that `isinstance(x, np.ndarray)` and `np.isscalar(x)` branch as they do untraced.
+        if self._value.shape or getattr(self, "_boxed", False):
+            return np.ndarray
+        return self._value.dtype.type
+
+    def __bool__(self) -> bool:
+        return bool(known(self, "branches on a traced value"))
+
+    def __index__(self) -> int:
+        if hasattr(self, "_counts"):
+            return int(bool(self))
+        if self.dtype.kind not in "iu":
+            raise TypeError(explain(f"uses a traced {describe(self)} as an integer", "Use int()."))
+        fix = (
+            "To index a plain array, write funcgrad.numpy.asarray(table)[i]. For a count or a "
+            "size, use funcgrad.fori_loop or make the value static (static_argnums for jit)."
+        )
+        return operator.index(known(self, "uses a traced value as a size or a Python index", fix))
+
+    def __int__(self) -> int:
+        fix = "Use x.astype(int) for a traced integer, or make the value static."
+        return int(known(self, "converts a traced value to int", fix))
+
+    def __float__(self) -> float:
+        # Only a string's `%` asks for a float, and that merely shows the value.
+        if is_formatting(sys._getframe(1)) and (value := _shown(self)) is not None:
+            return float(value)
+        return float(constant(self, "a Python float", _NUMBER_ADVICE))
+
+    def __complex__(self) -> complex:
+        return complex(constant(self, "a Python complex", _NUMBER_ADVICE))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        fix = _INDEX_ADVICE * (self.dtype.kind in "iu") + _ARRAY_ADVICE
+        array = np.asarray(constant(self, "a plain NumPy array", fix))
+        return np.array(read_only(array), dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        value = _shown(self)
+        return f"TracedArray<{describe(self)}>" if value is None else f"TracedArray({value})"
+
+    def __str__(self) -> str:
+        return format(self, "")
+
+    def __format__(self, spec: str) -> str:
+        value = _shown(self)
+        return repr(self) if value is None else format(value, spec)
+
+    def __reduce__(self) -> Any:
+        return np.array, (self.__array__(),)
+
+
+def contents(cell: TracedArray) -> Array:
+    """The immutable value that the cell holds now."""
+    return cell._value if cell._view is None else cell._view.read(cell)
+
+
+def known(cell: TracedArray, problem: str, *fix: str) -> Array:
+    check_alive(value := contents(cell))
+    return concrete(value, problem, *fix)
+
+
+def constant(cell: TracedArray, target: str, fix: str) -> Array:
+    """The contents, provided that taking them loses no derivative."""
+    if not isinstance(value := contents(cell), Tracer):
+        return value
+    check_alive(value)
+    loss = "its derivative" if is_inexact(value) else "its dependence on the arguments"
+    problem = f"turns a traced {describe(value)} into {target}, which would drop {loss}"
+    raise TracerConversionError(explain(problem, library_advice() or fix))
+
+
+def _shown(cell: TracedArray) -> Array | None:
+    value = contents(cell)
+    while isinstance(value, Tracer):
+        value = value.known_value()
+    return value
+
+
+def new_cell(
+    value: Array, owner: Trace | None, weak: bool = False, ordered: bool = False
+) -> TracedArray:
+    cell = TracedArray()
+    cell._value = value
+    cell._view = None
+    cell._owner = owner
+    cell._weak = weak
+    cell._ordered = ordered
+    cell._version = 0
+    return cell
+
+
+def wrap(value: Any, weak: bool = False, ordered: bool = False) -> Any:
+    """The user's form of an operation's result. A constant scalar needs no cell."""
+    if isinstance(value, Tracer) and not grad_enabled.get():
+        value = stop_gradient(value)
+    trace = current_trace.get()
+    if not isinstance(value, Tracer):
+        if type(value) is not np.ndarray or value.dtype.kind not in "biufc":
+            return value.item() if weak else value
+        if not value.shape:
+            return value.item() if weak else value[()]
+        if trace is None:
+            return value if value.flags.writeable and value.base is None else value.copy()
+    return new_cell(value, trace, weak, ordered)
+
+
+def boxed(result: Any) -> Any:
+    """A new scalar as a 0-d array, which can be written to."""
+    if type(result) is TracedArray:
+        if not result.shape:
+            result._boxed = True
+    elif isinstance(result, np.number | np.bool_) and current_trace.get() is not None:
+        return boxed(new_cell(result, current_trace.get()))
+    return result
+
+
+def snapshot(array: np.ndarray) -> Array:
+    """A plain array as an immutable value."""
+    if type(array) is not np.ndarray:
+        if isinstance(array, np.ma.MaskedArray | np.matrix) or hasattr(array, "unit"):
+            problem = f"uses a {type(array).__name__}, whose meaning tracing would lose"
+            fix = "Convert it: np.asarray(m) for a matrix, m.filled(0) and np.where for a mask."
+            raise UnsupportedError(explain(problem, fix))
+        array = np.asarray(array)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if not array.shape:
+        return unwrap(array[()])
+    if array.dtype.kind == "O":
+        return unwrap(array.tolist())
+    trace = current_trace.get()
+    return read_only(array) if trace is None else trace.constants.snapshot(array)
+
+
+def unwrap(value: Any) -> Any:
+    """An argument with each cell replaced by its contents and each plain array by a snapshot."""
+    kind = type(value)
+    if kind is TracedArray:
+        return value._value if value._view is None else value._view.read(value)
+    if kind is int or kind is float or value is None:
+        return value
+    if isinstance(value, np.ndarray):
+        return snapshot(value)
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(unwrap, value))
+    if kind is slice:
+        return slice(unwrap(value.start), unwrap(value.stop), unwrap(value.step))
+    if hasattr(kind, "__array__") and not isinstance(value, np.generic | Tracer):
+        return snapshot(np.asarray(value))
+    return value
+
+
+def holds_cell(values: Any) -> bool:
+    """Whether there is a cell among `values`, or in lists and tuples nested there."""
+    for value in values:
+        if type(value) is TracedArray or (isinstance(value, list | tuple) and holds_cell(value)):
+            return True
+    return False
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any of the user's values holds more than a constant."""
+    return holds_cell(values) and holds_tracer(unwrap(values))
+
+
+def is_ordered(value: Any) -> bool:
+    if type(value) is TracedArray:
+        return value._ordered or (len(value._value.shape) < 2)
+    if isinstance(value, list | tuple):
+        return all(map(is_ordered, value))
+    return not isinstance(value, np.ndarray) or value.ndim < 2 or value.flags.c_contiguous

@@ -1,0 +1,217 @@
+"""Writes to cells, and views: cells that share memory, so that a write shows in both directions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcgrad.arrays.dynamic_slices import Span
+from funcgrad.arrays.indexing import setitem
+from funcgrad.arrays.traced_array import (
+    TracedArray,
+    boxed,
+    contents,
+    is_ordered,
+    new_cell,
+    snapshot,
+    unwrap,
+    wrap,
+)
+from funcgrad.core.errors import MutationError, explain
+from funcgrad.core.ir import Array
+from funcgrad.core.ownership import is_sole_holder
+from funcgrad.core.trace import current_trace, grad_enabled
+from funcgrad.core.tracer import Tracer
+from funcgrad.primitives.casts import make_complex
+from funcgrad.primitives.logic import stop_gradient
+from funcgrad.primitives.shapes import asarray
+
+
+class View:
+    """`look(parent's contents)` gives the view's, for tracers and for plain arrays alike."""
+
+    __slots__ = ("key", "look", "parent", "parent_version", "writes", "writes_seen")
+
+    def __init__(self, parent: TracedArray, look: Callable[[Array], Array], key: Any) -> None:
+        self.parent = parent
+        self.look = look
+        self.key = key
+        """For a view made by indexing: the user's key and its unwrapped form."""
+        self.parent_version = parent._version
+        self.writes = parent._writes = getattr(parent, "_writes", None) or [0]
+        self.writes_seen = self.writes[0]
+
+    def read(self, cell: TracedArray) -> Array:
+        if self.writes_seen != self.writes[0]:
+            *links, root = _lineage(cell)
+            # In the trace that wrote: a value made in a loop's body would not outlive the body.
+            owner = root._owner if root._owner and root._owner.is_open else current_trace.get()
+            token = current_trace.set(owner)
+            try:
+                for each in reversed(links):
+                    _refresh(each)
+            finally:
+                current_trace.reset(token)
+        return cell._value
+
+
+class Borrowed:
+    """Stands in for a view where the memory is a plain array's, as after `asarray(plain)`."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+
+    def read(self, cell: TracedArray) -> Array:
+        cell._value = snapshot(self.array)
+        return cell._value
+
+
+def borrow(array: np.ndarray) -> TracedArray:
+    cell = new_cell(snapshot(array), None, ordered=array.flags.c_contiguous)
+    cell._view = Borrowed(array)  # type: ignore[assignment]
+    return cell
+
+
+def view_of(parent: TracedArray, value: Array, look: Callable[..., Any], key: Any = None) -> Any:
+    cell = wrap(value)
+    if not value.shape and _gives_array(parent, look, key):
+        cell = boxed(cell)
+    if type(cell) is TracedArray and (value.shape or hasattr(cell, "_boxed")):
+        if key is not None or parent.shape or hasattr(parent, "_boxed"):
+            cell._view = View(parent, look, key)
+            cell._writes = parent._writes
+            cell._ordered = key is not None and is_ordered(parent) and _keeps_order(key[1])
+        else:
+            cell._ordered = True
+    return cell
+
+
+def _gives_array(parent: TracedArray, look: Callable[..., Any], key: Any) -> bool:
+    """Whether NumPy's result of rank 0 is an array, as for `a[..., 0]`, and not a scalar."""
+    if not isinstance(parent, np.ndarray):
+        return False
+    return key is not None or type(look(np.zeros(parent.shape, parent.dtype))) is np.ndarray
+
+
+def _keeps_order(key: Any) -> bool:
+    for entry in key if type(key) is tuple else (key,):
+        if type(entry) in (slice, Span) and entry.step not in (None, 1):
+            return False
+    return True
+
+
+def _lineage(cell: TracedArray) -> list[TracedArray]:
+    """The cell, its parent, and so on up to the owner of the memory."""
+    cells = [cell]
+    while type(view := cells[-1]._view) is View:
+        cells.append(view.parent)
+    return cells
+
+
+def _refresh(cell: TracedArray) -> None:
+    view = cell._view
+    assert view is not None
+    view.writes_seen = view.writes[0]
+    if view.parent_version != view.parent._version and _shares_memory(cell, writing=False):
+        cell._value = view.look(view.parent._value)
+        cell._version += 1
+        view.parent_version = view.parent._version
+
+
+def _shares_memory(cell: TracedArray, writing: bool) -> bool:
+    """Asks NumPy, on empty arrays, whether it would have made a view here or a copy."""
+    assert cell._view is not None
+    if cell._view.key is not None:
+        return True
+    *links, root = _lineage(cell)
+    answers = set()
+    for order in "C" if is_ordered(root) else "CF":
+        shadow = np.empty(root.shape, root.dtype, order)  # type: ignore[call-overload]
+        for link in reversed(links):
+            view = link._view
+            assert view is not None
+            parent = shadow
+            shadow = view.look(parent) if view.key is None else parent[_plain_key(view.key[1])]
+        answers.add(np.may_share_memory(parent, shadow))
+    if len(answers) > 1:
+        problem = "depends on whether a reshaped array is a view or a copy, which hangs on layout"
+        fix = "Call .copy() on the array before reshaping it for a view, or afterwards for a copy."
+        raise MutationError(explain(problem, fix))
+    if writing and not shadow.flags.writeable:
+        raise ValueError(
+            explain("assigns to a view that is read-only", "Call .copy() on it first.")
+        )
+    return answers.pop()
+
+
+def _plain_key(key: Any) -> Any:
+    entries = key if type(key) is tuple else (key,)
+    entries = tuple(slice(0, e.extent, e.step) if type(e) is Span else e for e in entries)
+    return tuple(0 if isinstance(entry, Tracer) else entry for entry in entries)
+
+
+def _require_writable(cell: TracedArray) -> None:
+    trace = current_trace.get()
+    if cell._owner is trace and trace is not None:
+        return
+    if trace is None and cell._view is None and not isinstance(cell._value, Tracer):
+        return
+    if type(cell._view) is Borrowed:
+        what = "a plain array from outside the function"
+    elif cell._owner is None:
+        what = "an argument of a transformed function, which would change the caller's array"
+    else:
+        what = f"an array made outside the {trace.name if trace else 'transform'} that it runs in"
+    fix = "Write to a copy (`a = np.array(a)`, or `a = a + b` for `a += b`), and return it."
+    raise MutationError(explain(f"writes to {what}", fix))
+
+
+def write(cell: TracedArray, change: Callable[[Array, bool], Array]) -> None:
+    """Replaces the contents with `change(contents, may it overwrite them)`, in every alias."""
+    contents(cell)
+    chain = [cell]
+    while type(view := chain[-1]._view) is View and _shares_memory(chain[-1], writing=True):
+        chain.append(view.parent)
+    _require_writable(chain[-1])
+    for link in chain:
+        consume = is_sole_holder(link, "_value")
+        link._value = change(link._value, consume)
+        link._version += 1
+        link._squared = None
+        if link is not chain[-1]:
+            change = _putting_back(link)
+    if hasattr(cell, "_writes"):
+        cell._writes[0] += 1
+    for link in chain[:-1]:
+        assert link._view is not None
+        link._view.parent_version = link._view.parent._version
+
+
+def _putting_back(cell: TracedArray) -> Callable[[Array, bool], Array]:
+    view, new = cell._view, cell._value
+    assert view is not None
+
+    def put(whole: Array, consume: bool) -> Array:
+        if view.key is not None:
+            return setitem(whole, view.key[1], new, consume=consume)
+        if whole.dtype != new.dtype:
+            is_real = view.look(np.ones(1, complex))[0] == 1
+            return make_complex(*((new, np.imag(whole)) if is_real else (np.real(whole), new)))
+        places = view.look(np.arange(whole.size).reshape(whole.shape))
+        if places.size == whole.size and (places.ravel() == np.arange(whole.size)).all():
+            return new.reshape(whole.shape)
+        return setitem(whole.reshape(-1), places, new).reshape(whole.shape)
+
+    return put
+
+
+def written(value: Any) -> Any:
+    """A value on its way into a cell. With derivatives off, it alone becomes a constant."""
+    value = unwrap(value)
+    return (
+        value
+        if grad_enabled.get() or type(value) in (int, float)
+        else stop_gradient(asarray(value))
+    )

@@ -1,0 +1,1 @@
+"""Writes the scheduled steps of a program as LLVM IR."""

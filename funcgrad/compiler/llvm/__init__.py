@@ -1,0 +1,1 @@
+"""LLVM IR as text, and the machine that compiles it."""

@@ -1,1 +1,0 @@
-"""From loop nests and library calls to LLVM, and the little runtime that they rely on."""

@@ -1,0 +1,1 @@
+"""Library routines that compiled code calls: matrix products, LAPACK and sorting."""

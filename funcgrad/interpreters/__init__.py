@@ -1,0 +1,1 @@
+"""The traces that give primitives their meaning under a transform. They see flat values only."""

@@ -1,0 +1,134 @@
+"""Reverse mode, going forward: each operation runs, and leaves its pullback on a tape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcgrad.core.ir import Array, Params
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.sources import derivative_source
+from funcgrad.core.trace import Trace
+from funcgrad.core.tracer import Tracer
+from funcgrad.interpreters.backward_pass import Pullback, Tape
+from funcgrad.primitives.families import Elementwise
+
+
+class ReverseTracer(Tracer):
+    __slots__ = ("node", "value")
+    buffers = ("value",)
+
+    def __init__(self, trace: Trace, value: Array, node: int) -> None:
+        self.trace = trace
+        self.value = value
+        self.node = node
+        self.shape = value.shape
+        self.dtype = value.dtype
+
+    def known_value(self) -> Array:
+        return self.value
+
+
+class ReverseTrace(Trace):
+    """A node is a position on the tape. Position 0 stands for a value that needs no cotangent."""
+
+    def __init__(self, name: str, *, outlives: bool = False) -> None:
+        super().__init__(name, outlives=outlives)
+        self.tape: Tape = [((), None, None)]
+
+    def watch(self, value: Array) -> Array:
+        self.tape.append((value.shape, value.dtype, None))
+        return ReverseTracer(self, value, len(self.tape) - 1)
+
+    def split(self, operands: Sequence[Array]) -> tuple[list[Array], list[int]]:
+        values, nodes = [], []
+        for x in operands:
+            if type(x) is ReverseTracer and x.trace is self:
+                values.append(x.value)
+                nodes.append(x.node)
+            else:
+                values.append(x)
+                nodes.append(0)
+        return values, nodes
+
+    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        if type(primitive) is not Elementwise or self.parent or params or not primitive.has_slopes:
+            return self._process_any(primitive, operands, params)
+        # Nearly every operation of an uncompiled gradient comes this way, so it is written out.
+        x, y = operands[0], operands[-1]
+        first = x.node if type(x) is ReverseTracer and x.trace is self else 0
+        if len(operands) == 1:
+            if not first:
+                return self.pass_on(primitive, operands, params)
+            second, out = 0, primitive.evaluate(x := x.value)
+        else:
+            second = y.node if type(y) is ReverseTracer and y.trace is self else 0
+            if not (first or second):
+                return self.pass_on(primitive, operands, params)
+            x, y = x.value if first else x, y.value if second else y
+            out = primitive.evaluate(x, y)
+        values, edges, slopes = (x, y, out, params), [], primitive.slopes
+        if first and (slope := slopes[0]):
+            edges.append((first, slope[1], slope[0](values)))
+        if second and (slope := slopes[1]):
+            edges.append((second, slope[1], slope[0](values)))
+        self.tape.append((out.shape, out.dtype, edges))
+        return ReverseTracer(self, out, len(self.tape) - 1)
+
+    def _process_any(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        values, nodes = self.split(operands)
+        if not any(nodes):
+            return self.pass_on(primitive, operands, params)
+        if primitive.reverse is not None:
+            out, pullback = primitive.reverse(nodes, *values, **params)
+        elif primitive.is_differentiable:
+            out, pullback = run_with_pullback(primitive, nodes, values, params)
+        else:
+            return primitive(*values, **params)
+        source = derivative_source() if self.tracks_sources else None
+        tape = self.tape
+        if not primitive.multiple:
+            if out.dtype.kind not in "fc":
+                return out
+            tape.append((out.shape, out.dtype, (primitive, pullback, nodes, params, source, None)))
+            return ReverseTracer(self, out, len(tape) - 1)
+        active = getattr(pullback, "active", None) or [True] * len(out)
+        results = [
+            self.watch(x) if is_active and x.dtype.kind in "fc" else x
+            for x, is_active in zip(out, active, strict=True)
+        ]
+        tape.append(
+            ((), None, (primitive, pullback, nodes, params, source, self.split(results)[1]))
+        )
+        return results
+
+    def pullback(self, inputs: Sequence[int], outputs: Sequence[int]) -> Pullback:
+        """Takes the tape away, so that a tracer that has escaped does not keep it alive."""
+        tape, self.tape = self.tape, []
+        return Pullback(tape, inputs, outputs)
+
+
+def run_with_pullback(
+    primitive: Primitive, needed: Sequence[Any], values: Sequence[Array], params: Params
+) -> tuple[Any, Callable[..., Any]]:
+    """Like the `reverse` rule, from whichever rule the primitive states."""
+    if primitive.reverse is not None:
+        return primitive.reverse(needed, *values, **params)
+    out, vjp = primitive(*values, **params), primitive.vjp
+    if vjp is not None:
+        return out, lambda g: vjp(g, needed, out, *values, **params)
+    from funcgrad.interpreters.transposition import vjp_from_jvp
+
+    return out, lambda g: vjp_from_jvp(primitive, g, needed, out, values, params)
+
+
+def pull_back(
+    function: Callable[..., Sequence[Array]], primals: Sequence[Array], needed: Sequence[Any]
+) -> tuple[list[Array], Pullback]:
+    """The results of a flat function, and the map from their cotangents to the needed inputs'."""
+    with ReverseTrace("vjp") as trace:
+        inputs = [
+            trace.watch(x) if wanted else x for x, wanted in zip(primals, needed, strict=True)
+        ]
+        outs, nodes = trace.split(function(*inputs))
+    return outs, trace.pullback(trace.split(inputs)[1], nodes)

@@ -1,0 +1,1 @@
+"""`grad`, `jvp`, the Jacobians and what they share."""
