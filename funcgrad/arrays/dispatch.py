@@ -1,4 +1,4 @@
-"""Calls of NumPy's functions and ufuncs on cells: unwrap, run the composite, wrap or write."""
+"""Calls of NumPy's functions and ufuncs on traced arrays: unwrap, run, and wrap or write."""
 
 from __future__ import annotations
 
@@ -69,7 +69,9 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
 def _run(function: Any, values: Sequence[Any], options: dict[str, Any]) -> Any:
     if holds_tracer(values) or (options and holds_tracer(list(options.values()))):
         return implementation(function)(*values, **options)
-    if function not in TRAITS:  # It might write to its arguments, which a cell would not notice.
+    if (
+        function not in TRAITS
+    ):  # It might write to its arguments, which a traced array would not notice.
         values = [read_only(x) if type(x) is np.ndarray else x for x in values]
     return function(*values, **options)
 
@@ -191,8 +193,12 @@ def apply_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None) -> An
         return rule(*[cast(x, dtype) for x in values])
     if any(weak) and len(values) > 1:
         kinds = [
-            _PYTHON_TYPES[x.dtype.kind] if is_cell else type(x) if is_weak(x) else asarray(x).dtype
-            for x, is_cell in zip(values, weak, strict=True)
+            _PYTHON_TYPES[x.dtype.kind]
+            if is_traced_array
+            else type(x)
+            if is_weak(x)
+            else asarray(x).dtype
+            for x, is_traced_array in zip(values, weak, strict=True)
         ]
         for place, wanted in enumerate(loop_dtypes(ufunc, *kinds)[: len(values)]):
             is_exact = wanted.kind in "iu" and ufunc in COMPARISONS.values()

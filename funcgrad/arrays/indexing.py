@@ -68,7 +68,9 @@ def getitem(x: Array, key: Any) -> Array:
         part = x if _is_whole(selection.key) else window(x, key=selection.key)
         return reshape(part, selection.shape)
     if isinstance(x, Tracer) and (masked := _masked(entries, x.shape)) and _is_whole(masked.window):
-        x = select(masked.mask, x, x.dtype.type(0))  # So that a NaN slope elsewhere does no harm.
+        x = select(
+            masked.mask, x, x.dtype.type(0)
+        )  # So that a NaN derivative elsewhere does no harm.
     return reshape(gather(x, *selection.indices), selection.shape)
 
 

@@ -23,7 +23,7 @@ from funcgrad.arrays.traced_array import (
     contents,
     is_ordered,
     known,
-    new_cell,
+    new_traced_array,
     snapshot,
     wrap,
 )
@@ -73,10 +73,10 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         return tuple(wrap(part, weak, ordered) for part in result)
     if weak and result.dtype == bool:
         return python_bool(result)
-    cell = wrap(result, weak, ordered)
+    array = wrap(result, weak, ordered)
     if not result.shape and result.dtype.kind in "iu":
-        remember_terms(cell, ufunc, operands)
-    return cell
+        remember_terms(array, ufunc, operands)
+    return array
 
 
 def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
@@ -113,7 +113,7 @@ def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, An
         result = trace.process(primitive, (x, y), _NO_PARAMS)
         if is_test or not grad_enabled.get():
             return python_bool(result) if is_test and weak else wrap(result, weak, ordered)
-        return new_cell(result, trace, weak, ordered)
+        return new_traced_array(result, trace, weak, ordered)
 
     return quick
 

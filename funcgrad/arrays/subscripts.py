@@ -1,4 +1,4 @@
-"""`a[key]` and `a[key] = b` on cells."""
+"""`a[key]` and `a[key] = b` on traced arrays."""
 
 from __future__ import annotations
 
@@ -27,28 +27,28 @@ def _is_static(key: slice) -> bool:
     return {type(key.start), type(key.stop), type(key.step)} <= _STATIC_BOUNDS
 
 
-def read_item(cell: TracedArray, key: Any) -> Any:
-    if type(key) is slice and cell._value.shape and _is_static(key):
+def read_item(array: TracedArray, key: Any) -> Any:
+    if type(key) is slice and array._value.shape and _is_static(key):
         # The commonest read, which needs none of the general checks.
-        whole_key = (key,) + (WHOLE,) * (len(cell._value.shape) - 1)
-        part = wrap(window(contents(cell), key=whole_key))
+        whole_key = (key,) + (WHOLE,) * (len(array._value.shape) - 1)
+        part = wrap(window(contents(array), key=whole_key))
         if type(part) is TracedArray:
-            part._view = View(cell, lambda whole: window(whole, key=whole_key), (key, key))
-            part._writes, part._ordered = cell._writes, key.step is None and is_ordered(cell)
+            part._view = View(array, lambda whole: window(whole, key=whole_key), (key, key))
+            part._writes, part._ordered = array._writes, key.step is None and is_ordered(array)
         return part
     plain_key = unwrap(key)
     try:
-        value = getitem(contents(cell), plain_key)
+        value = getitem(contents(array), plain_key)
     except ConcretizationError as refusal:
         if (spans := with_spans(key)) is None:
-            if is_updating(sys._getframe(1)) and (masked := masked_key(plain_key, cell.shape)):
-                return MaskedPart(contents(cell), masked, refusal)
+            if is_updating(sys._getframe(1)) and (masked := masked_key(plain_key, array.shape)):
+                return MaskedPart(contents(array), masked, refusal)
             raise
         plain_key = spans
-        value = getitem(contents(cell), plain_key)
+        value = getitem(contents(array), plain_key)
     is_array = value.shape or key is ... or (type(key) is tuple and _has_ellipsis(key))
     if is_array and (type(key) is int or is_basic(plain_key)):
-        return view_of(cell, value, lambda whole: getitem(whole, plain_key), (key, plain_key))
+        return view_of(array, value, lambda whole: getitem(whole, plain_key), (key, plain_key))
     return wrap(value)
 
 
@@ -62,22 +62,22 @@ def _shuffled_rows() -> Exception:
     return MutationError(explain(problem, fix))
 
 
-def write_item(cell: TracedArray, key: Any, new: Any) -> None:
+def write_item(array: TracedArray, key: Any, new: Any) -> None:
     view = new._view if type(new) is TracedArray else None
-    if type(view) is View and view.parent is cell and view.key is not None:
+    if type(view) is View and view.parent is array and view.key is not None:
         if view.key[0] is key:
             return  # The second half of `a[key] += b`, whose first half has written through.
         if is_in_compiled_shuffle(sys._getframe(1)):
             raise _shuffled_rows()
     if type(new) is MaskedPart:
-        return write(cell, lambda whole, _: new.key.assigned(whole, written(new.values)))
+        return write(array, lambda whole, _: new.key.assigned(whole, written(new.values)))
     plain_key, value = unwrap(key), written(new)
     try:
-        write(cell, lambda whole, consume: setitem(whole, plain_key, value, consume=consume))
+        write(array, lambda whole, consume: setitem(whole, plain_key, value, consume=consume))
     except ConcretizationError:
         if (spans := with_spans(key)) is None:
             raise
-        write(cell, lambda whole, consume: setitem(whole, spans, value, consume=consume))
+        write(array, lambda whole, consume: setitem(whole, spans, value, consume=consume))
 
 
 class MaskedPart:

@@ -1,4 +1,4 @@
-"""`TracedArray`, the array that users see: a mutable cell around an immutable value."""
+"""`TracedArray`, the array that users see: a mutable traced array around an immutable value."""
 
 from __future__ import annotations
 
@@ -130,19 +130,19 @@ class TracedArray(ArrayMethods):
         return np.array, (self.__array__(),)
 
 
-def contents(cell: TracedArray) -> Array:
-    """The immutable value that the cell holds now."""
-    return cell._value if cell._view is None else cell._view.read(cell)
+def contents(traced: TracedArray) -> Array:
+    """The immutable value that the traced array holds now."""
+    return traced._value if traced._view is None else traced._view.read(traced)
 
 
-def known(cell: TracedArray, problem: str, *fix: str) -> Array:
-    check_alive(value := contents(cell))
+def known(traced: TracedArray, problem: str, *fix: str) -> Array:
+    check_alive(value := contents(traced))
     return concrete(value, problem, *fix)
 
 
-def constant(cell: TracedArray, target: str, fix: str) -> Array:
+def constant(traced: TracedArray, target: str, fix: str) -> Array:
     """The contents, provided that taking them loses no derivative."""
-    if not isinstance(value := contents(cell), Tracer):
+    if not isinstance(value := contents(traced), Tracer):
         return value
     check_alive(value)
     loss = "its derivative" if is_inexact(value) else "its dependence on the arguments"
@@ -150,28 +150,28 @@ def constant(cell: TracedArray, target: str, fix: str) -> Array:
     raise TracerConversionError(explain(problem, library_advice() or fix))
 
 
-def _shown(cell: TracedArray) -> Array | None:
-    value = contents(cell)
+def _shown(traced: TracedArray) -> Array | None:
+    value = contents(traced)
     while isinstance(value, Tracer):
         value = value.known_value()
     return value
 
 
-def new_cell(
+def new_traced_array(
     value: Array, owner: Trace | None, weak: bool = False, ordered: bool = False
 ) -> TracedArray:
-    cell = TracedArray()
-    cell._value = value
-    cell._view = None
-    cell._owner = owner
-    cell._weak = weak
-    cell._ordered = ordered
-    cell._version = 0
-    return cell
+    traced = TracedArray()
+    traced._value = value
+    traced._view = None
+    traced._owner = owner
+    traced._weak = weak
+    traced._ordered = ordered
+    traced._version = 0
+    return traced
 
 
 def wrap(value: Any, weak: bool = False, ordered: bool = False) -> Any:
-    """The user's form of an operation's result. A constant scalar needs no cell."""
+    """The user's form of an operation's result. A constant scalar needs no traced array."""
     if isinstance(value, Tracer) and not grad_enabled.get():
         value = stop_gradient(value)
     trace = current_trace.get()
@@ -182,7 +182,7 @@ def wrap(value: Any, weak: bool = False, ordered: bool = False) -> Any:
             return value.item() if weak else value[()]
         if trace is None:
             return value if value.flags.writeable and value.base is None else value.copy()
-    return new_cell(value, trace, weak, ordered)
+    return new_traced_array(value, trace, weak, ordered)
 
 
 def boxed(result: Any) -> Any:
@@ -191,7 +191,7 @@ def boxed(result: Any) -> Any:
         if not result.shape:
             result._boxed = True
     elif isinstance(result, np.number | np.bool_) and current_trace.get() is not None:
-        return boxed(new_cell(result, current_trace.get()))
+        return boxed(new_traced_array(result, current_trace.get()))
     return result
 
 
@@ -214,7 +214,7 @@ def snapshot(array: np.ndarray) -> Array:
 
 
 def unwrap(value: Any) -> Any:
-    """An argument with each cell replaced by its contents and each plain array by a snapshot."""
+    """An argument with contents for its traced arrays, and snapshots for its plain ones."""
     kind = type(value)
     if kind is TracedArray:
         return value._value if value._view is None else value._view.read(value)
@@ -231,17 +231,19 @@ def unwrap(value: Any) -> Any:
     return value
 
 
-def holds_cell(values: Any) -> bool:
-    """Whether there is a cell among `values`, or in lists and tuples nested there."""
+def holds_traced_array(values: Any) -> bool:
+    """Whether there is a traced array among `values`, or in lists and tuples nested there."""
     for value in values:
-        if type(value) is TracedArray or (isinstance(value, list | tuple) and holds_cell(value)):
+        if type(value) is TracedArray or (
+            isinstance(value, list | tuple) and holds_traced_array(value)
+        ):
             return True
     return False
 
 
 def is_traced(*values: Any) -> bool:
     """Whether any of the user's values holds more than a constant."""
-    return holds_cell(values) and holds_tracer(unwrap(values))
+    return holds_traced_array(values) and holds_tracer(unwrap(values))
 
 
 def is_ordered(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Writes to cells, and views: cells that share memory, so that a write shows in both directions."""
+"""Writes to traced arrays, and views, which share memory so that a write shows in both."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from funcgrad.arrays.traced_array import (
     boxed,
     contents,
     is_ordered,
-    new_cell,
+    new_traced_array,
     snapshot,
     unwrap,
     wrap,
@@ -43,9 +43,9 @@ class View:
         self.writes = parent._writes = getattr(parent, "_writes", None) or [0]
         self.writes_seen = self.writes[0]
 
-    def read(self, cell: TracedArray) -> Array:
+    def read(self, traced: TracedArray) -> Array:
         if self.writes_seen != self.writes[0]:
-            *links, root = _lineage(cell)
+            *links, root = _lineage(traced)
             # In the trace that wrote: a value made in a loop's body would not outlive the body.
             owner = root._owner if root._owner and root._owner.is_open else current_trace.get()
             token = current_trace.set(owner)
@@ -54,7 +54,7 @@ class View:
                     _refresh(each)
             finally:
                 current_trace.reset(token)
-        return cell._value
+        return traced._value
 
 
 class Borrowed:
@@ -63,29 +63,29 @@ class Borrowed:
     def __init__(self, array: np.ndarray) -> None:
         self.array = array
 
-    def read(self, cell: TracedArray) -> Array:
-        cell._value = snapshot(self.array)
-        return cell._value
+    def read(self, traced: TracedArray) -> Array:
+        traced._value = snapshot(self.array)
+        return traced._value
 
 
 def borrow(array: np.ndarray) -> TracedArray:
-    cell = new_cell(snapshot(array), None, ordered=array.flags.c_contiguous)
-    cell._view = Borrowed(array)  # type: ignore[assignment]
-    return cell
+    traced = new_traced_array(snapshot(array), None, ordered=array.flags.c_contiguous)
+    traced._view = Borrowed(array)  # type: ignore[assignment]
+    return traced
 
 
 def view_of(parent: TracedArray, value: Array, look: Callable[..., Any], key: Any = None) -> Any:
-    cell = wrap(value)
+    traced = wrap(value)
     if not value.shape and _gives_array(parent, look, key):
-        cell = boxed(cell)
-    if type(cell) is TracedArray and (value.shape or hasattr(cell, "_boxed")):
+        traced = boxed(traced)
+    if type(traced) is TracedArray and (value.shape or hasattr(traced, "_boxed")):
         if key is not None or parent.shape or hasattr(parent, "_boxed"):
-            cell._view = View(parent, look, key)
-            cell._writes = parent._writes
-            cell._ordered = key is not None and is_ordered(parent) and _keeps_order(key[1])
+            traced._view = View(parent, look, key)
+            traced._writes = parent._writes
+            traced._ordered = key is not None and is_ordered(parent) and _keeps_order(key[1])
         else:
-            cell._ordered = True
-    return cell
+            traced._ordered = True
+    return traced
 
 
 def _gives_array(parent: TracedArray, look: Callable[..., Any], key: Any) -> bool:
@@ -102,30 +102,30 @@ def _keeps_order(key: Any) -> bool:
     return True
 
 
-def _lineage(cell: TracedArray) -> list[TracedArray]:
-    """The cell, its parent, and so on up to the owner of the memory."""
-    cells = [cell]
-    while type(view := cells[-1]._view) is View:
-        cells.append(view.parent)
-    return cells
+def _lineage(traced: TracedArray) -> list[TracedArray]:
+    """The traced array, its parent, and so on up to the owner of the memory."""
+    arrays = [traced]
+    while type(view := arrays[-1]._view) is View:
+        arrays.append(view.parent)
+    return arrays
 
 
-def _refresh(cell: TracedArray) -> None:
-    view = cell._view
+def _refresh(traced: TracedArray) -> None:
+    view = traced._view
     assert view is not None
     view.writes_seen = view.writes[0]
-    if view.parent_version != view.parent._version and _shares_memory(cell, writing=False):
-        cell._value = view.look(view.parent._value)
-        cell._version += 1
+    if view.parent_version != view.parent._version and _shares_memory(traced, writing=False):
+        traced._value = view.look(view.parent._value)
+        traced._version += 1
         view.parent_version = view.parent._version
 
 
-def _shares_memory(cell: TracedArray, writing: bool) -> bool:
+def _shares_memory(traced: TracedArray, writing: bool) -> bool:
     """Asks NumPy, on empty arrays, whether it would have made a view here or a copy."""
-    assert cell._view is not None
-    if cell._view.key is not None:
+    assert traced._view is not None
+    if traced._view.key is not None:
         return True
-    *links, root = _lineage(cell)
+    *links, root = _lineage(traced)
     answers = set()
     for order in "C" if is_ordered(root) else "CF":
         shadow = np.empty(root.shape, root.dtype, order)  # type: ignore[call-overload]
@@ -152,15 +152,15 @@ def _plain_key(key: Any) -> Any:
     return tuple(0 if isinstance(entry, Tracer) else entry for entry in entries)
 
 
-def _require_writable(cell: TracedArray) -> None:
+def _require_writable(traced: TracedArray) -> None:
     trace = current_trace.get()
-    if cell._owner is trace and trace is not None:
+    if traced._owner is trace and trace is not None:
         return
-    if trace is None and cell._view is None and not isinstance(cell._value, Tracer):
+    if trace is None and traced._view is None and not isinstance(traced._value, Tracer):
         return
-    if type(cell._view) is Borrowed:
+    if type(traced._view) is Borrowed:
         what = "a plain array from outside the function"
-    elif cell._owner is None:
+    elif traced._owner is None:
         what = "an argument of a transformed function, which would change the caller's array"
     else:
         what = f"an array made outside the {trace.name if trace else 'transform'} that it runs in"
@@ -168,10 +168,10 @@ def _require_writable(cell: TracedArray) -> None:
     raise MutationError(explain(f"writes to {what}", fix))
 
 
-def write(cell: TracedArray, change: Callable[[Array, bool], Array]) -> None:
+def write(traced: TracedArray, change: Callable[[Array, bool], Array]) -> None:
     """Replaces the contents with `change(contents, may it overwrite them)`, in every alias."""
-    contents(cell)
-    chain = [cell]
+    contents(traced)
+    chain = [traced]
     while type(view := chain[-1]._view) is View and _shares_memory(chain[-1], writing=True):
         chain.append(view.parent)
     _require_writable(chain[-1])
@@ -182,15 +182,15 @@ def write(cell: TracedArray, change: Callable[[Array, bool], Array]) -> None:
         link._squared = None
         if link is not chain[-1]:
             change = _putting_back(link)
-    if hasattr(cell, "_writes"):
-        cell._writes[0] += 1
+    if hasattr(traced, "_writes"):
+        traced._writes[0] += 1
     for link in chain[:-1]:
         assert link._view is not None
         link._view.parent_version = link._view.parent._version
 
 
-def _putting_back(cell: TracedArray) -> Callable[[Array, bool], Array]:
-    view, new = cell._view, cell._value
+def _putting_back(traced: TracedArray) -> Callable[[Array, bool], Array]:
+    view, new = traced._view, traced._value
     assert view is not None
 
     def put(whole: Array, consume: bool) -> Array:
@@ -208,7 +208,7 @@ def _putting_back(cell: TracedArray) -> Callable[[Array, bool], Array]:
 
 
 def written(value: Any) -> Any:
-    """A value on its way into a cell. With derivatives off, it alone becomes a constant."""
+    """A value on its way into a traced array. With derivatives off, it alone becomes a constant."""
     value = unwrap(value)
     return (
         value

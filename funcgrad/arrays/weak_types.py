@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.dispatch import is_weak
-from funcgrad.arrays.traced_array import TracedArray, contents, new_cell, wrap
+from funcgrad.arrays.traced_array import TracedArray, contents, new_traced_array, wrap
 from funcgrad.core.ir import Array
 from funcgrad.core.trace import current_trace
 from funcgrad.primitives.casts import cast
@@ -18,9 +18,9 @@ _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 
 def python_bool(value: Array) -> TracedArray:
     """The result of comparing Python numbers. It is NumPy's boolean until it meets another."""
-    cell = new_cell(value, current_trace.get())
-    cell._counts = True
-    return cell
+    array = new_traced_array(value, current_trace.get())
+    array._counts = True
+    return array
 
 
 def _is_python_number(x: Any) -> bool:

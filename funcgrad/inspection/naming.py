@@ -48,7 +48,7 @@ label_primitive.takes_masks = True
 def _named(leaf: Any, label: str) -> Any:
     value = contents(leaf) if type(leaf) is TracedArray else leaf
     if isinstance(value, Tracer):
-        return _named_cell(leaf, label) if type(leaf) is TracedArray else leaf
+        return _named_array(leaf, label) if type(leaf) is TracedArray else leaf
     if isinstance(value, np.ndarray | np.generic | int | float | complex):
         for trace in open_traces():
             if isinstance(trace, KeepsLabels):
@@ -56,17 +56,17 @@ def _named(leaf: Any, label: str) -> Any:
     return leaf
 
 
-def _named_cell(cell: TracedArray, label: str) -> Any:
-    value = _labelled(contents(cell), label)
-    if cell.shape:
-        named = view_of(cell, value, lambda whole: whole)
-        named._ordered = cell._ordered
-    elif getattr(cell, "_boxed", False):
-        return cell  # It can be written to, and a view of a 0-d array cannot be made.
+def _named_array(array: TracedArray, label: str) -> Any:
+    value = _labelled(contents(array), label)
+    if array.shape:
+        named = view_of(array, value, lambda whole: whole)
+        named._ordered = array._ordered
+    elif getattr(array, "_boxed", False):
+        return array  # It can be written to, and a view of a 0-d array cannot be made.
     else:
-        named = wrap(value, cell._weak)
+        named = wrap(value, array._weak)
     if type(named) is TracedArray:
-        named._squared = getattr(cell, "_squared", None)
+        named._squared = getattr(array, "_squared", None)
     return named
 
 

@@ -21,7 +21,7 @@ from funcgrad.primitives.shapes import broadcast_to
 Tape: TypeAlias = list[tuple[Shape, Any, Any]]
 """For each node its shape, its dtype, and None or the step that made it:
 (primitive, pullback, operands' nodes, params, source, results' nodes if there are several),
-or for an elementwise step on plain arrays, a list of (operand's node, slope, what it reads)."""
+or for an elementwise step on plain arrays, a list of (operand's node, partial, what it reads)."""
 
 _SPENT = (), None, None
 
@@ -81,8 +81,8 @@ def _walk(tape: Tape, totals: list[Any], once: bool) -> None:
             if type(g) is Masked:
                 _pull_masked_edges(tape, totals, step, g)
                 continue
-            for operand, slope, saved in step:
-                new, entry, total = slope(g, saved), tape[operand], totals[operand]
+            for operand, partial, saved in step:
+                new, entry, total = partial(g, saved), tape[operand], totals[operand]
                 if new.shape != entry[0] or new.dtype is not entry[1] or type(total) is Masked:
                     total = None
                     _accumulate(totals, operand, new, entry)
@@ -96,9 +96,9 @@ def _walk(tape: Tape, totals: list[Any], once: bool) -> None:
 
 
 def _pull_masked_edges(tape: Tape, totals: list[Any], edges: list[Any], g: Masked) -> None:
-    with np.errstate(all="ignore"):  # The slopes of what was not selected are of no concern.
-        for operand, slope, saved in edges:
-            _accumulate(totals, operand, Masked(slope(g.value, saved), g.mask), tape[operand])
+    with np.errstate(all="ignore"):  # The derivatives of what was not selected do not matter.
+        for operand, partial, saved in edges:
+            _accumulate(totals, operand, Masked(partial(g.value, saved), g.mask), tape[operand])
 
 
 def _pull_step(tape: Tape, totals: list[Any], node: int, step: tuple[Any, ...]) -> None:

@@ -69,11 +69,14 @@ def _forward(
 
         def both(*xs: Array) -> list[Array]:
             directions = _spread(xs[len(given) :], given)
-            outs, slopes = push_forward(
+            outs, out_tangents = push_forward(
                 lambda *ys: evaluate(program, ys), xs[: len(given)], directions
             )
-            produced.extend(slope is not None for slope in slopes)
-            return [*outs, *(slope for slope in slopes if slope is not None)]
+            produced.extend(out_tangent is not None for out_tangent in out_tangents)
+            return [
+                *outs,
+                *(out_tangent for out_tangent in out_tangents if out_tangent is not None),
+            ]
 
         return _compile(both, list(map(Var.like, arguments))), produced
 

@@ -76,9 +76,9 @@ def pushed(program: Program, given: Flags, wanted: Flags) -> tuple[Program, Flag
     produced: list[bool] = []
 
     def function(*flat: Array) -> list[Array]:
-        outs, slopes = push_forward(lambda *xs: evaluate(program, xs), *unpaired(flat, given))
-        produced.extend(either(wanted, has_tangent(slopes)))
-        return paired(outs, slopes, tuple(produced))
+        outs, out_tangents = push_forward(lambda *xs: evaluate(program, xs), *unpaired(flat, given))
+        produced.extend(either(wanted, has_tangent(out_tangents)))
+        return paired(outs, out_tangents, tuple(produced))
 
     return staged(function, paired(program.inputs, program.inputs, given)), tuple(produced)
 

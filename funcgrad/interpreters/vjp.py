@@ -52,7 +52,7 @@ class ReverseTrace(Trace):
         return values, nodes
 
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
-        if type(primitive) is not Elementwise or self.parent or params or not primitive.has_slopes:
+        if type(primitive) is not Elementwise or self.parent or params or not primitive.is_simple:
             return self._process_any(primitive, operands, params)
         # Nearly every operation of an uncompiled gradient comes this way, so it is written out.
         x, y = operands[0], operands[-1]
@@ -67,11 +67,11 @@ class ReverseTrace(Trace):
                 return self.pass_on(primitive, operands, params)
             x, y = x.value if first else x, y.value if second else y
             out = primitive.evaluate(x, y)
-        values, edges, slopes = (x, y, out, params), [], primitive.slopes
-        if first and (slope := slopes[0]):
-            edges.append((first, slope[1], slope[0](values)))
-        if second and (slope := slopes[1]):
-            edges.append((second, slope[1], slope[0](values)))
+        values, edges, partials = (x, y, out, params), [], primitive.partials
+        if first and (partial := partials[0]):
+            edges.append((first, partial[1], partial[0](values)))
+        if second and (partial := partials[1]):
+            edges.append((second, partial[1], partial[0](values)))
         self.tape.append((out.shape, out.dtype, edges))
         return ReverseTracer(self, out, len(self.tape) - 1)
 

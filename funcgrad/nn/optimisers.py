@@ -158,7 +158,7 @@ class Adam(Optimiser):
                 gradient = gradient + self.weight_decay * x
             mean = _flushed(first * mean + (1 - first) * gradient)
             square = second * square + (1 - second) * (gradient * gradient)
-            # The root's infinite slope at 0 would put NaN in a derivative through the step.
+            # The root's infinite derivative at 0 would put NaN in a derivative through the step.
             root = np.where(square == 0, 0, np.sqrt(np.where(square == 0, 1, square)))
             scale = root * correction.astype(x.dtype) + self.eps
             return x - stride.astype(x.dtype) * mean / scale, mean, square

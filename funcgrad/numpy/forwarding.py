@@ -17,7 +17,7 @@ import numpy as np
 from funcgrad.arrays.bytecode import is_calling_attribute
 from funcgrad.arrays.dispatch import call_function, call_ufunc, wrap_all
 from funcgrad.arrays.registry import CONSTRUCTORS, TRAITS
-from funcgrad.arrays.traced_array import TracedArray, boxed, holds_cell, new_cell
+from funcgrad.arrays.traced_array import TracedArray, boxed, holds_traced_array, new_traced_array
 from funcgrad.core.dispatch import PROVIDERS
 from funcgrad.core.trace import current_trace
 
@@ -62,7 +62,7 @@ def forwarded_function(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **kwargs)
         if args and type(args[0]) is collections.deque:
             args = (list(args[0]), *args[1:])
-        if holds_cell(args) or holds_cell(kwargs.values()):
+        if holds_traced_array(args) or holds_traced_array(kwargs.values()):
             result = call_function(function, args, kwargs)
             return boxed(result) if function in CONSTRUCTORS else result
         if function in TRAITS and TRAITS[function].raw:
@@ -96,11 +96,11 @@ def writable_if_new(result: Any, arguments: Sequence[Any], kinds: str = "fc") ->
 
 
 def constructed(result: Any) -> Any:
-    """A constructor's new plain arrays as writable cells."""
+    """A constructor's new plain arrays as writable traced arrays."""
     if type(result) is not np.ndarray or result.dtype.kind not in "biufc":
         return wrap_all(result, ordered=True)
-    cell = new_cell(result, current_trace.get(), ordered=result.flags.c_contiguous)
-    return boxed(cell)
+    array = new_traced_array(result, current_trace.get(), ordered=result.flags.c_contiguous)
+    return boxed(array)
 
 
 class ForwardedUfunc:
@@ -118,7 +118,7 @@ class ForwardedUfunc:
     def _apply(self, method: str, *args: Any, **kwargs: Any) -> Any:
         if current_trace.get() is None:
             return getattr(self.__wrapped__, method)(*args, **kwargs)
-        if not (holds_cell(args) or holds_cell(kwargs.values())):
+        if not (holds_traced_array(args) or holds_traced_array(kwargs.values())):
             result = getattr(self.__wrapped__, method)(*args, **kwargs)
             return result if "out" in kwargs else writable_if_new(result, args)
         if type(out := kwargs.get("out", ())) is not tuple:

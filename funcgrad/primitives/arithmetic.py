@@ -58,7 +58,7 @@ maximum = elementwise(np.maximum, _first_share, _second_share)
 minimum = elementwise(np.minimum, _first_share, _second_share)
 
 
-def _power_slope(x: Array, y: Array) -> Array:
+def _power_derivative(x: Array, y: Array) -> Array:
     if isinstance(y, Tracer):
         # Only at 0**0 may the exponent be replaced, or the mixed derivative would be lost.
         return y * x ** np.where((y == 0) & (x == 0), 1, np.subtract(y, 1))
@@ -66,7 +66,7 @@ def _power_slope(x: Array, y: Array) -> Array:
 
 
 power = elementwise(
-    np.power, _power_slope, lambda x, y, out: out * np.log(np.where((x == 0) & (y != 0), 1, x))
+    np.power, _power_derivative, lambda x, y, out: out * np.log(np.where((x == 0) & (y != 0), 1, x))
 )
 
 

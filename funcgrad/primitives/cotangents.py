@@ -11,7 +11,7 @@ from funcgrad.core.ir import Array
 class Masked:
     """Stands for `where(mask, value, 0)`, with the `where` put off.
 
-    What `where` did not select may be NaN, and so may its slopes. Carrying the mask back past
+    What `where` did not select may be NaN, and so may its derivatives. Carrying the mask back past
     them, and applying it afterwards, makes their contribution exactly 0. `mask` broadcasts
     against `value`; `applied` says that `value` is already 0 where the mask is false.
     """

@@ -22,7 +22,7 @@ direction = Elementwise(
     lambda part, length: part,
     [lambda g, y: g / y, lambda g, y, out: -(g / y) * out],
 )
-"""`part / length`, the slope of a norm. It is 0 at the origin, where its own slope is NaN."""
+"""`part / length`, the derivative of a norm. At the origin it is 0, and its own is NaN."""
 
 sqrt = elementwise(np.sqrt, lambda g, out: g / (2 * out))
 cbrt = elementwise(np.cbrt, lambda g, out: g / (3 * out * out))

@@ -76,17 +76,17 @@ class Elementwise(Primitive):
             return self(*aligned(mapped, operands), **params)
 
         super().__init__(name, evaluate, infer, batch=batch, mask=same_mask)
-        self.has_slopes = 0 < len(partials) < 3
-        """Reverse mode may use `slopes` directly, in place of the rule made from them."""
-        self.slopes = [_slope(partial) for partial in partials]
+        self.is_simple = 0 < len(partials) < 3
+        """Reverse mode may use `partials` directly, in place of the rule made from them."""
+        self.partials = [_partial_rule(partial) for partial in partials]
         if partials:
             self.jvp, self.reverse = self._jvp, self._reverse
 
     def _jvp(self, tangents: Sequence[Array], out: Array, *operands: Array, **params: Any) -> Array:
         total, values = None, (*operands, out, params)
-        for tangent, slope in zip(tangents, self.slopes, strict=True):
-            if tangent is not None and slope is not None:
-                term = slope[1](unbroadcast(tangent), slope[0](values))
+        for tangent, rule in zip(tangents, self.partials, strict=True):
+            if tangent is not None and rule is not None:
+                term = rule[1](unbroadcast(tangent), rule[0](values))
                 total = term if total is None else total + term
         return total
 
@@ -94,8 +94,8 @@ class Elementwise(Primitive):
         out = self(*operands, **params)
         values = (*operands, out, params)
         steps = [
-            (slope[1], slope[0](values)) if is_needed and slope else None
-            for is_needed, slope in zip(needed, self.slopes, strict=True)
+            (rule[1], rule[0](values)) if is_needed and rule else None
+            for is_needed, rule in zip(needed, self.partials, strict=True)
         ]
 
         def pullback(g: Array) -> list[Array | None]:
@@ -109,7 +109,7 @@ class Elementwise(Primitive):
         return out, pullback
 
 
-def _slope(partial: Partial) -> tuple[Rule, Rule] | None:
+def _partial_rule(partial: Partial) -> tuple[Rule, Rule] | None:
     """(pick, apply): `pick` saves what the partial reads; `apply(g, saved)` multiplies by it."""
     if partial is None:
         return None

@@ -1,4 +1,4 @@
-"""Euclidean lengths, whose slope at the origin is 0 and whose curvature there is NaN."""
+"""Euclidean lengths, whose derivative at the origin is 0 and whose curvature there is NaN."""
 
 from __future__ import annotations
 

@@ -88,5 +88,5 @@ class _SubstitutingTrace(Trace):
         return list(map(self._marked, out)) if primitive.multiple else self._marked(out)
 
     def _marked(self, value: Array) -> Array:
-        """Should the function keep it for a later call, that is an error and not a lost slope."""
+        """Should the function keep it for a later call, that is an error, not a lost derivative."""
         return IsolatedTracer(self, value) if is_inexact(value) else value

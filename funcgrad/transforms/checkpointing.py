@@ -38,8 +38,8 @@ def _as_segment(work: Callable[[], Sequence[Any]]) -> list[Any]:
 
 def _forward(tangents: Sequence[Any], *operands: Array, program: Program) -> tuple[Any, Any]:
     def both() -> list[Any]:
-        outs, slopes = push_forward(lambda *xs: evaluate(program, xs), operands, tangents)
-        return [*outs, *slopes]
+        outs, out_tangents = push_forward(lambda *xs: evaluate(program, xs), operands, tangents)
+        return [*outs, *out_tangents]
 
     # Forward mode keeps nothing, so this matters only to a reverse mode further out.
     results = _as_segment(both) if any(isinstance(x, Tracer) for x in operands) else both()

@@ -82,7 +82,7 @@ class ImplicitRule(CallRule):
 
         return _as_vector(self.run(run, operands, solution))
 
-    def _slopes(self, operands: Sequence[Array], solution: Sequence[Array]) -> Array:
+    def _jacobian(self, operands: Sequence[Array], solution: Sequence[Array]) -> Array:
         """The Jacobian of the residual in the solution."""
 
         def residual(vector: Array) -> Array:
@@ -97,9 +97,9 @@ class ImplicitRule(CallRule):
 
         return _square_jacobian(residual, _as_vector(solution))
 
-    def _solve(self, slopes: Array, vector: Array) -> Array:
+    def _solve(self, jacobian: Array, vector: Array) -> Array:
         try:
-            return np.linalg.solve(slopes, vector)
+            return np.linalg.solve(jacobian, vector)
         except np.linalg.LinAlgError:
             problem = (
                 f"differentiates {self.label.function} at a solution where the Jacobian of "
@@ -113,13 +113,13 @@ class ImplicitRule(CallRule):
 
     def forward(self, operands: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         solution = self.apply(operands)
-        slopes = self._slopes(operands, solution)
+        jacobian = self._jacobian(operands, solution)
         _, (change,) = push_forward(
             lambda *values: [self._residual(values, solution)], operands, self._varying(tangents)
         )
         if change is None:
             return solution, [None] * len(solution)
-        return solution, _from_vector(self._solve(slopes, -change), solution)
+        return solution, _from_vector(self._solve(jacobian, -change), solution)
 
     def reverse(self, operands: Sequence[Array], needed: Sequence[Any]) -> tuple[Any, Any, Pull]:
         solution, count, wanted = self.apply(operands), len(operands), self._varying(needed)
@@ -128,7 +128,7 @@ class ImplicitRule(CallRule):
         def pull(saved: Sequence[Array], cotangents: Sequence[Any]) -> list[Any]:
             values, x = saved[:count], saved[count:]
             seed = _as_vector(filled(cotangents, types), conjugate=True)
-            multipliers = self._solve(self._slopes(values, x).T, -seed)
+            multipliers = self._solve(self._jacobian(values, x).T, -seed)
             _, pullback = pull_back(lambda *ps: [self._residual(ps, x)], values, wanted)
             return pullback([multipliers], once=True)
 

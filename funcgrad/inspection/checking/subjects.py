@@ -97,8 +97,8 @@ class Subject:
 
     def pushed(self, arrays: Sequence[Array], direction: np.ndarray) -> list[Array]:
         moves = [move if move.any() else None for move in self.inputs.split(direction)]
-        outs, slopes = push_forward(self.function, arrays, moves)
-        return filled(slopes, outs)
+        outs, out_tangents = push_forward(self.function, arrays, moves)
+        return filled(out_tangents, outs)
 
     def pulled(self, arrays: Sequence[Array], weights: np.ndarray) -> list[Array]:
         pullback = pull_back(self.function, arrays, [True] * len(arrays))[1]

@@ -13,7 +13,7 @@ import numpy as np
 
 from funcgrad.arrays.dispatch import store
 from funcgrad.arrays.registry import implements
-from funcgrad.arrays.traced_array import TracedArray, holds_cell, unwrap, wrap
+from funcgrad.arrays.traced_array import TracedArray, holds_traced_array, unwrap, wrap
 from funcgrad.arrays.views import view_of
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape
@@ -193,8 +193,8 @@ def einsum(
 ) -> Any:
     """The order of the products is always searched for, whatever `optimize` says."""
     how = {"optimize": optimize, "dtype": dtype, "order": order, "casting": casting}
-    has_cells = holds_cell([*args, out])
-    if not has_cells and not holds_tracer(args):
+    has_traced_arrays = holds_traced_array([*args, out])
+    if not has_traced_arrays and not holds_tracer(args):
         return np.einsum(*args, out=out, **how)
     subscripts, operands = _separated(args)
 
@@ -206,12 +206,12 @@ def einsum(
             np.empty(0, a.dtype).astype(common, casting=casting)
         return evaluate(subscripts, [cast(a, common) for a in arrays])
 
-    result = run(*[asarray(unwrap(x) if has_cells else x) for x in operands])
+    result = run(*[asarray(unwrap(x) if has_traced_arrays else x) for x in operands])
     if out is not None:
         return store(out, result, casting)
     if _is_view(subscripts, operands):
         return view_of(operands[0], result, run)
-    return wrap(result) if has_cells else result
+    return wrap(result) if has_traced_arrays else result
 
 
 @implements(np.einsum_path)

@@ -1,4 +1,4 @@
-"""Norms of vectors and matrices, and condition numbers. Every norm has slope 0 at the origin."""
+"""Norms of vectors and matrices, and condition numbers. At the origin a norm has derivative 0."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _length(x: Array, axes: Axes) -> Array:
 def _power_norm(x: Array, order: Any, axes: Axes) -> Array:
     order = cast(order, real_dtype(x.dtype))
     total = np.sum(np.abs(x) ** order, axes)
-    # The root has an infinite slope at the origin. There the kink of the 2-norm stands in.
+    # The root has an infinite derivative at the origin. There the kink of the 2-norm stands in.
     is_zero = (total == 0) & (order > 0)
     return np.where(is_zero, _length(x, axes), np.where(is_zero, 1, total) ** (1 / order))
 
@@ -84,7 +84,7 @@ def _matrix_norm(x: Array, order: Any, rows: int, columns: int) -> Array:
         return _length(x, (rows, columns))
     x = np.moveaxis(x, (rows, columns), (-2, -1))
     if order in ("nuc", 2, -2):
-        s = np.abs(svdvals(x))  # A singular value has a kink at 0, which `abs` gives slope 0.
+        s = np.abs(svdvals(x))  # A singular value has a kink at 0, which `abs` gives derivative 0.
         return np.sum(s, -1) if order == "nuc" else _extreme(s, -1, order)
     if order in (1, -1, np.inf, -np.inf):
         return _extreme(np.sum(np.abs(x), -2 if abs(order) == 1 else -1), -1, order)

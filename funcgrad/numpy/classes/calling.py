@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import holds_cell, unwrap, wrap
+from funcgrad.arrays.traced_array import holds_traced_array, unwrap, wrap
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.numpy.forwarding import WHEN_CALLED
 from funcgrad.primitives.casts import cast
@@ -15,7 +15,7 @@ from funcgrad.primitives.shapes import asarray
 
 
 def _convert(kind: type, *args: Any) -> Any:
-    if len(args) != 1 or not holds_cell(args):
+    if len(args) != 1 or not holds_traced_array(args):
         return kind(*args)
     if getattr(x := args[0], "shape", ()) and x.dtype == kind:
         return x
@@ -23,7 +23,7 @@ def _convert(kind: type, *args: Any) -> Any:
 
 
 def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
-    if holds_cell([op]):
+    if holds_traced_array([op]):
         problem = "gives np.nditer a traced array, which has no memory to walk through"
         fix = "Write `for index in np.ndindex(a.shape)` and use a[index], or loop over a.flat."
         raise UnsupportedError(explain(problem, fix))

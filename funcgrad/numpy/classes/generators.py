@@ -14,7 +14,7 @@ from numpy import random
 
 from funcgrad.arrays.dispatch import check
 from funcgrad.arrays.registry import TRAITS, implements, refuses
-from funcgrad.arrays.traced_array import holds_cell, is_traced, wrap
+from funcgrad.arrays.traced_array import holds_traced_array, is_traced, wrap
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.trace import current_trace
 from funcgrad.numpy.forwarding import StandIn, replace, writable_if_new
@@ -59,7 +59,7 @@ def _shuffle(draw: Any, x: Any, axis: int = 0) -> None:
     x[...] = np.take(x, order, axis)
 
 
-_ON_CELLS: dict[str, Any] = {
+_ON_TRACED_ARRAYS: dict[str, Any] = {
     **dict.fromkeys(["normal", "laplace", "logistic", "gumbel"], _shifted),
     "lognormal": _lognormal,
     "exponential": _exponential,
@@ -77,8 +77,8 @@ _ADVICE = (
 
 
 def _draw(name: str, plain: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    if holds_cell([args, *kwargs.values()]):
-        return _ON_CELLS[name](plain, *args, **kwargs)
+    if holds_traced_array([args, *kwargs.values()]):
+        return _ON_TRACED_ARRAYS[name](plain, *args, **kwargs)
     return plain(*args, **kwargs)
 
 
@@ -95,7 +95,7 @@ def _method(original: type, name: str) -> Any:
         if current_trace.get() is None:
             return plain(self, *args, **kwargs)
         given = [*args, *kwargs.values()]
-        if name in _ON_CELLS:
+        if name in _ON_TRACED_ARRAYS:
             found = _draw(name, functools.partial(plain, self), args, kwargs)
         elif is_traced(*given):
             raise UnsupportedError(explain(f"gives a traced value to {name}", _ADVICE))
@@ -124,7 +124,7 @@ def default_rng(seed: Any = None) -> Any:
 
 
 replace(random.default_rng, default_rng)
-for _name in _ON_CELLS:
+for _name in _ON_TRACED_ARRAYS:
     _function(_name)
 refuses(
     *[f for name in random.mtrand.__all__ if (f := getattr(random, name)) not in TRAITS],  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ import numpy as np
 
 from funcgrad.arrays.dispatch import call_function
 from funcgrad.arrays.registry import unsupported_option
-from funcgrad.arrays.traced_array import holds_cell
+from funcgrad.arrays.traced_array import holds_traced_array
 from funcgrad.core.trace import current_trace
 from funcgrad.numpy.forwarding import constructed, replace
 from funcgrad.numpy.functions.creation import asarray
@@ -27,7 +27,9 @@ class Bracketed:
         if current_trace.get() is None:
             return self.__wrapped__[key]
         items = key if type(key) is tuple else (key,)
-        if holds_cell([(x.start, x.stop, x.step) if type(x) is slice else x for x in items]):
+        if holds_traced_array(
+            [(x.start, x.stop, x.step) if type(x) is slice else x for x in items]
+        ):
             return self._build(self.__wrapped__, key)
         return constructed(self.__wrapped__[key])
 

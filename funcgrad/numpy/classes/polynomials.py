@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import polynomial
 
-from funcgrad.arrays.traced_array import holds_cell, is_traced, unwrap, wrap
+from funcgrad.arrays.traced_array import holds_traced_array, is_traced, unwrap, wrap
 from funcgrad.numpy.forwarding import StandIn, forwarded_function, replace
 from funcgrad.numpy.functions.creation import array, asarray
 from funcgrad.numpy.functions.series import mapped_linearly
@@ -21,10 +21,10 @@ class poly1d(np.poly1d, StandIn):
     __doc__ = np.poly1d.__doc__
 
     def __init__(self, c_or_r: Any, r: bool = False, variable: Any = None) -> None:
-        super().__init__(asarray(c_or_r) if holds_cell([c_or_r]) else c_or_r, r, variable)
+        super().__init__(asarray(c_or_r) if holds_traced_array([c_or_r]) else c_or_r, r, variable)
 
     def __call__(self, val: Any) -> Any:
-        return super().__call__(asarray(val) if holds_cell([val]) else val)
+        return super().__call__(asarray(val) if holds_traced_array([val]) else val)
 
 
 class _Series:
@@ -40,11 +40,11 @@ class _Series:
         vars(self).update(traced)
 
     def __call__(self: Any, arg: Any) -> Any:
-        if hasattr(arg, "coef") and holds_cell([self.coef]):  # A composition of two series.
+        if hasattr(arg, "coef") and holds_traced_array([self.coef]):  # A composition of two series.
             units = np.eye(len(self.coef))
             terms = [type(self)(unit, self.domain, self.window)(arg) for unit in units]
             return sum(term * c for term, c in zip(terms, self.coef, strict=True))
-        if not holds_cell([arg, self.coef, self.domain, self.window]):
+        if not holds_traced_array([arg, self.coef, self.domain, self.window]):
             return super().__call__(arg)  # type: ignore[misc]
         return self._val(_mapdomain(arg, self.domain, self.window), self.coef)
 

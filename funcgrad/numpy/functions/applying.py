@@ -1,4 +1,4 @@
-"""Functions that call the user's function, in Python and on cells, so that it may do anything.
+"""Functions that call the user's function in Python, on traced arrays, so it may do anything.
 
 They run in any trace, since that function may read traced values though its arguments are plain.
 """
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.registry import implements, normalize_axis
-from funcgrad.arrays.traced_array import holds_cell, unwrap, wrap
+from funcgrad.arrays.traced_array import holds_traced_array, unwrap, wrap
 from funcgrad.core.errors import ConcretizationError, StructureError, explain
 from funcgrad.core.tracer import concrete
 from funcgrad.numpy.functions.creation import array, asarray
@@ -21,7 +21,7 @@ from funcgrad.primitives.logic import stop_gradient
 
 def as_array(value: Any) -> Any:
     """`np.asanyarray`, which leaves plain values plain."""
-    return asarray(value) if holds_cell([value]) else np.asanyarray(value)
+    return asarray(value) if holds_traced_array([value]) else np.asanyarray(value)
 
 
 def gathered(results: Sequence[Any], shape: tuple[int, ...], dtype: Any = None) -> Any:
@@ -103,7 +103,7 @@ def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
 @implements(np.fromiter, raw=True)
 def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
     items = list(itertools.islice(iter, None if count < 0 else count))
-    if not holds_cell(items):
+    if not holds_traced_array(items):
         return array(np.fromiter(items, dtype, count))
     np.fromiter([0] * len(items), bool, count)
     return array(items, np.dtype(dtype).base)

@@ -1,4 +1,4 @@
-"""Making arrays. Inside a trace they are cells, so that traced values can be written to them."""
+"""Making arrays. Inside a trace they are traced arrays, which take traced values."""
 
 from __future__ import annotations
 
@@ -8,7 +8,14 @@ import numpy as np
 
 from funcgrad.arrays.dispatch import check
 from funcgrad.arrays.registry import CONSTRUCTORS, implements
-from funcgrad.arrays.traced_array import TracedArray, boxed, holds_cell, is_ordered, unwrap, wrap
+from funcgrad.arrays.traced_array import (
+    TracedArray,
+    boxed,
+    holds_traced_array,
+    is_ordered,
+    unwrap,
+    wrap,
+)
 from funcgrad.arrays.views import borrow, view_of
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
@@ -25,20 +32,20 @@ CONSTRUCTORS.update([
 
 @implements(np.array, raw=True)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **how: Any) -> Any:
-    if not holds_cell([object]):
+    if not holds_traced_array([object]):
         made = np.array(object, dtype, copy=copy, ndmin=ndmin, **how)
         if isinstance(object, np.ndarray) and np.may_share_memory(made, object):
             return borrow(made) if made.shape and made.dtype.kind in "biufc" else made
         return constructed(made if made.base is None else made.copy("K"))
-    is_cell = type(object) is TracedArray
+    is_traced_array = type(object) is TracedArray
     order = how.get("order") or "K"
-    is_array = is_cell and isinstance(object, np.ndarray)
+    is_array = is_traced_array and isinstance(object, np.ndarray)
     if is_array and not copy and (dtype is None or object.dtype == dtype):
         return _uncopied(object, order, ndmin)
     value = shapes.asarray(unwrap(object))
     value = value if dtype is None else cast(value, dtype)
     value = shapes.reshape(value, (1,) * (ndmin - value.ndim) + value.shape)
-    ordered = order == "C" or (order == "K" and (not is_cell or is_ordered(object)))
+    ordered = order == "C" or (order == "K" and (not is_traced_array or is_ordered(object)))
     return boxed(wrap(value, ordered=ordered))
 
 
@@ -76,7 +83,7 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
 
 @implements(np.require, raw=True)
 def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
-    if not holds_cell([a]):
+    if not holds_traced_array([a]):
         return asarray(np.require(a, dtype, requirements))
     np.require(0, None, requirements)
     initials = {name[0].upper() for name in requirements or ()}

@@ -47,16 +47,16 @@ for _function in (
 
 @implements(np.may_share_memory, raw=True)
 def may_share_memory(a: Any, b: Any, max_work: Any = None) -> bool:
-    """Of two cells, only that they are views of one array. NumPy allows a needless True."""
+    """Of two traced arrays, only that they are views of one array. NumPy allows a needless True."""
     if type(a) is TracedArray and type(b) is TracedArray and _base(a) is _base(b):
         return True
     return np.may_share_memory(stand_in(a), stand_in(b), max_work)
 
 
-def _base(cell: TracedArray) -> TracedArray:
-    while type(cell._view) is View:
-        cell = cell._view.parent
-    return cell
+def _base(array: TracedArray) -> TracedArray:
+    while type(array._view) is View:
+        array = array._view.parent
+    return array
 
 
 def _shows_values(function: Any) -> None:

@@ -52,7 +52,7 @@ class _Samples:
     def __init__(self, a: Array, axis: Any, keepdims: bool, skips_nan: bool) -> None:
         self.axes = normalize_axes(axis, a.ndim)
         if skips_nan and a.dtype.kind in "fc":
-            a = np.where(np.isnan(a), np.nan, a)  # So that the slope of what is skipped is 0.
+            a = np.where(np.isnan(a), np.nan, a)  # So that the derivative of what is skipped is 0.
         lines = self.lined_up(a)
         self.shape = kept_shape(a.shape, self.axes) if keepdims else lines.shape[:-1]
         if not lines.shape[-1]:
@@ -132,7 +132,7 @@ def _quantiles(function: Any, whole: int, skips_nan: bool) -> None:
 def _blend(samples: _Samples, places: Array, dtype: np.dtype[Any]) -> Array:
     last = samples.count - 1
     places = np.where(places < 0, 0, np.where(places > last, last, places))
-    # The last value ends the last segment, so that the slope in `q` is that segment's.
+    # The last value ends the last segment, so that the derivative in `q` is that segment's.
     start = np.floor(places)
     start = start if dtype.kind != "f" else np.maximum(np.minimum(start, last - 1), 0)
     low = cast(samples.at(start), dtype)

@@ -11,7 +11,7 @@ import numpy as np
 
 from funcgrad.arrays.indexing import MASK_ADVICE, getitem
 from funcgrad.arrays.registry import Operand, implements, normalize_axis, static
-from funcgrad.arrays.traced_array import holds_cell, unwrap
+from funcgrad.arrays.traced_array import holds_traced_array, unwrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.sources import is_library_file
@@ -168,7 +168,7 @@ def _is_inside_poly1d() -> bool:
 @implements(np.trim_zeros, raw=True)
 def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
     """It slices the user's array, so that the view keeps its place when the values change."""
-    if not holds_cell([filt]) and not isinstance(filt, Tracer):
+    if not holds_traced_array([filt]) and not isinstance(filt, Tracer):
         return np.trim_zeros(filt, trim, axis)
     if _is_inside_poly1d():
         return filt

@@ -158,8 +158,8 @@ class Basis:
 
     def der(self, c: Array, m: Any = 1, scl: Operand = 1, axis: Any = 0) -> Array:
         c = np.moveaxis(to_inexact(np.atleast_1d(c)), axis, 0)
-        slopes = mapped_linearly(lambda unit: self.plain("der")(unit, m), c)
-        return np.moveaxis(slopes * scl**m, 0, axis)
+        derivatives = mapped_linearly(lambda unit: self.plain("der")(unit, m), c)
+        return np.moveaxis(derivatives * scl**m, 0, axis)
 
     def integrate(
         self, c: Array, m: Any = 1, k: Any = (), lbnd: Operand = 0, scl: Operand = 1, axis: Any = 0

@@ -111,12 +111,12 @@ cofactors: Primitive = stacks.on_stacks(
 Derivatives commute, so that one family holds both modes of every order."""
 
 
-def _log_slope(a: Array) -> Array:
+def _log_derivative(a: Array) -> Array:
     return divide(a, identity_like(a), transposed=True)
 
 
 def _slogdet_jvp(tangents: Sequence[Array], outs: Sequence[Array], a: Array) -> list[Array]:
-    growth = np.sum(_log_slope(a) * tangents[0], (-2, -1))
+    growth = np.sum(_log_derivative(a) * tangents[0], (-2, -1))
     return [1j * growth.imag * outs[0] if a.dtype.kind == "c" else None, growth.real]
 
 
@@ -124,7 +124,7 @@ def _slogdet_vjp(cotangents: Any, needed: Any, outs: Sequence[Array], a: Array) 
     g_sign, g = cotangents
     if g_sign is not None and a.dtype.kind == "c":
         g = stacks.total(g, 1j * (g_sign * outs[0]).imag)
-    return [None if g is None else np.expand_dims(g, (-2, -1)) * _log_slope(a)]
+    return [None if g is None else np.expand_dims(g, (-2, -1)) * _log_derivative(a)]
 
 
 slogdet: Primitive = stacks.on_stacks(

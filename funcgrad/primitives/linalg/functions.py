@@ -64,10 +64,12 @@ def _largest(a: Array) -> Array:
     return np.max(np.abs(stop_gradient(a)), (-2, -1), keepdims=True, initial=0)
 
 
-def _logarithm_slope(a: Array, direction: Array) -> Array:
+def _logarithm_derivative(a: Array, direction: Array) -> Array:
     """A function of `[[a, direction], [0, a]]` has its derivative in the upper right corner."""
     if direction.dtype != a.dtype:  # Made complex, a negative eigenvalue might cross the cut.
-        return _logarithm_slope(a, direction.real) + 1j * _logarithm_slope(a, direction.imag)
+        return _logarithm_derivative(a, direction.real) + 1j * _logarithm_derivative(
+            a, direction.imag
+        )
     size, scale = a.shape[-1], _largest(direction) / _largest(a)
     scale = np.where(scale == 0, 1, scale)
     rows = [a, direction / scale], [np.zeros(a.shape), a]
@@ -78,6 +80,6 @@ def _logarithm_slope(a: Array, direction: Array) -> Array:
 logarithm: Primitive = _by_scipy(
     "logm",
     _always_complex,
-    jvp=lambda tangents, x, a: _logarithm_slope(a, tangents[0]),
-    vjp=lambda g, needed, x, a: [_logarithm_slope(a.mT, g)],
+    jvp=lambda tangents, x, a: _logarithm_derivative(a, tangents[0]),
+    vjp=lambda g, needed, x, a: [_logarithm_derivative(a.mT, g)],
 )

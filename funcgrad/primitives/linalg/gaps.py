@@ -1,7 +1,7 @@
 """Dividing by the gaps between eigenvalues or singular values, as their vectors' derivatives do.
 
 Where two values coincide the quotient is 0/0, or rounding error over rounding error. It is made 0
-if the tie cannot affect the result, and otherwise NaN, so that noise never passes for a slope.
+if the tie cannot affect the result, and otherwise NaN, so that noise never passes for a derivative.
 """
 
 from __future__ import annotations

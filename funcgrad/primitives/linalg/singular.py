@@ -135,10 +135,10 @@ svdvals: Primitive = stacks.on_stacks(
 )
 
 
-def _pseudoinverse_slope(da: Array, a: Array, x: Array) -> Array:
+def _pseudoinverse_derivative(da: Array, a: Array, x: Array) -> Array:
     """Golub and Pereyra's formula, grouped so that no product is square in the longer side."""
     if a.shape[-2] < a.shape[-1]:
-        return _pseudoinverse_slope(da.mT, a.mT, x.mT).mT
+        return _pseudoinverse_derivative(da.mT, a.mT, x.mT).mT
     flipped = adjoint(da)
     outside = flipped - (flipped @ a) @ x
     within = flipped @ adjoint(x)
@@ -146,7 +146,7 @@ def _pseudoinverse_slope(da: Array, a: Array, x: Array) -> Array:
 
 
 def _pseudoinverse_jvp(tangents: Sequence[Array], out: Array, a: Array, x: Array) -> Array:
-    return None if tangents[0] is None else _pseudoinverse_slope(tangents[0], a, out)
+    return None if tangents[0] is None else _pseudoinverse_derivative(tangents[0], a, out)
 
 
 pseudoinverse: Primitive = stacks.on_stacks(

@@ -120,11 +120,11 @@ def gaussian_filter(
     radius: Any = None,
     axes: Any = None,
 ) -> Array:
-    for axis, width, slopes, edge, reach in _by_axis(input, axes, sigma, order, mode, radius):
+    for axis, width, derivatives, edge, reach in _by_axis(input, axes, sigma, order, mode, radius):
         known = detached(width)
         if not isinstance(known, np.ndarray | np.number) or known > _NARROWEST:
             how = output, edge, cval, truncate
-            input = gaussian_filter1d(input, width, axis, slopes, *how, radius=reach)
+            input = gaussian_filter1d(input, width, axis, derivatives, *how, radius=reach)
     return input
 
 
@@ -174,9 +174,9 @@ def laplace(
     return functools.reduce(operator.add, bends) if bends else input
 
 
-def _register_slope(function: Any, smoothing: list[int]) -> None:
+def _register_derivative(function: Any, smoothing: list[int]) -> None:
     @implements(function, ordered=True)
-    def slope(
+    def derivative(
         input: Array, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Operand = 0.0
     ) -> Array:
         edges, axis = dict(_by_axis(input, None, mode)), normalize_axis(axis, input.ndim)
@@ -187,5 +187,5 @@ def _register_slope(function: Any, smoothing: list[int]) -> None:
         return input
 
 
-_register_slope(ndimage.sobel, [1, 2, 1])
-_register_slope(ndimage.prewitt, [1, 1, 1])
+_register_derivative(ndimage.sobel, [1, 2, 1])
+_register_derivative(ndimage.prewitt, [1, 1, 1])

@@ -42,7 +42,7 @@ def _folded(index: Array, size: int, mode: str) -> Array:
 
 def _taps(x: Array, size: int, order: int, mode: str) -> list[tuple[Array, Array]]:
     """Pairs of a pixel along one axis and its weight."""
-    if mode == "constant":  # So that the slope on the last pixel is the one from inside.
+    if mode == "constant":  # So that the derivative on the last pixel is the one from inside.
         before = np.clip(np.floor(detached(x)), 0, max(size - 2, 0)) if order else np.floor(x + 0.5)
     else:
         before = np.floor(detached(x) + (0 if order else 0.5))

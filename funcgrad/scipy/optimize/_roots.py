@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize
 
 from funcgrad.arrays.registry import implements, unsupported_option
-from funcgrad.arrays.traced_array import holds_cell, unwrap, wrap
+from funcgrad.arrays.traced_array import holds_traced_array, unwrap, wrap
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.primitives.shapes import asarray
@@ -34,16 +34,16 @@ def _traced_root(residual: Any, root: Array, detacher: Detacher) -> Array:
         return np.ravel(asarray(unwrap(residual(x.reshape(root.shape)[()]))))
 
     x = np.ravel(root)
-    slopes = detacher.plain(
+    jacobian = detacher.plain(
         unwrap(jacfwd(lambda x: wrap(flat(x)), holomorphic=np.iscomplexobj(x))(x))
     )
     try:
-        inverse = np.linalg.inv(slopes)
+        inverse = np.linalg.inv(jacobian)
     except np.linalg.LinAlgError:
         raise _no_derivative("the function's Jacobian is singular there") from None
     if np.any(np.abs(inverse @ detacher.plain(flat(wrap(x)))) > _FAR * (1 + np.abs(x))):
         raise _no_derivative("the function is not near 0 there, as at a jump")
-    # Each of Newton's steps with a constant slope makes one more order of derivative right.
+    # Each of Newton's steps with a constant Jacobian makes one more order of derivative right.
     for _ in range(len(detacher.differentiating) + 1):
         x = x - inverse @ flat(wrap(x))
     return with_value(root, x.reshape(root.shape))
@@ -61,7 +61,7 @@ def _solve(solver: Any, options: dict[str, Any]) -> Any:
 
         if callable(option):
             return lambda x: np.array(detacher.run(evaluate, np.array(x)[()], extra))[()]
-        return detacher.plain(asarray(unwrap(option))) if holds_cell([option]) else option
+        return detacher.plain(asarray(unwrap(option))) if holds_traced_array([option]) else option
 
     plain = {key: for_scipy(option) for key, option in options.items()}
     first = np.array(plain[start], ndmin=int(solver is optimize.fsolve)) * 1.0

@@ -1,4 +1,4 @@
-"""Distances between points. As for any norm, the slope is 0 where two coincide."""
+"""Distances between points. As for any norm, the derivative is 0 where two coincide."""
 
 from __future__ import annotations
 

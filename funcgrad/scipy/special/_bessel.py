@@ -14,18 +14,18 @@ from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import cast, result_type
 from funcgrad.primitives.families import Elementwise, elementwise
-from funcgrad.scipy.special._slopes import constant_in, piecewise, polynomial
+from funcgrad.scipy.special._derivatives import constant_in, piecewise, polynomial
 
 _FAR = 30
 
 
 def _any_order(function: np.ufunc, below: float, above: float) -> Elementwise:
-    """The slope is a weighted sum of the neighbouring orders, and so is finite at 0."""
+    """The derivative is a weighted sum of the neighbouring orders, and so is finite at 0."""
 
-    def slope(x: Array, y: Array) -> Array:
+    def derivative(x: Array, y: Array) -> Array:
         return below * function(x - 1, y) + above * function(x + 1, y)
 
-    return constant_in(elementwise(function, None, slope), "v")
+    return constant_in(elementwise(function, None, derivative), "v")
 
 
 jv = _any_order(special.jv, 0.5, -0.5)
@@ -45,8 +45,8 @@ k0 = elementwise(special.k0, lambda x: -special.k1(x))
 k1 = elementwise(special.k1, lambda x, out: -special.k0(x) - out / x)
 
 
-def _far_slope(order: int, sign: int, x: Array) -> Array:
-    """The slope of Hankel's series for exp(-x) I(x) (`sign` -1) or exp(x) K(x) (`sign` 1).
+def _far_derivative(order: int, sign: int, x: Array) -> Array:
+    """The derivative of Hankel's series for exp(-x) I(x) (`sign` -1) or exp(x) K(x) (`sign` 1).
 
     The recurrences would find it as a small difference of terms that are `x` times as large.
     """
@@ -59,13 +59,13 @@ def _far_slope(order: int, sign: int, x: Array) -> Array:
 
 def _scaled_i(function: np.ufunc, order: int, near: Callable[[Array], Array]) -> Elementwise:
     def far(x: Array) -> Array:
-        return (1 if order else np.sign(x)) * _far_slope(order, -1, np.abs(x))
+        return (1 if order else np.sign(x)) * _far_derivative(order, -1, np.abs(x))
 
     return elementwise(function, lambda x: piecewise(np.abs(x) > _FAR, x, (far, _FAR), (near, 1)))
 
 
 def _scaled_k(function: np.ufunc, order: int, near: Callable[[Array], Array]) -> Elementwise:
-    far = (lambda x: _far_slope(order, 1, x), _FAR)
+    far = (lambda x: _far_derivative(order, 1, x), _FAR)
     return elementwise(function, lambda x: piecewise(x > _FAR, x, far, (near, 1)))
 
 
@@ -77,12 +77,12 @@ k0e = _scaled_k(special.k0e, 0, lambda x: special.k0e(x) - special.k1e(x))
 k1e = _scaled_k(special.k1e, 1, lambda x: special.k1e(x) * (1 - 1 / x) - special.k0e(x))
 
 
-def _ive_slope(x: Array, y: Array, out: Array) -> Array:
+def _ive_derivative(x: Array, y: Array, out: Array) -> Array:
     return (special.ive(x - 1, y) + special.ive(x + 1, y)) / 2 - np.sign(y) * out
 
 
 def _real_only(function: np.ufunc) -> None:
-    """exp(-|Re z|) is not analytic, so a complex argument has no single slope."""
+    """exp(-|Re z|) is not analytic, so a complex argument has no single derivative."""
     real = IMPLEMENTATIONS[function]
 
     def apply(v: Any, z: Any) -> Array:
@@ -94,7 +94,7 @@ def _real_only(function: np.ufunc) -> None:
     IMPLEMENTATIONS[function] = apply
 
 
-ive = constant_in(elementwise(special.ive, None, _ive_slope), "v")
+ive = constant_in(elementwise(special.ive, None, _ive_derivative), "v")
 _real_only(special.ive)
 kve = constant_in(
     elementwise(
@@ -107,7 +107,7 @@ kve = constant_in(
 
 
 def _spherical(function: Callable[..., Array], below: int, above: int) -> None:
-    def slope(x: Array, y: Array) -> Array:
+    def partial(x: Array, y: Array) -> Array:
         lower, higher = primitive(np.maximum(x - 1, 0), y), primitive(x + 1, y)
         return (below * x * lower + above * (x + 1) * higher) / (2 * x + 1)
 
@@ -115,13 +115,13 @@ def _spherical(function: Callable[..., Array], below: int, above: int) -> None:
         function.__name__,
         lambda n, z: np.asarray(function(n, z))[()],
         lambda n, z: z,
-        [None, slope],
+        [None, partial],
     )
 
     @implements(function, ordered=True)
     def composite(n: Array, z: Array, derivative: bool = False) -> Array:
         n, z = cast(n, np.int64), cast(z, np.result_type(z.dtype, np.float64))
-        return slope(n, z) if derivative else primitive(n, z)
+        return partial(n, z) if derivative else primitive(n, z)
 
 
 _spherical(special.spherical_jn, 1, -1)

@@ -12,7 +12,7 @@ from funcgrad.arrays.registry import implements
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import Elementwise, elementwise
-from funcgrad.scipy.special._slopes import constant_in
+from funcgrad.scipy.special._derivatives import constant_in
 
 exp1 = elementwise(special.exp1, lambda x: -np.exp(-x) / x)
 expi = elementwise(special.expi, lambda x: np.exp(x) / x)
@@ -72,9 +72,9 @@ def _lowered(n: Array, formula: Callable[[Array], Array]) -> Array:
     return np.where(n == 0, 0, formula(np.where(n == 0, 0, n - 1)))
 
 
-def _polynomials(function: np.ufunc, slope: Callable[[Array, Array], Array]) -> None:
-    """`slope(n - 1, x)` is the derivative of the polynomial of degree n."""
-    primitive = elementwise(function, None, lambda x, y: _lowered(x, lambda n: slope(n, y)))
+def _polynomials(function: np.ufunc, derivative: Callable[[Array, Array], Array]) -> None:
+    """`derivative(n - 1, x)` is the derivative of the polynomial of degree n."""
+    primitive = elementwise(function, None, lambda x, y: _lowered(x, lambda n: derivative(n, y)))
     constant_in(primitive, "n")
 
 

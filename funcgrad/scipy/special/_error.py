@@ -9,7 +9,7 @@ from scipy import special
 
 from funcgrad.core.ir import Array
 from funcgrad.primitives.families import elementwise
-from funcgrad.scipy.special._slopes import piecewise, polynomial
+from funcgrad.scipy.special._derivatives import piecewise, polynomial
 
 ROOT_PI, ROOT_TWO, ROOT_TWO_PI = math.sqrt(math.pi), math.sqrt(2), math.sqrt(2 * math.pi)
 
@@ -20,13 +20,13 @@ _TAIL = [float(math.prod(range(1, 2 * n + 2, 2))) for n in range(24)]
 def _tail(x: Array, sign: int) -> Array:
     """The sum over n > 0 of (2n - 1)!! (sign / 2x²)^n, which is asymptotic for large x.
 
-    It is what remains of slopes such as `2x erfcx(x) - 2/√π` once their leading terms cancel.
+    It is what remains of derivatives such as `2x erfcx(x) - 2/√π` once their leading terms cancel.
     """
     small = (sign / 2) * (1 / x) ** 2
     return small * polynomial(_TAIL, small)
 
 
-def _erfcx_slope(x: Array) -> Array:
+def _erfcx_derivative(x: Array) -> Array:
     return piecewise(
         (np.abs(x) > _FAR) & (x.real > 0),
         x,
@@ -35,7 +35,7 @@ def _erfcx_slope(x: Array) -> Array:
     )
 
 
-def _dawsn_slope(x: Array) -> Array:
+def _dawsn_derivative(x: Array) -> Array:
     return piecewise(
         np.abs(x.real) > _FAR + np.abs(x.imag),
         x,
@@ -68,9 +68,9 @@ def _mills(x: Array) -> Array:
 erf = elementwise(special.erf, lambda x: (2 / ROOT_PI) * _bell(x))
 erfc = elementwise(special.erfc, lambda x: (-2 / ROOT_PI) * _bell(x))
 erfi = elementwise(special.erfi, lambda x: (2 / ROOT_PI) * np.exp(x * x))
-erfcx = elementwise(special.erfcx, _erfcx_slope)
-dawsn = elementwise(special.dawsn, _dawsn_slope)
-wofz = elementwise(special.wofz, lambda x: -1j * _erfcx_slope(-1j * x))
+erfcx = elementwise(special.erfcx, _erfcx_derivative)
+dawsn = elementwise(special.dawsn, _dawsn_derivative)
+wofz = elementwise(special.wofz, lambda x: -1j * _erfcx_derivative(-1j * x))
 ndtr = elementwise(special.ndtr, normal_density)
 log_ndtr = elementwise(special.log_ndtr, _mills)
 

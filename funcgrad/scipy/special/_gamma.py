@@ -15,7 +15,7 @@ from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast, result_type
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import Elementwise, elementwise
-from funcgrad.scipy.special._slopes import constant_in, piecewise, polynomial
+from funcgrad.scipy.special._derivatives import constant_in, piecewise, polynomial
 
 hurwitz: Elementwise = constant_in(
     Elementwise("zeta", special.zeta, lambda x, y: x, [None, lambda x, y: -x * hurwitz(x + 1, y)]),
@@ -49,21 +49,21 @@ def digamma_rise(x: Array, step: Array) -> Array:
     return piecewise(is_far, x, (far, 30), (near, 1))
 
 
-def _reflected_rgamma_slope(x: Array) -> Array:
+def _reflected_rgamma_derivative(x: Array) -> Array:
     """Finite at the poles of gamma, where `-digamma(x) * rgamma(x)` is infinity times 0."""
     wave = np.cos(math.pi * x) - special.digamma(1 - x) * np.sin(math.pi * x) / math.pi
     return special.gamma(1 - x) * wave
 
 
-def _rgamma_slope(x: Array) -> Array:
+def _rgamma_derivative(x: Array) -> Array:
     direct = (lambda x: -special.digamma(x) * special.rgamma(x), 1)
-    return piecewise(x.real < 0.5, x, (_reflected_rgamma_slope, 0), direct)
+    return piecewise(x.real < 0.5, x, (_reflected_rgamma_derivative, 0), direct)
 
 
 gamma = elementwise(special.gamma, lambda x, out: out * special.digamma(x))
 gammaln = elementwise(special.gammaln, lambda x: special.digamma(x))
 loggamma = elementwise(special.loggamma, lambda x: special.digamma(x))
-rgamma = elementwise(special.rgamma, _rgamma_slope)
+rgamma = elementwise(special.rgamma, _rgamma_derivative)
 gammasgn = elementwise(special.gammasgn)
 digamma = elementwise(special.digamma, _trigamma)
 
@@ -82,28 +82,28 @@ poch = elementwise(
 )
 
 
-def _binom_slope(n: Array, k: Array, out: Array, in_k: bool) -> Array:
-    """Where n - k is a negative integer the coefficient is 0, and only 1/gamma has a slope."""
+def _binom_derivative(n: Array, k: Array, out: Array, in_k: bool) -> Array:
+    """Where n - k is a negative integer the coefficient is 0, and only 1/gamma has a derivative."""
     rest = n - k + 1
     is_root = (rest <= 0) & (rest == np.floor(rest)) & (n > -1)
     safe = np.where(is_root, 1, rest)
     if in_k:
-        slope = out * (special.digamma(safe) - special.digamma(k + 1))
+        derivative = out * (special.digamma(safe) - special.digamma(k + 1))
     else:
-        slope = out * digamma_rise(safe, k)
+        derivative = out * digamma_rise(safe, k)
     n, k, rest = (np.where(is_root, x, 0) for x in (n, k, rest))
-    through_root = _reflected_rgamma_slope(rest)
+    through_root = _reflected_rgamma_derivative(rest)
     if in_k:
         through_root = -through_root - special.digamma(k + 1) * special.rgamma(rest)
     else:
         through_root = through_root + special.digamma(n + 1) * special.rgamma(rest)
-    return np.where(is_root, special.poch(k + 1, n - k) * through_root, slope)
+    return np.where(is_root, special.poch(k + 1, n - k) * through_root, derivative)
 
 
 binom = elementwise(
     special.binom,
-    lambda x, y, out: _binom_slope(x, y, out, False),
-    lambda x, y, out: _binom_slope(x, y, out, True),
+    lambda x, y, out: _binom_derivative(x, y, out, False),
+    lambda x, y, out: _binom_derivative(x, y, out, True),
 )
 
 

@@ -10,6 +10,7 @@ from scipy import special
 
 from funcgrad.core.ir import Array
 from funcgrad.primitives.families import elementwise
+from funcgrad.scipy.special._derivatives import piecewise, same_as
 from funcgrad.scipy.special._gamma import digamma_rise
 from funcgrad.scipy.special._shape_derivatives import (
     beta_density,
@@ -17,7 +18,6 @@ from funcgrad.scipy.special._shape_derivatives import (
     gamma_density,
     gammainc_derivative,
 )
-from funcgrad.scipy.special._slopes import piecewise, same_as
 
 
 def _gamma_rules(function: np.ufunc, inverse: np.ufunc, sign: int) -> None:
@@ -95,7 +95,7 @@ def _student_gain(df: Array, t: Array) -> Array:
         return -np.sign(t) * tails / 4 - t / (2 * df) * np.exp(student_log_density(df, t))
 
     half = df.dtype.type(0.5)
-    # The beta function's argument is t², whose own slope vanishes where the function's is infinite.
+    # The beta function's argument is t², whose derivative is 0 where the function's is infinite.
     return piecewise(t * t < 1e-8 * np.minimum(df, 1), t, (near, 0), (far, 1))
 
 

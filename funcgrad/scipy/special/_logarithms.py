@@ -10,7 +10,7 @@ from scipy import special
 from funcgrad.core.ir import Array
 from funcgrad.primitives.elementary import LN10
 from funcgrad.primitives.families import Elementwise, elementwise
-from funcgrad.scipy.special._slopes import piecewise, polynomial, same_as
+from funcgrad.scipy.special._derivatives import piecewise, polynomial, same_as
 
 # 1 - out would lose the right tail.
 expit = elementwise(special.expit, lambda x, out: out * special.expit(-x))
@@ -36,46 +36,48 @@ entr = elementwise(special.entr, lambda x: -1 - np.log(x))
 rel_entr = elementwise(special.rel_entr, lambda x, y: np.log(x / y) + 1, lambda x, y: -xdivy(x, y))
 kl_div = elementwise(special.kl_div, lambda x, y: np.log(x / y), lambda x, y: 1 - xdivy(x, y))
 
-_EXPREL_SLOPE = [(n + 1) / math.factorial(n + 2) for n in range(22)]
+_EXPREL_DERIVATIVE = [(n + 1) / math.factorial(n + 2) for n in range(22)]
 
 
-def _exprel_slope(x: Array) -> Array:
+def _exprel_derivative(x: Array) -> Array:
     return piecewise(
         np.abs(x) < 1,
         x,
-        (lambda x: polynomial(_EXPREL_SLOPE, x), 0),
+        (lambda x: polynomial(_EXPREL_DERIVATIVE, x), 0),
         (lambda x: (np.exp(x) * (1 - 1 / x) + 1 / x) / x, 1),
     )
 
 
-def _power_transform_slope(logarithm: Array, exponent: Array) -> Array:
+def _power_transform_derivative(logarithm: Array, exponent: Array) -> Array:
     """The derivative in `exponent` of Box and Cox's `logarithm * exprel(exponent * logarithm)`."""
     at_zero = np.isinf(logarithm) & (exponent * np.sign(logarithm) < 0)
     logarithm, exponent_there = np.where(at_zero, 0, logarithm), np.where(at_zero, exponent, 1)
-    slope = logarithm * logarithm * _exprel_slope(exponent * logarithm)
-    return np.where(at_zero, exponent_there**-2, slope)
+    derivative = logarithm * logarithm * _exprel_derivative(exponent * logarithm)
+    return np.where(at_zero, exponent_there**-2, derivative)
 
 
-exprel = elementwise(special.exprel, _exprel_slope)
+exprel = elementwise(special.exprel, _exprel_derivative)
 exp10 = elementwise(special.exp10, lambda out: LN10 * out)
 cosm1 = elementwise(special.cosm1, lambda x: -np.sin(x))
 boxcox = elementwise(
-    special.boxcox, lambda x, y: x ** (y - 1), lambda x, y: _power_transform_slope(np.log(x), y)
+    special.boxcox,
+    lambda x, y: x ** (y - 1),
+    lambda x, y: _power_transform_derivative(np.log(x), y),
 )
 boxcox1p = elementwise(
     special.boxcox1p,
     lambda x, y: (1 + x) ** (y - 1),
-    lambda x, y: _power_transform_slope(np.log1p(x), y),
+    lambda x, y: _power_transform_derivative(np.log1p(x), y),
 )
 inv_boxcox = elementwise(
     special.inv_boxcox,
     lambda y, out: out ** (1 - y),
-    lambda y, out: -(out ** (1 - y)) * _power_transform_slope(np.log(out), y),
+    lambda y, out: -(out ** (1 - y)) * _power_transform_derivative(np.log(out), y),
 )
 inv_boxcox1p = elementwise(
     special.inv_boxcox1p,
     lambda y, out: (1 + out) ** (1 - y),
-    lambda y, out: -((1 + out) ** (1 - y)) * _power_transform_slope(np.log1p(out), y),
+    lambda y, out: -((1 + out) ** (1 - y)) * _power_transform_derivative(np.log1p(out), y),
 )
 
 huber = elementwise(

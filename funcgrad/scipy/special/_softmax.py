@@ -15,7 +15,7 @@ from funcgrad.primitives.logic import stop_gradient
 
 
 def _peak(x: Array, axis: Any) -> Array:
-    """The largest element, or 0 if it is not finite. Any shift is exact, so it has no slope."""
+    """The largest element, or 0 if it is not finite. Any shift is exact, so it is a constant."""
     peak = np.max(stop_gradient(x.real), axis, keepdims=True)
     return np.where(np.isfinite(peak), peak, 0)
 
@@ -69,7 +69,7 @@ def _unweighted(a: Array, axes: tuple[int, ...]) -> Array:
 def _weighted(a: Array, b: Array, axes: tuple[int, ...], return_sign: bool) -> list[Array]:
     peak = _peak(np.where(b == 0, -np.inf, a.real), axes)
     shifted, limit = a - peak, math.log(np.finfo(a.dtype).max) - 1
-    # A term of weight 0 adds nothing however large it is, yet still has a slope in its weight.
+    # A term of weight 0 adds nothing however large it is, yet still has a derivative in its weight.
     shifted = np.where((b == 0) & ~(shifted.real < limit), limit, shifted)
     total = np.sum(b * np.exp(shifted), axes, keepdims=True)
     size = np.abs(total) if return_sign else total

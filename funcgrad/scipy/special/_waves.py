@@ -9,25 +9,27 @@ from scipy import special
 
 from funcgrad.core.ir import Array
 from funcgrad.primitives.families import Elementwise, Partial
-from funcgrad.scipy.special._slopes import same_as
+from funcgrad.scipy.special._derivatives import same_as
 
 
-def _several(ufunc: np.ufunc, **slopes: Partial) -> None:
+def _several(ufunc: np.ufunc, **derivatives: Partial) -> None:
     """A primitive for each result of a ufunc, in order."""
 
     def part(number: int, name: str) -> Elementwise:
-        return Elementwise(name, lambda x: ufunc(x)[number], lambda dtype: dtype, [slopes[name]])
+        return Elementwise(
+            name, lambda x: ufunc(x)[number], lambda dtype: dtype, [derivatives[name]]
+        )
 
-    parts = [part(number, name) for number, name in enumerate(slopes)]
+    parts = [part(number, name) for number, name in enumerate(derivatives)]
     same_as(ufunc, lambda x: tuple(primitive(x) for primitive in parts))
 
 
 _several(
     special.airy,
     airy_ai=lambda x: special.airy(x)[1],
-    airy_ai_slope=lambda x: x * special.airy(x)[0],
+    airy_ai_derivative=lambda x: x * special.airy(x)[0],
     airy_bi=lambda x: special.airy(x)[3],
-    airy_bi_slope=lambda x: x * special.airy(x)[2],
+    airy_bi_derivative=lambda x: x * special.airy(x)[2],
 )
 _several(
     special.fresnel,

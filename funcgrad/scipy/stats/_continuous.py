@@ -34,7 +34,7 @@ family(
 
 
 def _laplace_cdf(x: Array) -> Array:
-    # Not abs(x), whose slope at 0 is 0.
+    # Not abs(x), whose derivative at 0 is 0.
     half_tail = np.exp(np.where(x > 0, -x, x)) / 2
     return np.where(x > 0, 1 - half_tail, half_tail)
 

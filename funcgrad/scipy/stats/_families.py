@@ -54,7 +54,7 @@ def family(
 
     Besides SciPy's methods, these may be `bounds`, the ends of the support; `is_valid`, by default
     that the shapes are positive; and `vanishes`, where the density is 0 at an end, so that its
-    logarithm has no slope. `inside` is a point of the support, to stand in for those outside it.
+    logarithm has no derivative. `inside` is a point of the support, to stand in for the others.
     """
     if symmetric:
         formulas["sf"] = lambda x, *shapes: formulas["cdf"](-x, *shapes)

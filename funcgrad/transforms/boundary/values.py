@@ -1,4 +1,4 @@
-"""The edge of a transform: the user's pytrees and cells outside, flat immutable values inside."""
+"""The edge of a transform: pytrees and traced arrays outside, flat immutable values inside."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, new_cell, unwrap, wrap
+from funcgrad.arrays.traced_array import TracedArray, new_traced_array, unwrap, wrap
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
@@ -66,16 +66,18 @@ def private(value: Array, weak: bool = False) -> Any:
     """An argument that the user's function may write to: a copy of its own."""
     if not isinstance(value, Tracer):
         return wrap(value, weak, ordered=True)
-    return new_cell(value, current_trace.get(), weak, ordered=True)
+    return new_traced_array(value, current_trace.get(), weak, ordered=True)
 
 
 def read_only(value: Array, weak: bool = False) -> Any:
     """An argument to which a write would have to reach the caller, and so is refused."""
-    return new_cell(value, None, weak) if isinstance(value, Tracer) or value.shape else value
+    return (
+        new_traced_array(value, None, weak) if isinstance(value, Tracer) or value.shape else value
+    )
 
 
 def to_user(values: Sequence[Array]) -> list[Any]:
-    """Results: cells inside a trace, and outside one, arrays that share memory with nothing.
+    """Results: traced arrays inside a trace, and outside one, arrays with memory of their own.
 
     Snapshots of arguments and constants are read-only, so they are among what gets copied.
     """
@@ -99,7 +101,7 @@ def shared(value: Array) -> Array:
     return value.view() if type(value) is np.ndarray else value
 
 
-def map_cells(function: Callable[[Array], Array], tree: Tree) -> Callable[[], Tree]:
+def map_arrays(function: Callable[[Array], Array], tree: Tree) -> Callable[[], Tree]:
     """Takes `function` of the contents of each array now, and hands the tree to the user later."""
     leaves, structure = trees.flatten(tree)
     places = [n for n, leaf in enumerate(leaves) if type(leaf) is TracedArray or is_plain(leaf)]

@@ -77,8 +77,8 @@ def _choose(construct: str, index: Array, functions: dict[str, Function], operan
 
     def traced(name: str, function: Function) -> _Branch:
         with RecordingTrace(construct) as trace, watching_random_draws(function, construct):
-            cells = list(map(read_only, map(trace.new_input, values), map(is_weak, data)))
-            result = function(*structure.unflatten(merge(is_data, cells, omit(leaves, is_data))))
+            arrays = list(map(read_only, map(trace.new_input, values), map(is_weak, data)))
+            result = function(*structure.unflatten(merge(is_data, arrays, omit(leaves, is_data))))
             outs, found = to_values(result, "result")
             return _Branch(name, *trace.finish(outs), found, weak_leaves(result))
 

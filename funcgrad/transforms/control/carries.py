@@ -35,8 +35,8 @@ class Carry:
         self.values, self.structure = to_values(initial, "carry")
         self.weak = weak_leaves(initial)
 
-    def tree(self, values: Sequence[Array], cell: Callable[[Array, bool], Any]) -> Tree:
-        return trees.unflatten(self.structure, map(cell, values, self.weak))
+    def tree(self, values: Sequence[Array], array: Callable[[Array, bool], Any]) -> Tree:
+        return trees.unflatten(self.structure, map(array, values, self.weak))
 
     def result(self, outs: Sequence[Array]) -> tuple[Tree, list[Any]]:
         """The final state for the user, and the leaves that follow it."""

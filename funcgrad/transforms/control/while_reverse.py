@@ -67,7 +67,7 @@ def reverse(
 
         arguments = [count, *operands, *start]
         found = unpack(forms, evaluate(staged(backward, arguments), arguments))
-        # A loop that took no step has not used its constants, whose own slopes may be NaN.
+        # A loop that took no step has not used its constants, whose own derivatives may be NaN.
         for n, form in enumerate(forms[:constants]):
             if form == DENSE:
                 found[n] = Masked(found[n], count > 0, applied=True)

@@ -155,8 +155,8 @@ def _reverse(needed: Sequence[Any], *operands: Array, rule: Rule, **_: Any) -> A
     outs = []
 
     def linear(tangents: list[Any]) -> list[Any]:
-        outs[:], slopes = usable.forward(operands, tangents)
-        return slopes
+        outs[:], out_tangents = usable.forward(operands, tangents)
+        return out_tangents
 
     # A traced multiple of a zero tangent would look like an offset, and need a check at run time.
     wanted = needed if all(map(is_concrete, operands)) else list(map(is_inexact, operands))

@@ -26,9 +26,12 @@ class ForwardRule(CallRule):
         fixed, primals, kwargs = self.arguments(values)
         zeros = self.outline._replace(leaves=tuple(map(_tangent_leaf, self.outline.leaves)))
         result = self.rules[0](*fixed, primals, zeros.fill(tangents), **kwargs)
-        value, slope = self.checker.pair(result, "(result, its tangent)")
+        value, out_tangent = self.checker.pair(result, "(result, its tangent)")
         outs = self.checker.values(value)
-        return [*outs, *self.checker.derivatives(slope, self.checker.structure, outs, "tangent")]
+        return [
+            *outs,
+            *self.checker.derivatives(out_tangent, self.checker.structure, outs, "tangent"),
+        ]
 
 
 def _tangent_leaf(leaf: Any) -> Any:

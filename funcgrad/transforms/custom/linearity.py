@@ -30,7 +30,7 @@ Flags = Sequence[Any]
 """Which values of a list depend on the linear inputs."""
 
 _STEPPED = ("remainder", "fmod", "nextafter")
-"""Their slope is constant, and yet they are not linear."""
+"""Their derivative is constant, and yet they are not linear."""
 
 _CUSTOM = ("custom", "opaque")
 """Whoever applies a custom function to tangents vouches that it is linear."""
@@ -64,7 +64,7 @@ def _examine(
     """An operation is affine in some operands if its derivative in them does not read them."""
     if primitive.effect or not primitive.is_differentiable or primitive.name in _STEPPED:
         return None
-    slopes: list[Any] = []
+    out_tangents: list[Any] = []
 
     def results(*operands: Array) -> list[Array]:
         out = primitive(*operands, **params)
@@ -73,14 +73,16 @@ def _examine(
     def derivative(*arrays: Array) -> list[Array]:
         operands, given = arrays[: len(likes)], arrays[len(likes) :]
         tangents = [t if flag else None for t, flag in zip(given, flags, strict=True)]
-        slopes.extend(push_forward(results, operands, tangents)[1])
-        return [slope for slope in slopes if slope is not None]
+        out_tangents.extend(push_forward(results, operands, tangents)[1])
+        return [out_tangent for out_tangent in out_tangents if out_tangent is not None]
 
     with untraced():
         program = prune(record(derivative, likes * 2, "a custom rule")[0])
     used = used_variables(program)
     is_read = [var in used for var in program.inputs[: len(likes)]]
-    if any(slope is None for slope in slopes) or any(itertools.compress(is_read, flags)):
+    if any(out_tangent is None for out_tangent in out_tangents) or any(
+        itertools.compress(is_read, flags)
+    ):
         return None
     return [n for n, like in enumerate(likes) if is_inexact(like) and not (flags[n] or is_read[n])]
 

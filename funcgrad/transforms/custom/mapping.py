@@ -50,8 +50,10 @@ class MappedRule(Rule):
 
     def forward(self, operands: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         def both(*values: Any) -> list[Any]:
-            outs, slopes = self.inner.forward(values[: len(operands)], values[len(operands) :])
-            return [*outs, *slopes]
+            outs, out_tangents = self.inner.forward(
+                values[: len(operands)], values[len(operands) :]
+            )
+            return [*outs, *out_tangents]
 
         results = _over_examples(both, self.size, [*operands, *tangents], self.mapped * 2)
         stacked = self._stacked(*results)

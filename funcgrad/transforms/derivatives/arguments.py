@@ -17,7 +17,7 @@ from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import zeros_like
 from funcgrad.transforms.boundary.values import (
     function_name,
-    map_cells,
+    map_arrays,
     positions,
     private,
     to_user,
@@ -91,7 +91,7 @@ class Call:
                 problem = f"sets has_aux=True, but {function_name(self.function)} returns no pair"
                 raise StructureError(explain(problem, "Return (value, auxiliary data)."))
             result, aux = result
-            self.aux = map_cells(lower, aux)
+            self.aux = map_arrays(lower, aux)
         outs, self.out_structure = to_values(result, "result")
         return outs
 

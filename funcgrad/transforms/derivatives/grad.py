@@ -63,8 +63,8 @@ def value_and_grad(
 
     @named_after(fun, "value_and_grad")
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Tree]:
-        call, outs, slopes = _gradient(fun, args, kwargs, argnums, has_aux, holomorphic)
-        return call.with_aux(to_tree(call.out_structure, outs)), slopes
+        call, outs, found = _gradient(fun, args, kwargs, argnums, has_aux, holomorphic)
+        return call.with_aux(to_tree(call.out_structure, outs)), found
 
     return value_and_gradient
 
@@ -84,8 +84,8 @@ def grad(
 
     @named_after(fun, "grad")
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        call, _, slopes = _gradient(fun, args, kwargs, argnums, has_aux, holomorphic)
-        return (slopes, call.aux()) if has_aux else slopes
+        call, _, found = _gradient(fun, args, kwargs, argnums, has_aux, holomorphic)
+        return (found, call.aux()) if has_aux else found
 
     return gradient
 

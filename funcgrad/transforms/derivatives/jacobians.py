@@ -86,8 +86,8 @@ def _by_forward(make_call: Callable[[], Call], holomorphic: bool) -> Any:
     def push(*tangents: Array) -> list[Array]:
         with ForwardTrace("jacfwd") as trace:
             inputs = list(map(trace.pair, call.inputs, tangents))
-            outs[:], slopes = trace.split(call.run(inputs, lambda x: trace.split([x])[0][0]))
-        return filled(slopes, outs)
+            outs[:], out_tangents = trace.split(call.run(inputs, lambda x: trace.split([x])[0][0]))
+        return filled(out_tangents, outs)
 
     with Trace("jacfwd"):
         call = make_call()
@@ -186,7 +186,7 @@ def hessian(
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
     """Every second derivative, of shape `result.shape + input.shape + input.shape`."""
-    slopes = jacrev(fun, argnums, has_aux, holomorphic=holomorphic)
+    first = jacrev(fun, argnums, has_aux, holomorphic=holomorphic)
 
     def by_either(make_call: Callable[[], Call], holomorphic: bool) -> Any:
         try:
@@ -194,4 +194,4 @@ def hessian(
         except NoForwardRuleError:
             return _by_reverse(make_call, holomorphic)
 
-    return _transform("hessian", by_either, slopes, argnums, has_aux, holomorphic)
+    return _transform("hessian", by_either, first, argnums, has_aux, holomorphic)

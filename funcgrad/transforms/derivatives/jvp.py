@@ -30,8 +30,8 @@ def jvp(
             tuple(tangents), call.in_structure, call.inputs, "tangents", "primals"
         )
         inputs = list(map(trace.pair, call.inputs, map(unfolded, directions)))
-        outs, slopes = trace.split(call.run(inputs, lambda x: trace.split([x])[0][0]))
-    results = to_user(outs + filled(slopes, outs))
+        outs, out_tangents = trace.split(call.run(inputs, lambda x: trace.split([x])[0][0]))
+    results = to_user(outs + filled(out_tangents, outs))
     halves = results[: len(outs)], results[len(outs) :]
     return call.with_aux(*[trees.unflatten(call.out_structure, half) for half in halves])
 
@@ -49,8 +49,8 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
 
     def push(*tangents: Tree) -> Tree:
         directions = matching(tangents, call.in_structure, call.inputs, "tangents", "primals")
-        slopes = replay_tangents(program, trace.values, directions)
-        return to_tree(call.out_structure, filled(slopes, outs))
+        out_tangents = replay_tangents(program, trace.values, directions)
+        return to_tree(call.out_structure, filled(out_tangents, outs))
 
     return call.with_aux(to_tree(call.out_structure, list(map(shared, outs))), push)
 

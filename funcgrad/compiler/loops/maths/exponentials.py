@@ -93,6 +93,6 @@ def cosh(x: Node) -> Node:
 
 
 def expit(x: Node) -> Node:
-    """Not a routine, so that its slope, expit(x) expit(-x), needs only one exponential."""
+    """Not a routine, so that its derivative, expit(x) expit(-x), needs only one exponential."""
     small = exp(-magnitude(x))
     return select(x < 0, small, 1) / (small + 1)

@@ -29,7 +29,7 @@ def test_comparison_as_an_index_and_as_a_mask():
 
 def test_counter_of_a_loop():
     assert fg.fori_loop(0, 3, lambda i, c: c + ((i > 0) + (i > 1)), 0) == 3
-    with pytest.raises(ValueError, match="(?s)test_python_numbers.py.*make the base a float"):
+    with pytest.raises(ValueError, match="(?s)test_weak_types.py.*make the base a float"):
         fg.fori_loop(0, 3, lambda i, c: c + 2**-i, 0.0)
 
 

@@ -107,6 +107,6 @@ def test_a_generator_would_run_outside_the_mode_and_is_refused():
 
 
 def test_a_mode_that_is_never_entered_warns():
-    with pytest.warns(UserWarning, match=r"test_modes.py:\d+(?s:.*)no effect alone"):
+    with pytest.warns(UserWarning, match=r"test_grad_mode.py:\d+(?s:.*)no effect alone"):
         fg.set_grad_enabled(False)
     assert fg.is_grad_enabled()
