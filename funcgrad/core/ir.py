@@ -1,9 +1,10 @@
-"""The intermediate representation: a typed, immutable list of equations."""
+"""The intermediate representation: a typed, immutable list of equations, and its text."""
 
 from __future__ import annotations
 
 import importlib
 import math
+import string
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -79,9 +80,7 @@ class Program:
         return True
 
     def __repr__(self) -> str:
-        from funcgrad.core.printing import format_program
-
-        return format_program(self)
+        return "\n".join(_lines(self, "program", {}))
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         # By name, since the layer that draws lies above this one.
@@ -107,3 +106,41 @@ def describe(value: Array) -> str:
 def is_inexact(value: Array) -> bool:
     """Whether `value` is of a type that has derivatives."""
     return value.dtype.kind in "fc"
+
+
+def format_parameter(value: Any) -> str:
+    if isinstance(value, slice):
+        parts = [value.start, value.stop] + [value.step] * (value.step not in (None, 1))
+        return ":".join("" if part is None else str(part) for part in parts)
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(format_parameter, value))}]"
+    if isinstance(value, np.dtype):
+        return value.name
+    return getattr(value, "__name__", None) or repr(value)
+
+
+def _lines(program: Program, title: str, names: dict[Var, str]) -> Iterator[str]:
+    def define(var: Var) -> str:
+        lap, letter = divmod(len(names), 26)
+        name = names.setdefault(var, string.ascii_lowercase[letter] + (str(lap) if lap else ""))
+        return f"{name}: {describe(var)}"
+
+    def use(atom: Atom) -> str:
+        if type(atom) is Var:
+            return names[atom]
+        return str(atom.tolist()) if atom.size <= 4 else f"<{describe(atom)}>"
+
+    yield f"{title}({', '.join(map(define, program.inputs))}):"
+    for equation in program.equations:
+        arguments, bodies = list(map(use, equation.inputs)), []
+        for key, value in equation.params.items():
+            if inner := list(inner_programs({key: value})):
+                bodies += [(key + (f"[{n}]" * (len(inner) > 1)), p) for n, p in enumerate(inner)]
+            elif not callable(value) or hasattr(value, "__name__"):
+                arguments.append(f"{key}={format_parameter(value)}")
+        results = ", ".join(map(define, equation.outputs))
+        call = f"{equation.primitive.name}({', '.join(arguments)})"
+        yield f"  {results} = {call}" if results else f"  {call}"
+        for key, body in bodies:
+            yield from ("    " + line for line in _lines(body, key, names))
+    yield f"  return {', '.join(map(use, program.outputs))}".rstrip()

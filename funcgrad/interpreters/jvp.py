@@ -10,8 +10,9 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed_to, derivative_source
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import Tracer
-from funcgrad.primitives.casts import cast
-from funcgrad.primitives.shapes import broadcast_to
+from funcgrad.interpreters.backward_pass import Pullback
+from funcgrad.interpreters.tangents import fitted, stated_tangent
+from funcgrad.interpreters.vjp import run_with_pullback, transposed
 
 
 class ForwardTracer(Tracer):
@@ -47,7 +48,7 @@ class ForwardTrace(Trace):
             return self.pass_on(primitive, operands, params)
         if primitive.forward is not None:
             out, tangent = primitive.forward(tangents, *values, **params)
-            tangent = _fitted(primitive, tangent, out)
+            tangent = fitted(primitive, tangent, out)
         else:
             out = primitive(*values, **params)
             if self.tracks_sources:
@@ -63,33 +64,30 @@ def tangent_of(
 ) -> Any:
     """The tangent of `out`, the result that `primitive` has already given for `values`."""
     if not any(map(is_inexact, out if primitive.multiple else [out])):
-        tangent = None
-    elif primitive.jvp is not None:
-        tangent = primitive.jvp(tangents, out, *values, **params)
-    elif primitive.forward is not None:
-        tangent = primitive.forward(tangents, *values, **params)[1]
-    elif primitive.is_differentiable:
-        from funcgrad.interpreters.transposition import jvp_from_vjp
-
-        tangent = jvp_from_vjp(primitive, tangents, values, params)
-    else:
-        tangent = None
-    return _fitted(primitive, tangent, out)
+        return fitted(primitive, None, out)
+    if primitive.jvp or primitive.forward:
+        return stated_tangent(primitive, tangents, out, values, params)
+    tangent = (
+        _from_vjp(primitive, tangents, values, params) if primitive.is_differentiable else None
+    )
+    return fitted(primitive, tangent, out)
 
 
-def _fitted(primitive: Primitive, tangent: Any, out: Any) -> Any:
-    """Rules leave it to us to give a tangent its value's shape and dtype."""
-    if primitive.multiple:
-        return list(map(_fit, tangent or [None] * len(out), out))
-    return _fit(tangent, out)
-
-
-def _fit(tangent: Array | None, value: Array) -> Array | None:
-    if tangent is None or not is_inexact(value):
-        return None
-    if tangent.dtype is not value.dtype:
-        tangent = cast(tangent, value.dtype)
-    return broadcast_to(tangent, value.shape)
+def _from_vjp(primitive: Primitive, tangents: Sequence[Any], values: Any, params: Params) -> Any:
+    """The transpose of the reverse rule, for a primitive that states no forward one."""
+    needed = [tangent is not None for tangent in tangents]
+    out, pullback = run_with_pullback(primitive, needed, values, params)
+    outs = out if primitive.multiple else [out]
+    inputs = [n + 1 if is_needed else 0 for n, is_needed in enumerate(needed)]
+    outputs = [len(values) + 1 + n for n in range(len(outs))]
+    # A tape of one step, so that broadcasts, masks and sparse cotangents are settled as ever.
+    tape: list[Any] = [((), None, None), *[(x.shape, x.dtype, None) for x in (*values, *outs)]]
+    step = primitive, pullback, inputs, params, None, outputs if primitive.multiple else None
+    tape.append(((), None, step) if primitive.multiple else (*tape.pop()[:2], step))
+    result = transposed(
+        Pullback(tape, inputs, outputs), outs, list(map(is_inexact, outs)), tangents
+    )
+    return result if primitive.multiple else result[0]
 
 
 def push_forward(

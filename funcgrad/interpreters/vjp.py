@@ -11,7 +11,8 @@ from funcgrad.core.sources import derivative_source
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.interpreters.backward_pass import Pullback, Tape
-from funcgrad.primitives.families import Elementwise
+from funcgrad.interpreters.tangents import stated_tangent
+from funcgrad.primitives.families import Elementwise, zeros_like
 
 
 class ReverseTracer(Tracer):
@@ -117,9 +118,33 @@ def run_with_pullback(
     out, vjp = primitive(*values, **params), primitive.vjp
     if vjp is not None:
         return out, lambda g: vjp(g, needed, out, *values, **params)
-    from funcgrad.interpreters.transposition import vjp_from_jvp
 
-    return out, lambda g: vjp_from_jvp(primitive, g, needed, out, values, params)
+    def linear(tangents: list[Any]) -> list[Any]:
+        tangent = stated_tangent(primitive, tangents, out, values, params)
+        return tangent if primitive.multiple else [tangent]
+
+    return out, lambda g: transposed(linear, values, needed, g if primitive.multiple else [g])
+
+
+def transposed(
+    linear: Callable[[list[Any]], Sequence[Any]],
+    likes: Sequence[Array],
+    wanted: Sequence[Any],
+    cotangents: Sequence[Any],
+) -> list[Any]:
+    """Applies the transpose of `linear`, a map between lists in which None is zero.
+
+    For a linear map, that is its reverse mode at any point, such as zero.
+    """
+    present: list[bool] = []
+
+    def function(*inputs: Array) -> list[Array]:
+        outs = linear([x if used else None for x, used in zip(inputs, wanted, strict=True)])
+        present.extend(out is not None for out in outs)
+        return [out for out in outs if out is not None]
+
+    _, pullback = pull_back(function, list(map(zeros_like, likes)), wanted)
+    return pullback([g for g, used in zip(cotangents, present, strict=True) if used], once=True)
 
 
 def pull_back(

@@ -13,8 +13,8 @@ from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast, promote
 from funcgrad.primitives.checks import check
-from funcgrad.primitives.families import elementwise
 from funcgrad.primitives.shapes import asarray
+from funcgrad.primitives.ufuncs import elementwise
 
 add = elementwise(np.add, 1, 1, evaluate=operator.add)
 subtract = elementwise(np.subtract, 1, lambda g: -g, evaluate=operator.sub)

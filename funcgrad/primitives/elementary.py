@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from funcgrad.core.ir import Array
-from funcgrad.primitives.families import Elementwise, elementwise
+from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.ufuncs import elementwise
 
 LN2, LN10 = math.log(2), math.log(10)
 

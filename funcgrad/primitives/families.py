@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.constants import unbroadcast
-from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape, Var, is_inexact
 from funcgrad.core.primitive import Primitive, Rule
@@ -143,20 +142,6 @@ def loop_dtypes(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype[Any], ...]:
     if not any(isinstance(kind, np.dtype) for kind in kinds):
         kinds = tuple(map(np.dtype, kinds))  # NumPy would compare two Python integers as objects.
     return ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout))
-
-
-def elementwise(ufunc: Any, *partials: Partial, evaluate: Rule | None = None) -> Elementwise:
-    """The primitive for a ufunc of NumPy or SciPy, which from now on accepts tracers.
-
-    `evaluate` may be Python's operator, which on scalars is ten times as quick as the ufunc.
-    """
-    from funcgrad.primitives.casts import promote
-
-    primitive = Elementwise(
-        ufunc.__name__, evaluate or ufunc, lambda *kinds: loop_dtypes(ufunc, *kinds)[-1], partials
-    )
-    IMPLEMENTATIONS[ufunc] = lambda *operands: primitive(*promote(ufunc, operands))
-    return primitive
 
 
 def linear(

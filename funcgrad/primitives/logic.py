@@ -12,8 +12,9 @@ from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import cast, promote
 from funcgrad.primitives.cotangents import Masked
-from funcgrad.primitives.families import Elementwise, elementwise
+from funcgrad.primitives.families import Elementwise
 from funcgrad.primitives.shapes import asarray
+from funcgrad.primitives.ufuncs import elementwise
 
 
 def _comparison(ufunc: np.ufunc, evaluate: Any) -> Elementwise:

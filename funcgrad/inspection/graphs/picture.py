@@ -5,8 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from funcgrad.core.ir import Equation, Program, Var, describe, inner_programs
-from funcgrad.core.printing import format_parameter
+from funcgrad.core.ir import Equation, Program, Var, describe, format_parameter, inner_programs
 from funcgrad.inspection.graphs.nodes import Node, Nodes, is_derivative
 from funcgrad.inspection.stepping import STEPPED
 from funcgrad.inspection.text import brief, is_finite

@@ -13,7 +13,8 @@ from funcgrad.arrays.registry import implements, unsupported_option
 from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import cast, result_type
-from funcgrad.primitives.families import Elementwise, elementwise
+from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.ufuncs import elementwise
 from funcgrad.scipy.special._derivatives import constant_in, piecewise, polynomial
 
 _FAR = 30

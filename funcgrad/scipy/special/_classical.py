@@ -11,7 +11,8 @@ from scipy import special
 from funcgrad.arrays.registry import implements
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import cast
-from funcgrad.primitives.families import Elementwise, elementwise
+from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.ufuncs import elementwise
 from funcgrad.scipy.special._derivatives import constant_in
 
 exp1 = elementwise(special.exp1, lambda x: -np.exp(-x) / x)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from funcgrad.core.ir import Array
-from funcgrad.primitives.families import elementwise
+from funcgrad.primitives.ufuncs import elementwise
 from funcgrad.scipy.special._derivatives import piecewise, polynomial
 
 ROOT_PI, ROOT_TWO, ROOT_TWO_PI = math.sqrt(math.pi), math.sqrt(2), math.sqrt(2 * math.pi)

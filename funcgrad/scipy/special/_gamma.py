@@ -14,7 +14,8 @@ from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast, result_type
 from funcgrad.primitives.checks import check
-from funcgrad.primitives.families import Elementwise, elementwise
+from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.ufuncs import elementwise
 from funcgrad.scipy.special._derivatives import constant_in, piecewise, polynomial
 
 hurwitz: Elementwise = constant_in(

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from funcgrad.core.ir import Array
-from funcgrad.primitives.families import elementwise
+from funcgrad.primitives.ufuncs import elementwise
 from funcgrad.scipy.special._derivatives import piecewise, same_as
 from funcgrad.scipy.special._gamma import digamma_rise
 from funcgrad.scipy.special._shape_derivatives import (

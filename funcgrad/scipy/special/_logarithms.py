@@ -9,7 +9,8 @@ from scipy import special
 
 from funcgrad.core.ir import Array
 from funcgrad.primitives.elementary import LN10
-from funcgrad.primitives.families import Elementwise, elementwise
+from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.ufuncs import elementwise
 from funcgrad.scipy.special._derivatives import piecewise, polynomial, same_as
 
 # 1 - out would lose the right tail.
