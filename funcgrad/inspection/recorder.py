@@ -13,7 +13,7 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
 from funcgrad.inspection.naming import label_primitive
 from funcgrad.inspection.stepping import STEPPED, step_through
-from funcgrad.interpreters.linearize import ValuedTrace
+from funcgrad.interpreters.linearize import LinearizeTrace
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.control import call
 
@@ -38,7 +38,7 @@ def is_transparent(primitive: Primitive) -> bool:
     return primitive is call or primitive.name == "checkpoint"
 
 
-class Recorder(ValuedTrace):
+class Recorder(LinearizeTrace):
     def __init__(self, name: str, follows_all: bool, unrolls: bool) -> None:
         super().__init__(name, outlives=True)
         self.tracks_sources = True

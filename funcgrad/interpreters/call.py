@@ -11,7 +11,7 @@ from funcgrad.core.recording import evaluate, record
 from funcgrad.core.trace import current_trace, untraced
 from funcgrad.interpreters.batching import map_leading_axis
 from funcgrad.interpreters.jvp import push_forward
-from funcgrad.interpreters.vjp_program import pack, reverse_halves, unpack
+from funcgrad.interpreters.vjp_program import pack, unpack, vjp_programs
 from funcgrad.primitives.control import call
 
 if TYPE_CHECKING:
@@ -90,14 +90,14 @@ def _reverse(
 ) -> tuple[list[Array], Any]:
     wanted = tuple(map(bool, needed))
 
-    def halves_for(forms: Any) -> Any:
+    def programs_for(forms: Any) -> Any:
         def make() -> Any:
-            halves = reverse_halves(program, wanted, forms)
-            return halves, Compiled(halves.forward), Compiled(halves.backward)
+            programs = vjp_programs(program, wanted, forms)
+            return programs, Compiled(programs.forward), Compiled(programs.backward)
 
         return compiled.derived(("vjp", wanted, forms), make)
 
-    general, forward, _ = halves_for(None)
+    general, forward, _ = programs_for(None)
     results, count = forward(*operands), len(program.outputs)
     made = iter(results[count:])
     saved = {n: operands[n] if n < len(operands) else next(made) for n in general.residuals}
@@ -105,8 +105,8 @@ def _reverse(
 
     def pullback(cotangents: Sequence[Any]) -> list[Any]:
         forms, packed = pack(cotangents)
-        halves, _, backward = halves_for(None if forms == usual else forms)
-        return unpack(halves.forms, backward(*[saved[n] for n in halves.residuals], *packed))
+        programs, _, backward = programs_for(None if forms == usual else forms)
+        return unpack(programs.forms, backward(*[saved[n] for n in programs.residuals], *packed))
 
     pullback.active = general.active  # type: ignore[attr-defined]
     return results[:count], pullback

@@ -6,12 +6,12 @@ from collections.abc import Hashable
 
 from funcgrad.core.ir import Array, Atom, Equation, Program, Var, inner_programs, is_inexact
 from funcgrad.core.programs import fingerprint
-from funcgrad.interpreters.operands import Closure, share_captures
+from funcgrad.interpreters.operands import ClosedProgram, share_captures
 from funcgrad.primitives.arithmetic import power
 from funcgrad.primitives.control import cond, scan, while_loop
 
 
-def without_constants(program: Program) -> Closure:
+def without_constants(program: Program) -> ClosedProgram:
     """Lifts arrays and floating-point numbers, from inner loops and branches too.
 
     Numbers count because an optimiser's parameters often reach a body as plain scalars.

@@ -15,11 +15,11 @@ from funcgrad.interpreters.jvp import push_forward, tangent_of
 from funcgrad.interpreters.recomputation import asks_python, quiet, require_repeated
 
 
-class ValuedTracer(Tracer):
+class LinearizeTracer(Tracer):
     __slots__ = ("value", "var")
     buffers = ("value",)
 
-    def __init__(self, trace: ValuedTrace, value: Array) -> None:
+    def __init__(self, trace: LinearizeTrace, value: Array) -> None:
         self.trace = trace
         self.value = value
         self.var = Var.like(value)
@@ -31,7 +31,7 @@ class ValuedTracer(Tracer):
         return self.value
 
 
-class ValuedTrace(Trace):
+class LinearizeTrace(Trace):
     """Python's `if` and `while` work, and the program holds for the path that they took.
 
     Results with no derivative (comparisons, `floor`) are constants of that path, as under `grad`.
@@ -45,12 +45,12 @@ class ValuedTrace(Trace):
         self.captured: dict[int, Var] = {}
 
     def watch(self, value: Array) -> Array:
-        tracer = ValuedTracer(self, value)
+        tracer = LinearizeTracer(self, value)
         self.inputs.append(tracer.var)
         return tracer
 
     def owns(self, value: Array) -> bool:
-        return type(value) is ValuedTracer and value.trace is self
+        return type(value) is LinearizeTracer and value.trace is self
 
     def value_of(self, value: Array) -> Array:
         return value.value if self.owns(value) else value
@@ -61,7 +61,7 @@ class ValuedTrace(Trace):
         if not isinstance(value, Tracer):
             return value
         if id(value) not in self.captured:
-            self.captured[id(value)] = ValuedTracer(self, value).var
+            self.captured[id(value)] = LinearizeTracer(self, value).var
         return self.captured[id(value)]
 
     def follows(self, primitive: Primitive, result: Array) -> bool:
@@ -74,7 +74,7 @@ class ValuedTrace(Trace):
         if primitive.overwrites:
             params = {key: value for key, value in params.items() if key != "consume"}
         out = primitive(*map(self.value_of, operands), **params)
-        tracers = [ValuedTracer(self, x) for x in (out if primitive.multiple else [out])]
+        tracers = [LinearizeTracer(self, x) for x in (out if primitive.multiple else [out])]
         inputs, outputs = tuple(map(self.atom, operands)), tuple(x.var for x in tracers)
         results = [x if self.follows(primitive, x) else x.value for x in tracers]
         if any(map(self.owns, results)):

@@ -10,7 +10,7 @@ from funcgrad.core.ir import Array, Program, Var
 
 Flags = tuple[bool, ...]
 
-Closure = tuple[Program, Sequence[Array]]
+ClosedProgram = tuple[Program, Sequence[Array]]
 """A program, and the values of its leading inputs."""
 
 
@@ -42,7 +42,7 @@ def row_of(sequence: Array) -> Var:
     return Var(sequence.shape[1:], sequence.dtype)
 
 
-def share_captures(closures: Sequence[Closure]) -> tuple[list[Program], list[Array]]:
+def share_captures(closures: Sequence[ClosedProgram]) -> tuple[list[Program], list[Array]]:
     """Makes every program take the values that any of them captured, and lists those values."""
     values: dict[tuple[int, int], Array] = {}
     tables: list[dict[tuple[int, int], Var]] = []

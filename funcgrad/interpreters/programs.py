@@ -71,7 +71,7 @@ def unpaired(flat: Sequence[Array], present: Flags) -> tuple[list[Array], list[A
 
 
 @remembered
-def pushed(program: Program, given: Flags, wanted: Flags) -> tuple[Program, Flags]:
+def jvp_program(program: Program, given: Flags, wanted: Flags) -> tuple[Program, Flags]:
     """The `Transform` of forward mode. Inputs and results are `paired`."""
     produced: list[bool] = []
 
@@ -92,7 +92,9 @@ def with_lanes(size: int, values: Sequence[Array], have: Sequence[bool], want: F
 
 
 @remembered
-def _batched(program: Program, size: int, given: Flags, wanted: Flags) -> tuple[Program, Flags]:
+def batch_program(
+    program: Program, size: int, given: Flags, wanted: Flags
+) -> tuple[Program, Flags]:
     produced: list[bool] = []
 
     def function(*inputs: Array) -> list[Array]:
@@ -107,7 +109,7 @@ def _batched(program: Program, size: int, given: Flags, wanted: Flags) -> tuple[
 
 def batched(size: int) -> Transform:
     """The `Transform` of `vmap`."""
-    return lambda program, given, wanted: _batched(program, size, given, wanted)
+    return lambda program, given, wanted: batch_program(program, size, given, wanted)
 
 
 def settled_loop(

@@ -58,7 +58,7 @@ def packed_types(forms: Forms, likes: Sequence[Array]) -> list[Var]:
     ]
 
 
-class Halves(NamedTuple):
+class VjpPrograms(NamedTuple):
     forward: Program
     """From the inputs to the results, then the residuals that are not inputs."""
     backward: Program
@@ -71,7 +71,9 @@ class Halves(NamedTuple):
     """Of the inputs' cotangents."""
 
 
-def reverse_halves(program: Program, needed: Sequence[Any], forms: Forms | None = None) -> Halves:
+def vjp_programs(
+    program: Program, needed: Sequence[Any], forms: Forms | None = None
+) -> VjpPrograms:
     """With no `forms` every active result has a dense cotangent. That needs all the residuals
     that any other `forms` could."""
     found: list[Forms] = []
@@ -91,7 +93,7 @@ def reverse_halves(program: Program, needed: Sequence[Any], forms: Forms | None 
         places = [numbers[residual.var] for residual in residuals]
         made = [x for x, place in zip(residuals, places, strict=True) if place >= len(inputs)]
         forward, _ = trace.finish([*outs, *made])
-    return Halves(prune(forward), prune(pulled), places, pullback.active, found[0])
+    return VjpPrograms(prune(forward), prune(pulled), places, pullback.active, found[0])
 
 
 class Reversal:
@@ -99,8 +101,8 @@ class Reversal:
 
     def __init__(self, program: Program, needed: Flags) -> None:
         self._program, self._needed = program, needed
-        general = reverse_halves(program, needed)
-        self._halves = {tuple(DENSE if active else ZERO for active in general.active): general}
+        general = vjp_programs(program, needed)
+        self._by_forms = {tuple(DENSE if active else ZERO for active in general.active): general}
         self.active = tuple(general.active)
         """Which results depend on the needed inputs."""
         self.forward = general.forward
@@ -112,17 +114,17 @@ class Reversal:
         self.residuals = list(self._variables.values())
         """The variables of `forward` that some backward pass may read."""
 
-    def halves(self, forms: Forms) -> Halves:
-        if forms not in self._halves:
-            self._halves[forms] = reverse_halves(self._program, self._needed, forms)
-        return self._halves[forms]
+    def programs(self, forms: Forms) -> VjpPrograms:
+        if forms not in self._by_forms:
+            self._by_forms[forms] = vjp_programs(self._program, self._needed, forms)
+        return self._by_forms[forms]
 
     def pull(self, residuals: Sequence[Array], cotangents: Sequence[Any]) -> list[Any]:
         """The cotangent of each input, given the value of each of `self.residuals`."""
         forms, packed = pack(cotangents)
-        halves, values = self.halves(forms), dict(zip(self._variables, residuals, strict=True))
-        read = [values[n] for n in halves.residuals]
-        return unpack(halves.forms, evaluate(halves.backward, [*read, *packed]))
+        programs, values = self.programs(forms), dict(zip(self._variables, residuals, strict=True))
+        read = [values[n] for n in programs.residuals]
+        return unpack(programs.forms, evaluate(programs.backward, [*read, *packed]))
 
 
 @remembered
@@ -179,7 +181,7 @@ class LoopReversal:
         state = [None] * self.constants + list(final)
         forms = tuple(widest(form_of(cotangent)) for cotangent in state)
         while True:
-            found = self.step.halves(tuple(self._of_results(forms, rows))).forms
+            found = self.step.programs(tuple(self._of_results(forms, rows))).forms
             if (wider := tuple(map(widest, forms, found))) == forms:
                 return forms, packed_as(forms, state, self.likes), found[len(forms) :]
             forms = wider

@@ -6,7 +6,7 @@ import funcgrad as fg
 from funcgrad.compiler.executable import Executable, planned, simplified
 from funcgrad.compiler.loops.indices import size_of
 from funcgrad.compiler.loops.literals import Literals
-from funcgrad.compiler.loops.steps import Call, Nest
+from funcgrad.compiler.loops.steps import Nest, Unfused
 from tests.harness import assert_same
 
 
@@ -40,7 +40,7 @@ def nests(f, *args):
         for step in steps:
             if type(step) is Nest:
                 yield step
-            for block in step.blocks if type(step) is Call else ():
+            for block in step.blocks if type(step) is Unfused else ():
                 yield from inside(block.steps)
 
     return list(inside(steps(f, *args)))

@@ -7,7 +7,7 @@ import pytest
 
 import funcgrad as fg
 import funcgrad.numpy as fnp
-from funcgrad.compiler.loops.steps import Call, nodes_of
+from funcgrad.compiler.loops.steps import Unfused, nodes_of
 from tests.compiler.stages import draws, lengths, nests, program_of, scratch, steps
 
 
@@ -85,7 +85,7 @@ def test_a_short_axis_is_written_out():
 
 def test_a_product_reads_a_transposed_window_where_it_lies():
     (step,) = steps(lambda a, b: a[2:, ::2].T @ b, *draws((32, 40), (30, 20)))
-    assert type(step) is Call
+    assert type(step) is Unfused
     assert step.operands[0][1:] == (80, (2, 40))
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from funcgrad.compiler.llvm.builder import address
 from funcgrad.compiler.loops.carrying import carried_operands
-from funcgrad.compiler.loops.steps import Call
+from funcgrad.compiler.loops.steps import Unfused
 from funcgrad.compiler.loops.storage import Buffers, byte_size
 from funcgrad.compiler.passes.operations import raise_if
 from funcgrad.compiler.routines.table import ROUTINES
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 
 class CallSite:
-    """One `Call` being emitted. It is the `Site` that native routines are given."""
+    """One `Unfused` being emitted. It is the `Site` that native routines are given."""
 
-    def __init__(self, writer: Writer, step: Call, places: dict[Var, str]) -> None:
+    def __init__(self, writer: Writer, step: Unfused, places: dict[Var, str]) -> None:
         self.writer, self.f = writer, writer.f
         self.equation, self.operands, self.blocks = step
         self.inputs = [

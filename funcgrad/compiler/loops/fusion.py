@@ -32,7 +32,7 @@ from funcgrad.compiler.loops.indices import (
     terms,
 )
 from funcgrad.compiler.loops.literals import Literals, without_repeats
-from funcgrad.compiler.loops.steps import Block, Call, Kernel, Store, Takeover
+from funcgrad.compiler.loops.steps import Block, Kernel, Store, Takeover, Unfused
 from funcgrad.compiler.loops.strides import strided_view, whole
 from funcgrad.compiler.loops.survey import Survey, is_fusible, traffic, unrolled_axes
 from funcgrad.compiler.passes.operations import ALIASING, gemm
@@ -330,6 +330,6 @@ class _Planner:
         is_control = primitive in (control.scan, control.while_loop, control.cond)
         programs = [params["test"], params["body"]] if "test" in params else inner_programs(params)
         blocks = tuple(fuse(inner, self.literals) for inner in programs) if is_control else ()
-        self.steps[position] = Call(equation, tuple(operands), blocks)
+        self.steps[position] = Unfused(equation, tuple(operands), blocks)
         self.row_major.update(equation.outputs)
         self._take_over([inputs[place] for place in carried], list(carried.values()))

@@ -28,10 +28,10 @@ from funcgrad.compiler.loops.indices import (
 from funcgrad.compiler.loops.reshaping import collapsed, jammed, tiled
 from funcgrad.compiler.loops.steps import (
     Block,
-    Call,
     Kernel,
     Nest,
     Store,
+    Unfused,
     chunk_counter,
     nodes_of,
     rebuilt,
@@ -54,7 +54,7 @@ def schedule(block: Block, vector_bytes: int) -> None:
     scheduler = _Scheduler(block, vector_bytes)
     steps: list[Any] = []
     for step in block.steps:
-        for inner in step.blocks if type(step) is Call else ():
+        for inner in step.blocks if type(step) is Unfused else ():
             schedule(inner, vector_bytes)
         steps += scheduler.nests(step) if type(step) is Kernel else [step]
     block.steps = steps

@@ -72,7 +72,7 @@ class Strided(NamedTuple):
     strides: tuple[int, ...]
 
 
-class Call(NamedTuple):
+class Unfused(NamedTuple):
     """An equation that is not fused: a loop, a branch, a library's routine, or Python."""
 
     equation: Equation

@@ -14,23 +14,24 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.ir import Array, Equation, Params, Program, Var
-from funcgrad.core.primitive import Primitive, Rule
+from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.recording import RecordedTracer, RecordingTrace, evaluate
 from funcgrad.core.trace import untraced
 from funcgrad.primitives import control
 
-GeneralRule = Callable[[Primitive, Sequence[Array], Params], Any]
+Rewrite = Callable[..., Any]
+GeneralRewrite = Callable[[Primitive, Sequence[Array], Params], Any]
 
-_RULES: dict[str, list[Rule]] = {}
-_GENERAL_RULES: list[GeneralRule] = []
+_RULES: dict[str, list[Rewrite]] = {}
+_GENERAL_RULES: list[GeneralRewrite] = []
 _COMPARED_BY_VALUE = 256
 
 
-def rewrites(*names: str) -> Callable[[Rule], Rule]:
+def rewrites(*names: str) -> Callable[[Rewrite], Rewrite]:
     """Registers a rule for the primitives of these names."""
 
-    def register(rule: Rule) -> Rule:
+    def register(rule: Rewrite) -> Rewrite:
         for name in names:
             _RULES.setdefault(name, []).append(rule)
         return rule
@@ -38,7 +39,7 @@ def rewrites(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def rewrites_any(rule: GeneralRule) -> GeneralRule:
+def rewrites_any(rule: GeneralRewrite) -> GeneralRewrite:
     """Registers `rule(primitive, operands, params)`, which is tried first, on every equation."""
     _GENERAL_RULES.append(rule)
     return rule

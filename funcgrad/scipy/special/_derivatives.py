@@ -59,7 +59,7 @@ def constant_in(primitive: Elementwise, *parameters: str) -> Elementwise:
         return reverse(needed, *operands, **params)
 
     primitive.jvp, primitive.reverse = checked_jvp, checked_reverse
-    primitive.has_derivatives = False
+    primitive.is_simple = False
     return primitive
 
 

@@ -13,7 +13,7 @@ from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Var, describe
 from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.trees import Tree
-from funcgrad.interpreters.operands import Closure, split
+from funcgrad.interpreters.operands import ClosedProgram, split
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
 from funcgrad.transforms.boundary.values import private, to_user, to_values
 
@@ -48,7 +48,7 @@ class Carry:
         function: Callable[..., Any],
         call: Callable[[Tree, Sequence[Array]], tuple[Tree, list[Array]]],
         others: Sequence[Array] = (),
-    ) -> Closure:
+    ) -> ClosedProgram:
         """Traces `call(state, other inputs) -> (state, other results)`, which runs `function`."""
         while True:
             with RecordingTrace(self.loop) as trace, watching_random_draws(function, self.loop):

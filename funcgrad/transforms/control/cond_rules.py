@@ -17,8 +17,8 @@ from funcgrad.interpreters.operands import Flags, either, split
 from funcgrad.interpreters.programs import (
     batched,
     has_tangent,
+    jvp_program,
     paired,
-    pushed,
     settled_branches,
     staged,
     unpaired,
@@ -46,7 +46,7 @@ def forward(
     tangents: Sequence[Any], index: Array, *operands: Array, branches: Sequence[Program]
 ) -> tuple[list[Array], list[Any]]:
     given = has_tangent(tangents[1:])
-    programs, produced = settled_branches(pushed, branches, given)
+    programs, produced = settled_branches(jvp_program, branches, given)
     return unpaired(make_cond(index, programs, paired(operands, tangents[1:], given)), produced)
 
 
@@ -111,7 +111,7 @@ def reverse(
 
     def pullback(cotangents: Sequence[Any]) -> list[Any]:
         given, packed = pack(cotangents)
-        by_operand = list(zip(*[step.halves(given).forms for step in steps], strict=True))
+        by_operand = list(zip(*[step.programs(given).forms for step in steps], strict=True))
         forms, arguments = tuple(map(_common_form, by_operand)), [*operands, *kept, *packed]
 
         def backward(step: Reversal, own: dict[Hashable, Var]) -> Program:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from funcgrad.core.ir import Array, Atom, Equation, Program, Var
 from funcgrad.core.programs import fingerprint, prune, used_variables
 from funcgrad.core.recording import evaluate
-from funcgrad.interpreters.operands import Closure
+from funcgrad.interpreters.operands import ClosedProgram
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.families import Elementwise
 from funcgrad.transforms.custom.equation import labels_within
@@ -30,7 +30,7 @@ def _has_own_vjp(equation: Equation) -> bool:
     return any(label.kind == "custom_vjp" for label in labels_within(equation.params))
 
 
-def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> Closure:
+def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> ClosedProgram:
     """Does the work that depends only on `constants`, the leading inputs, once and now.
 
     Returns the rest of `body`, whose leading inputs are just the values that it still reads.

@@ -12,8 +12,8 @@ from funcgrad.interpreters.operands import row_of, split
 from funcgrad.interpreters.programs import (
     batched,
     has_tangent,
+    jvp_program,
     paired,
-    pushed,
     settled_loop,
     staged,
     unpaired,
@@ -34,7 +34,9 @@ def forward(
     constants: int,
     carries: int,
 ) -> tuple[list[Array], list[Any]]:
-    both, given, produced = settled_loop(pushed, body, has_tangent(tangents), constants, carries)
+    both, given, produced = settled_loop(
+        jvp_program, body, has_tangent(tangents), constants, carries
+    )
     groups = [split(each, constants, carries) for each in (operands, tangents, given)]
     fixed, state, sequences = map(paired, *groups)
     return unpaired(make_scan(both, fixed, state, sequences, length, reverse), produced)

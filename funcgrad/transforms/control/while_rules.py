@@ -11,8 +11,8 @@ from funcgrad.interpreters.operands import Flags, merge, omit, pick, split
 from funcgrad.interpreters.programs import (
     batched,
     has_tangent,
+    jvp_program,
     paired,
-    pushed,
     settled_loop,
     staged,
     unpaired,
@@ -28,7 +28,9 @@ def forward(
     tangents: Sequence[Any], *operands: Array, test: Program, body: Program, constants: int
 ) -> tuple[list[Array], list[Any]]:
     carries = len(body.outputs)
-    both, given, produced = settled_loop(pushed, body, has_tangent(tangents), constants, carries)
+    both, given, produced = settled_loop(
+        jvp_program, body, has_tangent(tangents), constants, carries
+    )
     inputs = paired(test.inputs, list(map(Var.like, test.inputs)), given)
     fixed, state = map(paired, *[split(each, constants) for each in (operands, tangents, given)])
     outs = make_while(Program(inputs, test.equations, test.outputs), both, fixed, state)

@@ -36,7 +36,7 @@ from funcgrad.transforms.boundary.partition import (
 )
 from funcgrad.transforms.boundary.values import function_name, named_after, positions, to_user
 from funcgrad.transforms.custom.closures import Closure
-from funcgrad.transforms.custom.equation import Label, Rule
+from funcgrad.transforms.custom.equation import CustomRule, Label
 from funcgrad.transforms.custom.isolation import CapturedValueError, captured_error, isolated
 from funcgrad.transforms.custom.results import Checker, kept
 from funcgrad.transforms.grad_mode import set_grad_enabled, with_grad
@@ -108,7 +108,7 @@ class _BodyTrace(RecordingTrace):
         """Inside a rule a dead tracer may have a replacement, which that rule's trace knows."""
 
 
-class CallRule(Rule):
+class CallRule(CustomRule):
     """The operands are the captured tracers, the traced `nondiff_argnums`, then the arguments."""
 
     def __init__(self, owner: CustomFunction, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -212,7 +212,9 @@ class CallRule(Rule):
         flat = [value for group in groups for value in group]
         return isolated(regrouped, flat, self.label.function, replacements)
 
-    def restricted(self, differentiated: Sequence[Any], operands: Sequence[Array]) -> Rule | None:
+    def restricted(
+        self, differentiated: Sequence[Any], operands: Sequence[Array]
+    ) -> CustomRule | None:
         for is_differentiated, value in zip(
             differentiated, operands[: self._used_by_body], strict=False
         ):

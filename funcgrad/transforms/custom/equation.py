@@ -49,14 +49,14 @@ class Label(NamedTuple):
 
 def labels_within(params: Params) -> Iterator[Label]:
     """Of the custom functions that an equation with these parameters is, or holds at any depth."""
-    if isinstance(rule := params.get("rule"), Rule):
+    if isinstance(rule := params.get("rule"), CustomRule):
         yield rule.label
     for program in inner_programs(params):
         for equation in program.equations:
             yield from labels_within(equation.params)
 
 
-class Rule:
+class CustomRule:
     """None stands for zero in every list of tangents or cotangents."""
 
     label: Label
@@ -78,7 +78,9 @@ class Rule:
             return opaque(*operands, rule=self)
         return custom(*operands, program=self.program, rule=self)
 
-    def restricted(self, differentiated: Sequence[Any], operands: Sequence[Array]) -> Rule | None:
+    def restricted(
+        self, differentiated: Sequence[Any], operands: Sequence[Array]
+    ) -> CustomRule | None:
         """The rule to use when these operands are differentiated; None if no result changes."""
         raise NotImplementedError
 
@@ -116,7 +118,7 @@ class _Untransposable:
 
 
 def _transposed(
-    rule: Rule, linear: Callable[..., Any], likes: Sequence[Array], wanted: Sequence[Any]
+    rule: CustomRule, linear: Callable[..., Any], likes: Sequence[Array], wanted: Sequence[Any]
 ) -> Any:
     blame = _Untransposable(rule.label, rule.has_forward)
     try:
@@ -130,7 +132,7 @@ def _transposed(
         raise
 
 
-def _forward(tangents: Sequence[Any], *operands: Array, rule: Rule, **_: Any) -> Any:
+def _forward(tangents: Sequence[Any], *operands: Array, rule: CustomRule, **_: Any) -> Any:
     given = [tangent is not None for tangent in tangents]
     if (usable := rule.restricted(given, operands)) is None:
         return rule.apply(operands), None
@@ -145,7 +147,7 @@ def _forward(tangents: Sequence[Any], *operands: Array, rule: Rule, **_: Any) ->
     return outs, _transposed(usable, linear, outs, list(map(is_inexact, outs)))(tangents)
 
 
-def _reverse(needed: Sequence[Any], *operands: Array, rule: Rule, **_: Any) -> Any:
+def _reverse(needed: Sequence[Any], *operands: Array, rule: CustomRule, **_: Any) -> Any:
     if (usable := rule.restricted(needed, operands)) is None:
         outs = rule.apply(operands)
         return outs, _with_activity(lambda cotangents: (), [False] * len(outs))

@@ -11,7 +11,7 @@ from funcgrad.core.trace import untraced
 from funcgrad.interpreters.batching import map_leading_axis
 from funcgrad.primitives.reductions import reduce_sum
 from funcgrad.primitives.shapes import all_mapped
-from funcgrad.transforms.custom.equation import Pull, Rule, custom
+from funcgrad.transforms.custom.equation import CustomRule, Pull, custom
 
 
 def _over_examples(
@@ -22,11 +22,11 @@ def _over_examples(
     return map_leading_axis(function, size, values, present)
 
 
-class MappedRule(Rule):
+class MappedRule(CustomRule):
     """A rule under `vmap`. Every result is mapped, as a tangent may be where its value is not."""
 
     def __init__(
-        self, inner: Rule, size: int, mapped: Sequence[bool], program: Program | None
+        self, inner: CustomRule, size: int, mapped: Sequence[bool], program: Program | None
     ) -> None:
         self.inner, self.size, self.mapped, self.program = inner, size, tuple(mapped), program
         self.label = inner.label
@@ -44,7 +44,9 @@ class MappedRule(Rule):
         pairs = zip(values, mapped, strict=True)
         return [x if x is None else all_mapped(self.size, [on], [x])[0] for x, on in pairs]
 
-    def restricted(self, differentiated: Sequence[Any], operands: Sequence[Array]) -> Rule | None:
+    def restricted(
+        self, differentiated: Sequence[Any], operands: Sequence[Array]
+    ) -> CustomRule | None:
         inner = self.inner.restricted(differentiated, operands)
         return inner and MappedRule(inner, self.size, self.mapped, self.program)
 
@@ -84,7 +86,7 @@ class MappedRule(Rule):
 
 
 def _batch(
-    size: int, mapped: Sequence[bool], *operands: Array, program: Program, rule: Rule
+    size: int, mapped: Sequence[bool], *operands: Array, program: Program, rule: CustomRule
 ) -> tuple[list[Array], list[bool]]:
     def all_examples(*values: Array) -> list[Array]:
         outs, which = map_leading_axis(lambda *xs: evaluate(program, xs), size, values, mapped)

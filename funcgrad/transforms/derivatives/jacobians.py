@@ -16,7 +16,7 @@ from funcgrad.core.trace import Trace
 from funcgrad.interpreters.barriers import unfolded
 from funcgrad.interpreters.batching import map_leading_axis
 from funcgrad.interpreters.jvp import ForwardTrace
-from funcgrad.interpreters.linearize import ValuedTrace, replay_tangents
+from funcgrad.interpreters.linearize import LinearizeTrace, replay_tangents
 from funcgrad.interpreters.recomputation import asks_python, require_repeated
 from funcgrad.interpreters.vjp import ReverseTrace, pull_back
 from funcgrad.primitives.casts import cast
@@ -105,7 +105,7 @@ def _by_reverse(make_call: Callable[[], Call], holomorphic: bool) -> Any:
 
 
 def _by_cheaper(make_call: Callable[[], Call], holomorphic: bool) -> Any:
-    with ValuedTrace("jacobian") as trace:
+    with LinearizeTrace("jacobian") as trace:
         call = make_call()
         outs, program = recorded(trace, call)
     inputs = call.inputs

@@ -11,7 +11,7 @@ from funcgrad.core.ir import Array, Program
 from funcgrad.core.trees import Tree
 from funcgrad.interpreters.barriers import unfolded
 from funcgrad.interpreters.jvp import ForwardTrace
-from funcgrad.interpreters.linearize import ValuedTrace, replay_tangents
+from funcgrad.interpreters.linearize import LinearizeTrace, replay_tangents
 from funcgrad.transforms.boundary.values import named_after, shared, to_user
 from funcgrad.transforms.derivatives.arguments import Call, filled, matching, to_tree
 from funcgrad.transforms.derivatives.grad import grad
@@ -36,14 +36,14 @@ def jvp(
     return call.with_aux(*[trees.unflatten(call.out_structure, half) for half in halves])
 
 
-def recorded(trace: ValuedTrace, call: Call) -> tuple[list[Array], Program]:
+def recorded(trace: LinearizeTrace, call: Call) -> tuple[list[Array], Program]:
     results = call.run(list(map(trace.watch, call.inputs)), trace.value_of)
     return list(map(trace.value_of, results)), trace.finish(results)
 
 
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`(fun(*primals), push)`: `push(*tangents)` is `jvp`'s derivative, without rerunning `fun`."""
-    with ValuedTrace("linearize", outlives=True) as trace:
+    with LinearizeTrace("linearize", outlives=True) as trace:
         call = Call(fun, primals, {}, range(len(primals)), has_aux)
         outs, program = recorded(trace, call)
 

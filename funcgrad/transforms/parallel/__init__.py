@@ -2,7 +2,7 @@
 
 `mapping` traces the user's function, and `chunks` defines the equation that this leaves. `rules`
 turn that equation into others of its kind, so derivatives are parallel too. `executors` hand the
-chunks out, and `kernels` is what a worker is given to compile.
+chunks out, and `worker_programs` is what a worker is given to compile.
 """
 
 from funcgrad.transforms.parallel import chunks as _chunks

@@ -15,7 +15,7 @@ from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.trace import untraced
 from funcgrad.transforms.parallel.chunks import Layout, completed
-from funcgrad.transforms.parallel.kernels import kernel_for
+from funcgrad.transforms.parallel.worker_programs import for_workers
 
 _is_in_chunk: ContextVar[bool] = ContextVar("is_in_chunk", default=False)
 
@@ -23,8 +23,8 @@ _is_in_chunk: ContextVar[bool] = ContextVar("is_in_chunk", default=False)
 class Job:
     """What all the chunks of one call have in common."""
 
-    def __init__(self, kernels: Sequence[Any], constants: Sequence[Any], shared: Any) -> None:
-        self.kernels, self.constants, self.shared = kernels, constants, shared
+    def __init__(self, programs: Sequence[Any], constants: Sequence[Any], shared: Any) -> None:
+        self.programs, self.constants, self.shared = programs, constants, shared
 
 
 class Chunk:
@@ -39,7 +39,7 @@ def run_chunk(job: Job, chunk: Chunk) -> list[Array]:
     try:
         with untraced():  # A process forked during a trace has inherited it.
             arguments = [*job.constants[chunk.kind], *completed(chunk.piece, job.shared)]
-            return job.kernels[chunk.kind].executable()(arguments)
+            return job.programs[chunk.kind].executable()(arguments)
     finally:
         _is_in_chunk.reset(token)
 
@@ -126,15 +126,15 @@ def _on_dask(client: Any, job: Job, chunks: Sequence[Chunk]) -> list[list[Array]
 def run(*operands: Array, programs: Sequence[Program], layout: Layout, executor: Any) -> list[Any]:
     """The evaluation of the equation."""
     with untraced():
-        kernels, constants = zip(*map(kernel_for, programs), strict=True)
+        ready, constants = zip(*map(for_workers, programs), strict=True)
         shared = [x if axis is None else None for x, axis in zip(operands, layout.cut, strict=True)]
-        job = Job(kernels, constants, shared)
+        job = Job(ready, constants, shared)
         chunks = list(map(Chunk, layout.kinds, layout.pieces(operands)))
         if _is_in_chunk.get():  # From a callback. Waiting for busy workers might never end.
             return layout.combined([run_chunk(job, chunk) for chunk in chunks])
         if executor is None or isinstance(executor, ThreadPoolExecutor):
             return layout.combined(_on_executor(executor or _default_threads(), job, chunks))
-        job.kernels = [kernel.packed() for kernel in kernels]
+        job.programs = [each.packed() for each in ready]
         return layout.combined(
             (_on_dask if _is_dask(executor) else _on_executor)(executor, job, chunks)
         )

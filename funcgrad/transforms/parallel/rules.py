@@ -12,8 +12,8 @@ from funcgrad.interpreters.operands import either, split
 from funcgrad.interpreters.programs import (
     batched,
     has_tangent,
+    jvp_program,
     paired,
-    pushed,
     settled_branches,
     staged,
     unpaired,
@@ -46,7 +46,7 @@ def forward(
     executor: Any,
 ) -> tuple[list[Array], list[Any]]:
     given = has_tangent(tangents)
-    programs, produced = settled_branches(pushed, programs, given)
+    programs, produced = settled_branches(jvp_program, programs, given)
     layout = layout._replace(
         cut=_repeated(layout.cut, [1 + flag for flag in given]),
         joined=_repeated(layout.joined, [1 + flag for flag in produced]),
@@ -85,7 +85,7 @@ def reverse(
 
     def pullback(cotangents: Sequence[Any]) -> list[Any]:
         given, packed = pack(cotangents)
-        forms = tuple(map(widest, *[step.halves(given).forms for step in steps]))
+        forms = tuple(map(widest, *[step.programs(given).forms for step in steps]))
         backward = Layout(
             layout.lengths,
             layout.cut + _packed_axes(given, layout.joined),

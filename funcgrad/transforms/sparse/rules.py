@@ -18,7 +18,7 @@ from funcgrad.transforms.sparse.capacity import most_nonzeros
 from funcgrad.transforms.sparse.facts import Fact
 from funcgrad.transforms.sparse.sets import ID, Sets
 
-Rule = Callable[[Sets, Equation, Sequence[Fact]], np.ndarray]
+Dependence = Callable[[Sets, Equation, Sequence[Fact]], np.ndarray]
 """Gives the sets of an equation's one result, in any shape that broadcasts to the result's."""
 
 _FEW = 8
@@ -184,7 +184,7 @@ def _solve(sets: Sets, equation: Equation, facts: Sequence[Fact]) -> np.ndarray:
     )
 
 
-_RULES: dict[str, Rule] = {
+_RULES: dict[str, Dependence] = {
     **dict.fromkeys(_MOVES, _moved),
     **dict.fromkeys(["multiply", "divide"], _product),
     **dict.fromkeys(["sum", "prod", "max", "min"], _reduction),

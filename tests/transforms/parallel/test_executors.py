@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import funcgrad as fg
 from funcgrad.scipy import special
-from funcgrad.transforms.parallel import kernels
+from funcgrad.transforms.parallel import worker_programs
 
 RNG = np.random.default_rng(0)
 W, XS = RNG.normal(size=(3, 3)), RNG.normal(size=(7, 3))
@@ -123,7 +123,7 @@ def test_a_callback_sees_its_variables_as_they_are_now(fork):
 def test_shared_data_travels_once_and_workers_compile_once(dask):
     def counts(dask_worker):
         fetched = sum(entry["total"] > 0 for entry in dask_worker.transfer_incoming_log)
-        return np.array([kernels._unpacked.cache_info().misses, fetched])
+        return np.array([worker_programs._unpacked.cache_info().misses, fetched])
 
     dask.wait_for_workers(2)
     before = dask.run(counts)

@@ -37,7 +37,7 @@ try:
 except ImportError:  # Only a callback to a lambda or a local function needs it.
     from pickle import Pickler, loads
 
-_KEPT_KERNELS = 64
+_KEPT_PROGRAMS = 64
 
 _preparing = threading.RLock()
 """The threads of one worker wait for each other, so that only the first of them compiles."""
@@ -63,7 +63,7 @@ def _inlined(value: Any) -> Any:
         return prune(trace.finish(evaluate(value, list(map(trace.new_input, value.inputs))))[0])
 
 
-class Kernel:
+class WorkerProgram:
     """Equal to any other whose program means the same."""
 
     def __init__(self, program: Program) -> None:
@@ -75,24 +75,24 @@ class Kernel:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is Kernel and self._key == other._key
+        return type(other) is WorkerProgram and self._key == other._key
 
     def executable(self) -> Any:
         with _preparing:
             return self._compiled.executable
 
-    def packed(self) -> PackedKernel:
+    def packed(self) -> PackedProgram:
         pickled = self._pickled
         if pickled is None:
             pickled, has_callbacks = _pickled(self._compiled.program)
             # A callback reads its variables each time that it runs, so they travel each time.
             self._pickled = None if has_callbacks else pickled
         loaded = [name for name in list(sys.modules) if name.startswith("funcgrad.")]
-        return PackedKernel(pickled, tuple(name for name in loaded if "__" not in name))
+        return PackedProgram(pickled, tuple(name for name in loaded if "__" not in name))
 
 
-class PackedKernel(NamedTuple):
-    """A kernel on its way to another process."""
+class PackedProgram(NamedTuple):
+    """A program on its way to another process."""
 
     program: bytes
     modules: tuple[str, ...]
@@ -105,21 +105,21 @@ class PackedKernel(NamedTuple):
             return _unpacked(self.program).executable
 
 
-@functools.lru_cache(_KEPT_KERNELS)
+@functools.lru_cache(_KEPT_PROGRAMS)
 def _unpacked(program: bytes) -> Compiled:
     return Compiled(loads(program))
 
 
-@functools.lru_cache(_KEPT_KERNELS)
-def _first_seen(kernel: Kernel) -> Kernel:
-    return kernel
+@functools.lru_cache(_KEPT_PROGRAMS)
+def _first_seen(program: WorkerProgram) -> WorkerProgram:
+    return program
 
 
 @remembered
-def kernel_for(program: Program) -> tuple[Kernel, Sequence[Array]]:
-    """The kernel, and the constants that it takes before the program's own inputs."""
+def for_workers(program: Program) -> tuple[WorkerProgram, Sequence[Array]]:
+    """What workers compile, and the constants that it takes before the program's own inputs."""
     general, constants = without_constants(_inlined(program))
-    return _first_seen(Kernel(general)), constants
+    return _first_seen(WorkerProgram(general)), constants
 
 
 class _ProgramPickler(Pickler):
