@@ -4,7 +4,9 @@ from hypothesis import HealthCheck, settings
 
 import funcgrad as fg
 from tests.harness import assert_same, check_derivatives
+from tests.validation import validate_every_pass
 
+validate_every_pass()
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

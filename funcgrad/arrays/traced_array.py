@@ -1,4 +1,4 @@
-"""`TracedArray`, the array that users see: a mutable traced array around an immutable value."""
+"""`TracedArray`, the array that users see: a mutable box around an immutable value."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from funcgrad.core.errors import TracerConversionError, UnsupportedError, explai
 from funcgrad.core.ir import Array, Shape, describe, is_inexact
 from funcgrad.core.methods import ArrayMethods
 from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled
-from funcgrad.core.tracer import Tracer, concrete
+from funcgrad.core.tracer import Tracer, concrete, known_contents
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import holds_tracer
 
@@ -38,7 +38,7 @@ _INDEX_ADVICE = "To index a plain array `a`, write `funcgrad.numpy.asarray(a)[i]
 
 
 class TracedArray(ArrayMethods):
-    """Behaves as an ndarray does. `operators` and `calls` supply most of its methods."""
+    """Behaves as an ndarray does. `operators` and `dispatch` supply most of its methods."""
 
     __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_squared", "_terms",
                  "_value", "_version", "_view", "_weak", "_writes")  # fmt: skip
@@ -103,7 +103,10 @@ class TracedArray(ArrayMethods):
 
     def __float__(self) -> float:
         # Only a string's `%` asks for a float, and that merely shows the value.
-        if is_formatting(sys._getframe(1)) and (value := _shown(self)) is not None:
+        if (
+            is_formatting(sys._getframe(1))
+            and (value := known_contents(contents(self))) is not None
+        ):
             return float(value)
         return float(constant(self, "a Python float", _NUMBER_ADVICE))
 
@@ -116,14 +119,14 @@ class TracedArray(ArrayMethods):
         return np.array(read_only(array), dtype, copy=copy)
 
     def __repr__(self) -> str:
-        value = _shown(self)
+        value = known_contents(contents(self))
         return f"TracedArray<{describe(self)}>" if value is None else f"TracedArray({value})"
 
     def __str__(self) -> str:
         return format(self, "")
 
     def __format__(self, spec: str) -> str:
-        value = _shown(self)
+        value = known_contents(contents(self))
         return repr(self) if value is None else format(value, spec)
 
     def __reduce__(self) -> Any:
@@ -148,13 +151,6 @@ def constant(traced: TracedArray, target: str, fix: str) -> Array:
     loss = "its derivative" if is_inexact(value) else "its dependence on the arguments"
     problem = f"turns a traced {describe(value)} into {target}, which would drop {loss}"
     raise TracerConversionError(explain(problem, library_advice() or fix))
-
-
-def _shown(traced: TracedArray) -> Array | None:
-    value = contents(traced)
-    while isinstance(value, Tracer):
-        value = value.known_value()
-    return value
 
 
 def new_traced_array(

@@ -17,11 +17,7 @@ from funcgrad.compiler.loops.literals import Literals
 from funcgrad.compiler.loops.scheduling import schedule
 from funcgrad.compiler.loops.steps import Block
 from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size
-from funcgrad.compiler.passes import complex_numbers, fourier, lowering, matrices, simplifying  # noqa: F401
-from funcgrad.compiler.passes.dead_code import drop_dead_code
-from funcgrad.compiler.passes.distributing import sum_before_products
-from funcgrad.compiler.passes.rewriting import rewrite
-from funcgrad.compiler.passes.unrolling import unroll_scans
+from funcgrad.compiler.passes.pipeline import simplified
 from funcgrad.compiler.routines import gemm, lapack_factors, lapack_triangles, sorting  # noqa: F401
 from funcgrad.compiler.runtime.callbacks import take_exception
 from funcgrad.compiler.runtime.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
@@ -36,10 +32,6 @@ os.register_at_fork(
     after_in_parent=compiling.release,
     after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
 )
-
-
-def simplified(program: Program) -> Program:
-    return unroll_scans(sum_before_products(drop_dead_code(rewrite(program))))
 
 
 def planned(program: Program, literals: Literals) -> Block:

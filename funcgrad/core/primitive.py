@@ -25,7 +25,11 @@ class Primitive:
     forward(tangents, *operands, **params) -> (out, tangent), in place of the evaluation
     vjp(cotangent, needed, out, *operands, **params) -> a cotangent for each operand
     reverse(needed, *operands, **params) -> (out, pullback), in place of the evaluation;
-        `pullback(cotangent)` is like `vjp`, and only what it closes over stays in memory
+        `pullback(cotangent)` is like `vjp`, and only what it closes over stays in memory. With
+        `multiple`, `pullback.active` may list which results depend on the needed operands
+
+    A tangent may come in any shape and dtype that fit its result, and a cotangent in those of a
+    broadcast operand, or as `Masked` or `Sparse` (see `cotangents`).
 
     infer(*operands, **params) -> Var, reading only shapes and dtypes
     batch(size, mapped, *operands, **params) -> out, with the mapped axis first in operands and

@@ -2,13 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var
+
+
+def validate(program: Program) -> Program:
+    """Asserts that variables are defined once and before use, with the types that `infer` gives."""
+    defined = set(program.inputs)
+    assert len(defined) == len(program.inputs), "an input is repeated"
+    for primitive, inputs, outputs, params, _ in program.equations:
+        assert all(x in defined for x in inputs if type(x) is Var), f"{primitive} reads too early"
+        types = primitive.infer(*inputs, **params)
+        expected = [(x.shape, x.dtype) for x in (types if primitive.multiple else [types])]
+        assert [(x.shape, x.dtype) for x in outputs] == expected, f"{primitive} gives {expected}"
+        for var in outputs:
+            assert var not in defined, f"{primitive} defines a variable again"
+            defined.add(var)
+        map_inner_programs(params, validate)
+    assert all(x in defined for x in program.outputs if type(x) is Var), "a result is undefined"
+    return program
 
 
 def prune(program: Program, outputs: Sequence[Atom] | None = None) -> Program:
@@ -28,20 +45,22 @@ def without_effects(program: Program) -> Program:
     if not program.has_effects:
         return program
     equations = [
-        each._replace(params=params_without_effects(each.params))
+        each._replace(params=map_inner_programs(each.params, without_effects))
         for each in program.equations
         if each.outputs
     ]
     return prune(Program(program.inputs, equations, program.outputs))
 
 
-def params_without_effects(params: Params) -> Params:
-    def quiet(value: Any) -> Any:
-        if type(value) is tuple and value and type(value[0]) is Program:
-            return tuple(map(without_effects, value))
-        return without_effects(value) if type(value) is Program else value
+def map_inner_programs(params: Params, function: Callable[[Program], Program]) -> Params:
+    """An equation's parameters, with `function` applied to each program among them."""
 
-    return {key: quiet(value) for key, value in params.items()}
+    def mapped(value: Any) -> Any:
+        if type(value) is tuple and value and type(value[0]) is Program:
+            return tuple(map(function, value))
+        return function(value) if type(value) is Program else value
+
+    return {key: mapped(value) for key, value in params.items()}
 
 
 def used_variables(program: Program) -> set[Var]:

@@ -30,7 +30,7 @@ class RecordingTrace(Trace):
 
     def __init__(self, name: str, *, outlives: bool = False) -> None:
         super().__init__(name, outlives=outlives)
-        self.tracks_sources = True
+        self.tracks_sources = self.inlines = True
         self.equations: list[Equation] = []
         self.inputs: list[Var] = []
         self.captured: dict[int, tuple[Tracer, Var]] = {}

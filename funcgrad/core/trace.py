@@ -40,6 +40,9 @@ class Trace:
         self.parent = parent = current_trace.get()
         self.is_open = False
         self.tracks_sources: bool = parent is not None and parent.tracks_sources
+        """Derivatives note the user's line that they come from."""
+        self.inlines: bool = parent is not None and parent.inlines
+        """It is shown the equations of jitted functions, and loops as they are, not compiled."""
         self._owns_constants = parent is None or (outlives and not parent.constants.copies_all)
         self.constants: Constants = (
             Constants(outlives) if parent is None or self._owns_constants else parent.constants

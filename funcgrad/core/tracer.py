@@ -73,6 +73,13 @@ class Tracer(ArrayMethods):
         return id(self)
 
 
+def known_contents(value: Array) -> Array | None:
+    """The plain array inside `value`, or None if only its type is known."""
+    while isinstance(value, Tracer):
+        value = value.known_value()
+    return value
+
+
 def concrete(value: Any, problem: str, fix: str = BRANCH_ADVICE) -> Any:
     """The plain contents of `value`, without derivatives; an error under jit, vmap or a loop."""
     while isinstance(value, Tracer):

@@ -41,7 +41,7 @@ def is_transparent(primitive: Primitive) -> bool:
 class Recorder(LinearizeTrace):
     def __init__(self, name: str, follows_all: bool, unrolls: bool) -> None:
         super().__init__(name, outlives=True)
-        self.tracks_sources = True
+        self.tracks_sources = self.inlines = True
         self.follows_all = follows_all
         self.unrolls = unrolls
         self.labels: list[tuple[str, Atom]] = []

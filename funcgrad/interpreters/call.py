@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from funcgrad.core.ir import Array, Program, Var
-from funcgrad.core.programs import prune
-from funcgrad.core.recording import evaluate, record
+from funcgrad.core.ir import Array, Program
+from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import current_trace, untraced
-from funcgrad.interpreters.batching import map_leading_axis
-from funcgrad.interpreters.jvp import push_forward
+from funcgrad.interpreters.operands import Flags
+from funcgrad.interpreters.programs import (
+    Transform,
+    batched,
+    has_tangent,
+    jvp_program,
+    paired,
+    unpaired,
+)
 from funcgrad.interpreters.vjp_program import pack, unpack, vjp_programs
 from funcgrad.primitives.control import call
 
@@ -38,7 +44,7 @@ class Compiled:
 
     def __call__(self, *operands: Array) -> list[Array]:
         trace = current_trace.get()
-        if trace is not None and trace.tracks_sources:
+        if trace is not None and trace.inlines:
             return evaluate(self.program, operands)  # It is becoming part of a larger program.
         return call(*operands, program=self.program, compiled=self)
 
@@ -49,40 +55,22 @@ class Compiled:
         return self._derived[key]
 
 
-def _compile(function: Callable[..., Any], likes: Sequence[Array]) -> Compiled:
-    return Compiled(prune(record(function, likes, "jit", outlives=True)[0]))
+def _transformed(
+    compiled: Compiled, key: Hashable, transform: Transform, given: Flags
+) -> tuple[Compiled, Flags]:
+    def make() -> tuple[Compiled, Flags]:
+        wanted = (False,) * len(compiled.program.outputs)
+        program, produced = transform(compiled.program, given, wanted)
+        return Compiled(program), produced
 
-
-def _spread(values: Sequence[Array], present: Sequence[bool]) -> list[Array | None]:
-    rest = iter(values)
-    return [next(rest) if is_present else None for is_present in present]
+    return compiled.derived((key, given), make)
 
 
 def _forward(
     tangents: Sequence[Any], *operands: Array, program: Program, compiled: Compiled
 ) -> tuple[list[Array], list[Any]]:
-    given = tuple(tangent is not None for tangent in tangents)
-    arguments = [*operands, *(tangent for tangent in tangents if tangent is not None)]
-
-    def make() -> tuple[Compiled, list[bool]]:
-        produced: list[bool] = []
-
-        def both(*xs: Array) -> list[Array]:
-            directions = _spread(xs[len(given) :], given)
-            outs, out_tangents = push_forward(
-                lambda *ys: evaluate(program, ys), xs[: len(given)], directions
-            )
-            produced.extend(out_tangent is not None for out_tangent in out_tangents)
-            return [
-                *outs,
-                *(out_tangent for out_tangent in out_tangents if out_tangent is not None),
-            ]
-
-        return _compile(both, list(map(Var.like, arguments))), produced
-
-    both, produced = compiled.derived(("jvp", given), make)
-    results = both(*arguments)
-    return results[: len(produced)], _spread(results[len(produced) :], produced)
+    both, produced = _transformed(compiled, "jvp", jvp_program, given := has_tangent(tangents))
+    return unpaired(both(*paired(operands, tangents, given)), produced)
 
 
 def _reverse(
@@ -115,19 +103,8 @@ def _reverse(
 def _batch(
     size: int, mapped: Sequence[bool], *operands: Array, program: Program, compiled: Compiled
 ) -> tuple[list[Array], list[bool]]:
-    def make() -> tuple[Compiled, list[bool]]:
-        produced: list[bool] = []
-
-        def over_examples(*xs: Array) -> list[Array]:
-            outs, produced[:] = map_leading_axis(
-                lambda *ys: evaluate(program, ys), size, xs, mapped
-            )
-            return outs
-
-        return _compile(over_examples, list(map(Var.like, operands))), produced
-
-    over_examples, produced = compiled.derived(("vmap", size, tuple(mapped)), make)
-    return over_examples(*operands), produced
+    over_examples, produced = _transformed(compiled, ("vmap", size), batched(size), tuple(mapped))
+    return over_examples(*operands), list(produced)
 
 
 call.evaluate = lambda *operands, program, compiled: compiled.executable(operands)

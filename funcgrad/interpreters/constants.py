@@ -8,7 +8,7 @@ from funcgrad.core.ir import Array, Atom, Equation, Program, Var, inner_programs
 from funcgrad.core.programs import fingerprint
 from funcgrad.interpreters.operands import ClosedProgram, share_captures
 from funcgrad.primitives.arithmetic import power
-from funcgrad.primitives.control import cond, scan, while_loop
+from funcgrad.primitives.control import FLOW, cond
 
 
 def without_constants(program: Program) -> ClosedProgram:
@@ -25,7 +25,7 @@ def without_constants(program: Program) -> ClosedProgram:
         return lifted.setdefault(key, (atom, Var.like(atom)))[1]
 
     def rewritten(equation: Equation) -> Equation:
-        if equation.primitive in (scan, while_loop, cond):
+        if equation.primitive in FLOW:
             equation = _with_inner_constants(equation)
         elif equation.primitive is power and _is_whole_or_half(equation.inputs[1]):
             return equation._replace(inputs=(lift(equation.inputs[0]), equation.inputs[1]))

@@ -30,7 +30,7 @@ Function = Callable[..., Sequence[Array]]
 def staged(function: Function, likes: Sequence[Array]) -> Program:
     """The program of a function that captures no tracer."""
     with untraced():
-        return prune(record(function, likes, "a loop or branch", outlives=True)[0])
+        return prune(record(function, likes, "jit, a loop or a branch", outlives=True)[0])
 
 
 def remembered(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array, Equation, Program, inner_programs, is_inexact
-from funcgrad.core.programs import params_without_effects, without_effects
+from funcgrad.core.programs import map_inner_programs, without_effects
 from funcgrad.interpreters.call import Compiled
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.control import call
@@ -30,7 +30,7 @@ def quiet(equation: Equation) -> Equation:
     params = equation.params
     if equation.primitive.name == "checkpoint":
         params = {"program": quiet_program(params["program"])}
-    return equation._replace(params=params_without_effects(params))
+    return equation._replace(params=map_inner_programs(params, without_effects))
 
 
 def quiet_program(program: Program) -> Program:

@@ -11,7 +11,7 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import RecordedTracer, RecordingTrace, evaluate
 from funcgrad.core.trace import Trace, current_trace, untraced
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import Tracer, known_contents
 
 
 def open_traces() -> Iterator[Trace]:
@@ -39,12 +39,6 @@ def is_concrete(value: Any) -> bool:
     return True
 
 
-def _contents(value: Any) -> Array | None:
-    while isinstance(value, Tracer):
-        value = value.known_value()
-    return value
-
-
 class SegmentTracer(RecordedTracer):
     __slots__ = ()
     trace: SegmentTrace
@@ -62,8 +56,9 @@ class SegmentTrace(RecordingTrace):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.runs_on_known_values = all(map(_keeps_values, open_traces()))
-        # Outside `jit`, a jitted function inside the segment stays one compiled call.
         self.tracks_sources = self.parent is not None and self.parent.tracks_sources
+        # Outside `jit`, a jitted function inside the segment stays one compiled call.
+        self.inlines = self.parent is not None and self.parent.inlines
         self._values: dict[Var, Array | None] = {}
         self._evaluated = 0
 
@@ -85,7 +80,7 @@ class SegmentTrace(RecordingTrace):
 
     def _catch_up(self) -> None:
         known = self._values
-        known.update((var, _contents(x)) for x, var in self.captured.values() if var not in known)
+        known |= {var: known_contents(x) for x, var in self.captured.values() if var not in known}
         for equation in self.equations[self._evaluated :]:
             inputs = list({atom: None for atom in equation.inputs if type(atom) is Var})
             outs: Sequence[Any] = [None] * len(equation.outputs)

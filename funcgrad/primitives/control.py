@@ -59,6 +59,8 @@ cond = _holding(
 )
 """Operands: an int64 scalar known to be in range, then the inputs that every branch takes."""
 
+FLOW = (scan, while_loop, cond)
+
 barrier = _holding("barrier", lambda *values: list(values), lambda *values: values)
 """The identity. The compiler neither looks through it nor runs its consumers before all of its
 operands exist, so work recomputed behind one is not merged with the original. It is recorded even

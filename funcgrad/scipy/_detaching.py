@@ -62,7 +62,7 @@ class Detacher:
 class _SubstitutingTrace(Trace):
     def __init__(self, detacher: Detacher, parameter: Callable[[int], Array]) -> None:
         super().__init__(detacher.name)
-        self.tracks_sources = False
+        self.tracks_sources = self.inlines = False
         self.detacher, self.parameter = detacher, parameter
         self.stand_ins: dict[int, Array] = {}
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 import funcgrad as fg
-from funcgrad.compiler.executable import Executable, planned, simplified
+from funcgrad.compiler.executable import Executable, planned
 from funcgrad.compiler.loops.indices import size_of
 from funcgrad.compiler.loops.literals import Literals
 from funcgrad.compiler.loops.steps import Nest, Unfused
+from funcgrad.compiler.passes.pipeline import simplified
 from tests.harness import assert_same
 
 

@@ -18,12 +18,14 @@ import numpy as np
 from tests.fuzz.checks import check
 from tests.fuzz.programs import generate
 from tests.fuzz.shrinking import shrink
+from tests.validation import validate_every_pass
 
 _SECONDS_FOR_ONE, _BETWEEN_TALLIES = 300, 500
 
 
 def _work(seeds, shrinks, connection):
     faulthandler.enable()
+    validate_every_pass()
     np.set_printoptions(threshold=20)
     gc.set_threshold(50_000)
     for seed in seeds:

@@ -25,10 +25,6 @@ from funcgrad.compiler.loops.indices import (
 )
 from funcgrad.core.ir import Atom, Equation, Shape
 
-VIEWS = frozenset(["reshape", "transpose", "broadcast", "slice"])
-REDUCTIONS = frozenset(["sum", "prod", "max", "min"])
-RUNNING = frozenset(["cumsum", "cumprod"])
-
 
 class Reader(Protocol):
     def at(self, operand: Atom, point: Point) -> Node:
@@ -139,4 +135,3 @@ _RULES: dict[str, Callable[..., Node]] = {
     "concatenate": _concatenate,
     "update": _update,
 }
-MOVES = frozenset([*_RULES, "scatter"])

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from funcgrad.compiler.loops.carrying import carried_operands
-from funcgrad.compiler.loops.elements import REDUCTIONS, RUNNING, VIEWS, element, gathered, windowed
+from funcgrad.compiler.loops.elements import element, gathered, windowed
 from funcgrad.compiler.loops.expressions import Node, select
 from funcgrad.compiler.loops.formulas import COMBINERS, add, is_native
 from funcgrad.compiler.loops.indices import (
@@ -38,6 +38,7 @@ from funcgrad.compiler.loops.survey import Survey, is_fusible, traffic, unrolled
 from funcgrad.compiler.passes.operations import ALIASING, gemm
 from funcgrad.core.ir import Atom, Equation, Program, Shape, Var, inner_programs
 from funcgrad.primitives import control
+from funcgrad.primitives.kinds import REDUCTIONS, RUNNING, VIEWS
 
 KERNEL_OPERATIONS = 1000
 """LLVM's time grows faster than a kernel's length, so longer ones are cut."""
@@ -135,9 +136,9 @@ class _Planner:
             return
         elif out in self.survey.pointwise:
             self._place_pointwise(equation)
-        elif name in REDUCTIONS:
+        elif equation.primitive in REDUCTIONS:
             self._place_reduction(equation)
-        elif name in RUNNING:
+        elif equation.primitive in RUNNING:
             self._place_running_total(equation)
         elif name == "concatenate":
             self._place_parts(equation)
@@ -184,14 +185,15 @@ class _Planner:
 
     def _define(self, equation: Equation, wanted: Node, read: _KernelReader) -> None:
         read.kernel.definitions[wanted] = element(equation, wanted.data[1], read)
-        read.kernel.size += equation.primitive.name not in VIEWS
+        read.kernel.size += equation.primitive not in VIEWS
 
     def _place_pointwise(self, equation: Equation) -> None:
         name, out = equation.primitive.name, equation.outputs[0]
         requests = self.requests.get(out, {})
         floor = self._before_overwrite(equation)
         if floor < 0 and (
-            name in VIEWS or not (out in self.deadlines or self._is_worth_storing(out))
+            equation.primitive in VIEWS
+            or not (out in self.deadlines or self._is_worth_storing(out))
         ):
             for kernel, wanted in self.requests.pop(out, {}).items():
                 for each in wanted:
@@ -327,7 +329,7 @@ class _Planner:
                 self.in_memory(operands[-1].buffer, position)
             else:
                 operands.append(whole(self.in_memory(x, position)))
-        is_control = primitive in (control.scan, control.while_loop, control.cond)
+        is_control = primitive in control.FLOW
         programs = [params["test"], params["body"]] if "test" in params else inner_programs(params)
         blocks = tuple(fuse(inner, self.literals) for inner in programs) if is_control else ()
         self.steps[position] = Unfused(equation, tuple(operands), blocks)

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from funcgrad.compiler.loops.elements import VIEWS
 from funcgrad.compiler.loops.indices import row_major
 from funcgrad.compiler.loops.steps import Strided
 from funcgrad.core.ir import Equation, Var
+from funcgrad.primitives.kinds import VIEWS
 
 
 def whole(var: Var) -> Strided:
@@ -19,7 +19,7 @@ def whole(var: Var) -> Strided:
 def strided_view(var: Var, producers: Mapping[Var, Equation]) -> Strided:
     """`var` as a view of the earliest variable of which it can be one."""
     chain = []
-    while var in producers and producers[var].primitive.name in VIEWS:
+    while var in producers and producers[var].primitive in VIEWS:
         chain.append(producers[var])
         var = chain[-1].inputs[0]
     # NumPy does the arithmetic, on an array of one-byte elements that is never read.

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcgrad.compiler.loops.elements import MOVES, REDUCTIONS, RUNNING, VIEWS
 from funcgrad.compiler.loops.expressions import cycles, in_order, node
 from funcgrad.compiler.loops.formulas import FORMULAS, has_formula, is_native
 from funcgrad.core.ir import Atom, Equation, Program, Shape, Var
+from funcgrad.primitives.kinds import MOVES, REDUCTIONS, RUNNING, VIEWS
 
 SHORT, SHORT_IF_RAGGED, UNROLLED_ELEMENTS = 4, 16, 32
 _COSTLY, _MOST_FETCHED = 8, 16
+_STRUCTURAL = MOVES | REDUCTIONS | RUNNING
 
 
 class Facts(NamedTuple):
@@ -57,10 +58,8 @@ def unrolled_axes(shape: Shape, ragged: int) -> frozenset[int]:
 
 def is_fusible(equation: Equation) -> bool:
     """Whether a kernel can compute it."""
-    name = equation.primitive.name
-    return (
-        name in MOVES or name in REDUCTIONS or name in RUNNING or has_formula(equation)
-    ) and all(is_native(x.dtype) for x in (*equation.inputs, *equation.outputs))
+    has_kernel = equation.primitive in _STRUCTURAL or has_formula(equation)
+    return has_kernel and all(is_native(x.dtype) for x in (*equation.inputs, *equation.outputs))
 
 
 def _cut_axes(equation: Equation) -> list[int]:
@@ -69,7 +68,7 @@ def _cut_axes(equation: Equation) -> list[int]:
     if name == "update":
         pairs = zip(params["key"], equation.inputs[0].shape, strict=True)
         return [size for entry, size in pairs if range(size)[entry] != range(size)]
-    if name == "concatenate" or name in RUNNING:
+    if name == "concatenate" or equation.primitive in RUNNING:
         return [equation.outputs[0].shape[params["axis"]]]
     return []
 
@@ -107,14 +106,14 @@ class Survey:
     def _is_pointwise(self, equation: Equation) -> bool:
         name, x = equation.primitive.name, equation.inputs[0]
         cuts = _cut_axes(equation)
-        if name in REDUCTIONS:
+        if equation.primitive in REDUCTIONS:
             axes = equation.params["axes"]
             short = {axis for axis in axes if x.shape[axis] <= SHORT}
             written_out = short | unrolled_axes(x.shape, self.facts(x).ragged)
             return (
                 written_out >= set(axes) and math.prod(x.shape[a] for a in axes) <= SHORT_IF_RAGGED
             )
-        if name in RUNNING:
+        if equation.primitive in RUNNING:
             return cuts[0] <= SHORT
         if name == "concatenate":
             return len(equation.inputs) <= SHORT or cuts[0] <= SHORT_IF_RAGGED
@@ -131,7 +130,7 @@ class Survey:
         name = equation.primitive.name
         if name in FORMULAS and not equation.params:
             return _formula_cycles(name, tuple(x.dtype for x in equation.inputs))
-        return 0 if name in VIEWS else 6 if name == "gather" else 1
+        return 0 if equation.primitive in VIEWS else 6 if name == "gather" else 1
 
     def _derive(self, equation: Equation) -> Facts:
         name, out = equation.primitive.name, equation.outputs[0]
@@ -152,10 +151,12 @@ class Survey:
             if (not is_large or is_shared_work) and traffic(x) < facts.cost:
                 facts = facts._replace(work=1, fetched=frozenset([x]))
             cost += facts.work * (
-                x.size / out.size if name in REDUCTIONS or name == "concatenate" else 1
+                x.size / out.size
+                if equation.primitive in REDUCTIONS or name == "concatenate"
+                else 1
             )
             fetched |= facts.fetched if len(fetched) < _MOST_FETCHED else fetched
-        if name in REDUCTIONS:
+        if equation.primitive in REDUCTIONS:
             cuts = [equation.inputs[0].shape[axis] for axis in equation.params["axes"]]
         for size in cuts:
             ragged |= 1 << size if size <= SHORT_IF_RAGGED else 0

@@ -18,21 +18,20 @@ import numpy as np
 from funcgrad.compiler.passes import complex_functions
 from funcgrad.compiler.passes.complex_functions import COMPLEX_VALUED, REAL_VALUED, Parts
 from funcgrad.compiler.passes.operations import reinterpret
-from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites_any
+from funcgrad.compiler.passes.rewriting import is_constant, made_by
 from funcgrad.core.ir import Array, Params, Program, Var
 from funcgrad.core.primitive import Primitive
+from funcgrad.core.programs import map_inner_programs
 from funcgrad.core.recording import evaluate, record
 from funcgrad.primitives import control
 from funcgrad.primitives.casts import cast, make_complex, real_dtype
 from funcgrad.primitives.contraction import Labels, contract
 from funcgrad.primitives.families import broadcast_shape, zeros_like
+from funcgrad.primitives.kinds import MOVES, named
 from funcgrad.primitives.reductions import Axes, argmax, argmin, argsort, reduce_max, reduce_min
 from funcgrad.primitives.shapes import broadcast_to, concatenate, move_axis, reshape, transpose
 
-_PART_BY_PART = frozenset([
-    "add", "subtract", "negative", "rint", "where", "sum", "cumsum",
-    "reshape", "transpose", "broadcast", "concatenate", "slice", "update", "gather", "scatter",
-])  # fmt: skip
+_PART_BY_PART = MOVES | named("add", "subtract", "negative", "rint", "where", "sum", "cumsum")
 _LARGEST_MULTIPLIED_POWER = 99
 _LONGEST_UNROLLED_PRODUCT = 8
 
@@ -175,20 +174,17 @@ def _control_flow(primitive: Primitive, operands: Sequence[Array], params: Param
     types = primitive.infer(*operands, **params)
     if not any(map(_is_complex, (*operands, *types))):
         return NotImplemented
-    changed: Params = {key: _taking_parts(params[key]) for key in params.keys() & {"test", "body"}}
-    if "branches" in params:
-        changed["branches"] = tuple(map(_taking_parts, params["branches"]))
+    changed = map_inner_programs(params, _taking_parts)
     if "constants" in params:
         changed["constants"] = len(_split_types(operands[: params["constants"]]))
     if "carries" in params:
         changed["carries"] = len(_split_types(types[: params["carries"]]))
-    return _rejoined(primitive(*_split(operands), **params | changed), types)
+    return _rejoined(primitive(*_split(operands), **changed), types)
 
 
-@rewrites_any
-def _on_parts(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+def on_parts(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
     name = primitive.name
-    if primitive in (control.scan, control.while_loop, control.cond):
+    if primitive in control.FLOW:
         return _control_flow(primitive, operands, params)
     if name == "complex" and operands[0].dtype.char in "fd":
         return _interleaved(*operands)
@@ -198,7 +194,7 @@ def _on_parts(primitive: Primitive, operands: Sequence[Array], params: Params) -
         return _converted(operands[0], np.dtype(params["dtype"])) if is_ours else NotImplemented
     if not any(map(_is_complex, operands)):
         return NotImplemented
-    if name in _PART_BY_PART:
+    if primitive in _PART_BY_PART:
         pairs = [_parts(x) if _is_complex(x) else (x, x) for x in operands]
         return _interleaved(*[primitive(*side, **params) for side in zip(*pairs, strict=True)])
     if not all(x.size for x in operands):

@@ -2,6 +2,7 @@
 
 contract(matrix, matrix)  ->  gemm               contract(matrix, vector)  ->  sum(a * b)
 argmax(x)  ->  min(where(x == max(x), position, length))
+argsort(x)  ->  order_rows(integers in the same order as x)
 """
 
 from __future__ import annotations
@@ -11,15 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.compiler.passes.operations import gemm, raise_if
+from funcgrad.compiler.loops.formulas import is_native
+from funcgrad.compiler.passes.operations import gemm, order_rows, raise_if
 from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites
 from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
+from funcgrad.primitives.casts import bitcast, cast
 from funcgrad.primitives.contraction import Labels, Names, label_sizes, roles
 from funcgrad.primitives.reductions import kept_shape, reduce_max, reduce_min, reduce_sum
-from funcgrad.primitives.shapes import reshape, transpose
+from funcgrad.primitives.shapes import move_axis, reshape, transpose
 
+_LARGEST = np.int64(2**63 - 1)
 _THIN, _TINY = 4, 256
 """With a side this short, or this few products, fusing with the neighbours beats a GEMM."""
 
@@ -77,6 +81,19 @@ def _first_place(extremum: Primitive, x: Array, axis: int) -> Array:
 
 rewrites("argmax")(lambda x, axis: _first_place(reduce_max, x, axis))
 rewrites("argmin")(lambda x, axis: _first_place(reduce_min, x, axis))
+
+
+@rewrites("argsort")
+def _by_integer_keys(x: Array, axis: int) -> Array:
+    if not is_native(x.dtype):
+        return NotImplemented
+    x = move_axis(x, axis, -1)
+    if x.dtype.kind == "f":
+        bits = bitcast(cast(x, np.float64), dtype=np.dtype(np.int64))
+        keys = np.where(np.isnan(x), _LARGEST, np.where(bits < 0, -(bits & _LARGEST), bits))
+    else:
+        keys = cast(x, np.int64) ^ ~_LARGEST if x.dtype == np.uint64 else cast(x, np.int64)
+    return move_axis(order_rows(keys), -1, axis)
 
 
 @rewrites("check")

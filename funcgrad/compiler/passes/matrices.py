@@ -1,4 +1,4 @@
-"""Linear algebra in terms of the routines that `native` can call, with layouts made explicit.
+"""Linear algebra in terms of the routines that compiled code can call, with layouts made explicit.
 
 lu(a)  ->  column_major(a.mT, of=lu).mT            det(a)  ->  the product of lu(a)'s pivots
 lu_solve(a, b)  ->  two substitutions              triangular_solve(a.mT, b)  ->  a flag
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.compiler.passes import small_matrices
-from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites, rewrites_any
+from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites
 from funcgrad.core.ir import Array, Params, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.primitives.families import zeros_like
@@ -67,8 +67,7 @@ unless_rare = Primitive(
 """`of(a)`, which is `usual` unless the first operand is true. Only then is Python run."""
 
 
-@rewrites_any
-def _factorisation(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+def factorisation(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
     if primitive not in _OF_ONE_MATRIX:
         return NotImplemented
     (a,) = operands

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from funcgrad.compiler.passes.dead_code import drop_dead_code
 from funcgrad.compiler.passes.rewriting import rewrite
 from funcgrad.core.ir import Array, Atom, Equation, Program
+from funcgrad.core.programs import map_inner_programs
 from funcgrad.core.recording import record
 from funcgrad.core.trace import untraced
 from funcgrad.primitives import control
@@ -25,24 +25,20 @@ def computed_by(
     return Equation(control.call, tuple(operands), old.outputs, params, old.source)
 
 
-def _everywhere(value: Any, find: Callable[[Program], Replacements], found: list[int]) -> Any:
-    if type(value) is tuple:
-        return tuple(_everywhere(each, find, found) for each in value)
-    if type(value) is not Program:
-        return value
-    equations, replacements = list(value.equations), find(value)
-    found += replacements
-    for position, equation in enumerate(equations):
-        if position in replacements:
-            equations[position] = replacements[position]
-        elif equation.primitive in (control.scan, control.while_loop, control.cond):
-            params = {key: _everywhere(each, find, found) for key, each in equation.params.items()}
-            equations[position] = equation._replace(params=params)
-    return Program(value.inputs, equations, value.outputs)
-
-
 def replaced(program: Program, find: Callable[[Program], Replacements]) -> Program:
     """Makes the replacements that `find` gives for `program` and for each program inside it."""
     found: list[int] = []
-    changed = _everywhere(program, find, found)
+
+    def visit(part: Program) -> Program:
+        equations, replacements = list(part.equations), find(part)
+        found.extend(replacements)
+        for position, equation in enumerate(equations):
+            if position in replacements:
+                equations[position] = replacements[position]
+            elif equation.primitive in control.FLOW:
+                params = map_inner_programs(equation.params, visit)
+                equations[position] = equation._replace(params=params)
+        return Program(part.inputs, equations, part.outputs)
+
+    changed = visit(program)
     return drop_dead_code(rewrite(changed)) if found else program

@@ -1,4 +1,4 @@
-"""Runs a program through rewrite rules, folding constants and merging repeated work as it goes.
+"""Runs a program through rewrite rules, folding constants and merging common subexpressions.
 
     b = sin(a); c = sin(a); d = add(2, 3)     ->     b = sin(a); c is b; d is 5
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from funcgrad.core.ir import Array, Equation, Params, Program, Var
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.programs import fingerprint
+from funcgrad.core.programs import fingerprint, map_inner_programs
 from funcgrad.core.recording import RecordedTracer, RecordingTrace, evaluate
 from funcgrad.core.trace import untraced
 from funcgrad.primitives import control
@@ -24,7 +24,8 @@ Rewrite = Callable[..., Any]
 GeneralRewrite = Callable[[Primitive, Sequence[Array], Params], Any]
 
 _RULES: dict[str, list[Rewrite]] = {}
-_GENERAL_RULES: list[GeneralRewrite] = []
+GENERAL_RULES: list[GeneralRewrite] = []
+"""Tried first, in order, on every equation. `pipeline` lists them."""
 _COMPARED_BY_VALUE = 256
 
 
@@ -37,12 +38,6 @@ def rewrites(*names: str) -> Callable[[Rewrite], Rewrite]:
         return rule
 
     return register
-
-
-def rewrites_any(rule: GeneralRewrite) -> GeneralRewrite:
-    """Registers `rule(primitive, operands, params)`, which is tried first, on every equation."""
-    _GENERAL_RULES.append(rule)
-    return rule
 
 
 def made_by(x: Array, name: str) -> tuple[list[Array], Params] | None:
@@ -84,14 +79,14 @@ class _Rewriter(RecordingTrace):
         return known[0]
 
     def _rewritten(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
-        for general in _GENERAL_RULES:
+        for general in GENERAL_RULES:
             if (result := general(primitive, operands, params)) is not NotImplemented:
                 return result
         for rule in _RULES.get(primitive.name, ()):
             if (result := rule(*operands, **params)) is not NotImplemented:
                 return result
-        if primitive in (control.scan, control.while_loop, control.cond):
-            params = {key: _rewritten_parameter(value) for key, value in params.items()}
+        if primitive in control.FLOW:
+            params = map_inner_programs(params, rewrite)
         result = super().process(primitive, operands, params)
         self.producers.update(dict.fromkeys(self.equations[-1].outputs, self.equations[-1]))
         return result
@@ -102,12 +97,6 @@ def _identity(x: Any) -> Hashable:
         return x.var
     is_small = x.size <= _COMPARED_BY_VALUE or not any(x.strides)
     return fingerprint(x) if is_small else id(x)
-
-
-def _rewritten_parameter(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(_rewritten_parameter, value))
-    return rewrite(value) if type(value) is Program else value
 
 
 def rewrite(program: Program) -> Program:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites, rewrites_any
+from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites
 from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Params, Shape
 from funcgrad.core.primitive import Primitive
@@ -22,8 +22,7 @@ from funcgrad.primitives.families import Elementwise, broadcast_shape, zeros_lik
 _LARGEST_UNROLLED_POWER = 16
 
 
-@rewrites_any
-def _without_elements(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+def without_elements(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
     """Settles everything that touches an empty array, so that kernels never meet one."""
     if primitive.multiple:
         return NotImplemented
@@ -47,8 +46,7 @@ def _before_broadcast(x: Array) -> Array:
     return made[0][0] if (made := made_by(x, "broadcast")) else x
 
 
-@rewrites_any
-def _broadcast_last(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+def broadcast_last(primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
     if not isinstance(primitive, Elementwise):
         return NotImplemented
     smaller = list(map(_before_broadcast, operands))

@@ -1,36 +1,15 @@
-"""A stable argsort: floats become integers in the same order, and rows are merge sorted."""
+"""A stable argsort of rows of integer keys, by merging."""
 
 from __future__ import annotations
 
-import numpy as np
-
 from funcgrad.compiler.llvm.builder import Function, Module, Operand
-from funcgrad.compiler.loops.formulas import is_native
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
-from funcgrad.compiler.passes.operations import order_rows
-from funcgrad.compiler.passes.rewriting import rewrites
 from funcgrad.compiler.routines.table import ROUTINES, Routine, Site
 from funcgrad.compiler.runtime.threads import THREADS, in_parallel, new_task, share
-from funcgrad.core.ir import Array, Equation
-from funcgrad.primitives.casts import bitcast, cast
-from funcgrad.primitives.shapes import move_axis
+from funcgrad.core.ir import Equation
 
-_LARGEST = np.int64(2**63 - 1)
 _PAIR, _PAIR_BYTES = "<2 x i64>", 16
 """A key and the place that it came from."""
-
-
-@rewrites("argsort")
-def _by_integer_keys(x: Array, axis: int) -> Array:
-    if not is_native(x.dtype):
-        return NotImplemented
-    x = move_axis(x, axis, -1)
-    if x.dtype.kind == "f":
-        bits = bitcast(cast(x, np.float64), dtype=np.dtype(np.int64))
-        keys = np.where(np.isnan(x), _LARGEST, np.where(bits < 0, -(bits & _LARGEST), bits))
-    else:
-        keys = cast(x, np.int64) ^ ~_LARGEST if x.dtype == np.uint64 else cast(x, np.int64)
-    return move_axis(order_rows(keys), -1, axis)
 
 
 def _merge(f: Function, source: str, target: str, start: Operand, middle: str, stop: str) -> None:

@@ -14,20 +14,10 @@ import numpy as np
 from funcgrad.core.ir import Array, Params, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.kinds import MOVES
 from funcgrad.primitives.logic import select
 
 CLEAN = np.inf
-
-_MOVES = (
-    "slice",
-    "update",
-    "gather",
-    "scatter",
-    "reshape",
-    "transpose",
-    "broadcast",
-    "concatenate",
-)
 _MOST_PROBES = 32
 
 
@@ -49,7 +39,7 @@ def inherited(
         return [np.where(values[0], *full[1:])]
     if isinstance(primitive, Elementwise):
         return [np.broadcast_to(functools.reduce(np.minimum, full), outs[0].shape)]
-    if primitive.name in _MOVES and not params.get("add"):
+    if primitive in MOVES and not params.get("add"):
         operands = [mark if is_inexact(x) else x for x, mark in zip(values, full, strict=True)]
         return [primitive.evaluate(*operands, **params)]
     return _probed(primitive, values, full, params, outs)

@@ -60,7 +60,7 @@ def _first(where: Array) -> tuple[int, ...]:
 class NanTrace(Trace):
     def __init__(self, follows_all: bool) -> None:
         super().__init__("find_nan")
-        self.tracks_sources = True
+        self.tracks_sources = self.inlines = True
         self.follows_all = follows_all
         self.events: list[Event] = []
         self.operations: dict[tuple[Any, int], set[str]] = {}

@@ -17,6 +17,9 @@ FLAG = np.dtype(bool)
 REAL = np.dtype(np.float64)
 COMPLEX = np.dtype(np.complex128)
 
+STACKED: set[Primitive] = set()
+"""The primitives that work on each matrix of a stack by itself."""
+
 
 def conjugated(x: Array) -> Array:
     return np.conjugate(x) if x.dtype.kind == "c" else x
@@ -81,6 +84,7 @@ def on_stacks(name: str, evaluate: Rule, infer: Rule, **rules: Any) -> Primitive
         return (out, [True] * len(out)) if primitive.multiple else out
 
     primitive = Primitive(name, evaluate, infer, batch=batch, **rules)
+    STACKED.add(primitive)
     return primitive
 
 
@@ -93,6 +97,7 @@ def solver(name: str, evaluate: Rule, **rules: Any) -> Primitive:
         return solve_broadcast(primitive, *operands, **params)
 
     primitive = Primitive(name, evaluate, lambda a, b, *_, **__: Var.like(b), batch=batch, **rules)
+    STACKED.add(primitive)
     return primitive
 
 

@@ -10,11 +10,10 @@ from funcgrad.core.recording import evaluate
 from funcgrad.interpreters.operands import ClosedProgram
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.kinds import REARRANGEMENTS, named
 from funcgrad.transforms.custom.equation import labels_within
 
-_NEVER_FAIL = frozenset(
-    ("reshape", "transpose", "broadcast", "concatenate", "slice", "update", "contract", "sum")
-)
+_NEVER_FAIL = REARRANGEMENTS | named("update", "contract", "sum")
 
 
 def _may_move(equation: Equation, surely_runs: bool) -> bool:
@@ -22,7 +21,7 @@ def _may_move(equation: Equation, surely_runs: bool) -> bool:
     if surely_runs:
         # A check moves with the gather that it guards, which must not run before it.
         return primitive is check_primitive or not (equation.has_effects or _has_own_vjp(equation))
-    return isinstance(primitive, Elementwise) or primitive.name in _NEVER_FAIL
+    return isinstance(primitive, Elementwise) or primitive in _NEVER_FAIL
 
 
 def _has_own_vjp(equation: Equation) -> bool:
@@ -64,7 +63,7 @@ def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> 
 
 def _identity(equation: Equation) -> Hashable:
     """Equal for equations that repeat one another, as `rates[0]` does in each stage of a step."""
-    if equation.primitive.name not in _NEVER_FAIL and type(equation.primitive) is not Elementwise:
+    if equation.primitive not in _NEVER_FAIL and type(equation.primitive) is not Elementwise:
         return id(equation)
     operands = [x if type(x) is Var else id(x) if x.shape else fingerprint(x) for x in equation[1]]
     return equation.primitive, *operands, fingerprint(equation.params)

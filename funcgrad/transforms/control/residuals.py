@@ -14,15 +14,15 @@ from collections.abc import Hashable, Sequence
 from funcgrad.core.ir import Atom, Equation, Program, Var
 from funcgrad.core.programs import prune
 from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.kinds import MOVES, named
 
-_CHEAP = frozenset((
+_CHEAP = MOVES | named(
     "add", "subtract", "multiply", "divide", "negative", "square", "reciprocal", "conjugate",
     "absolute", "copysign", "sign", "floor", "ceil", "trunc", "rint", "maximum", "minimum",
     "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan", "isinf",
     "isfinite", "signbit", "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift",
     "right_shift", "where", "stop_gradient", "convert", "bitcast", "real", "imag", "complex",
-    "reshape", "transpose", "broadcast", "concatenate", "slice", "update", "gather", "scatter",
-))  # fmt: skip
+)  # fmt: skip
 
 _WORTH_STORING = 1 << 26
 """Bytes over all steps. Past this, memory is slower than any elementwise function."""
@@ -36,7 +36,7 @@ def _bytes(var: Var) -> int:
 
 
 def _is_cheap(equation: Equation, steps: int) -> bool:
-    if equation.primitive.name in _CHEAP:
+    if equation.primitive in _CHEAP:
         return True
     is_elementwise = isinstance(equation.primitive, Elementwise)
     return is_elementwise and steps * _bytes(equation.outputs[0]) > _WORTH_STORING

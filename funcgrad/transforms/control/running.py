@@ -14,7 +14,7 @@ from funcgrad.core.primitive import Primitive, Rule
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import current_trace, untraced
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import known_contents
 from funcgrad.interpreters.call import Compiled
 from funcgrad.interpreters.constants import without_constants
 from funcgrad.interpreters.operands import split
@@ -35,12 +35,12 @@ _was_compiled: ContextVar[bool] = ContextVar("was_compiled", default=False)
 
 def run(primitive: Primitive, operands: Sequence[Array], params: Params) -> list[Array]:
     """The results of a `scan` or `while` equation."""
-    if (trace := current_trace.get()) is not None and trace.tracks_sources:
+    if (trace := current_trace.get()) is not None and trace.inlines:
         return primitive(*operands, **params)  # It is becoming part of a larger program.
     steps = int(SHORT / (1 + sum(map(_work, inner_programs(params)))))
     if primitive is scan and params["length"] <= steps:
         return _step_through_scan(*operands, **params)
-    if primitive is while_loop and all(map(_is_known, operands)):
+    if primitive is while_loop and all(known_contents(x) is not None for x in operands):
         carries, has_ended = _step_through_while(range(steps), *operands, **params)
         if has_ended:
             return carries
@@ -79,12 +79,6 @@ def _work(program: Program) -> float:
         repeats = params["length"] if primitive is scan else 1
         total += 1 + repeats * sum(map(_work, inner_programs(params)))
     return total
-
-
-def _is_known(value: Array) -> bool:
-    while isinstance(value, Tracer):
-        value = value.known_value()
-    return value is not None
 
 
 def _step_through_scan(

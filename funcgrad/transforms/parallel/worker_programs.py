@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Params, Program
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.programs import fingerprint, prune
+from funcgrad.core.programs import fingerprint, map_inner_programs, prune
 from funcgrad.core.recording import RecordingTrace, evaluate
 from funcgrad.core.trace import untraced
 from funcgrad.interpreters.call import Compiled
@@ -50,17 +50,13 @@ class _Inliner(RecordingTrace):
             return evaluate(params["program"], operands)
         if primitive is over_chunks:  # Every worker is busy with the outer map already.
             return in_turn(*operands, **params)
-        return super().process(primitive, operands, {k: _inlined(x) for k, x in params.items()})
+        return super().process(primitive, operands, map_inner_programs(params, _inlined))
 
 
-def _inlined(value: Any) -> Any:
-    """A program, or a parameter, without the equations that matter only to transforms."""
-    if type(value) is tuple:
-        return tuple(map(_inlined, value))
-    if type(value) is not Program:
-        return value
+def _inlined(program: Program) -> Program:
+    """Without the equations that matter only to transforms."""
     with untraced(), _Inliner("parallel_map") as trace:
-        return prune(trace.finish(evaluate(value, list(map(trace.new_input, value.inputs))))[0])
+        return prune(trace.finish(evaluate(program, list(map(trace.new_input, program.inputs))))[0])
 
 
 class WorkerProgram:

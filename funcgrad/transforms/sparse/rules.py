@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.ir import Equation, Shape
-from funcgrad.core.primitive import Primitive
 from funcgrad.primitives.contraction import label_sizes, roles
 from funcgrad.primitives.families import Elementwise
-from funcgrad.primitives.linalg import stacks
+from funcgrad.primitives.kinds import REARRANGEMENTS, REDUCTIONS, RUNNING, named
+from funcgrad.primitives.linalg.stacks import STACKED
 from funcgrad.transforms.sparse.capacity import most_nonzeros
 from funcgrad.transforms.sparse.facts import Fact
 from funcgrad.transforms.sparse.sets import ID, Sets
@@ -24,14 +24,16 @@ Dependence = Callable[[Sets, Equation, Sequence[Fact]], np.ndarray]
 _FEW = 8
 """A scatter that touches less than one element in this many is followed only at those."""
 
-_MOVES = ("reshape", "transpose", "broadcast", "concatenate", "slice")
-_KEEPS_ZEROS = ("negative", "convert", "square", "absolute", "conjugate", "stop_gradient")
+_KEEPS_ZEROS = REARRANGEMENTS | named(
+    "negative", "convert", "square", "absolute", "conjugate", "stop_gradient",
+    "multiply", "divide", "add", "subtract", "where",
+)  # fmt: skip
 
 
 def nonzero_part(equation: Equation, facts: Sequence[Fact]) -> np.ndarray | None:
     """Follows a constant's zeros into products like `coupling * cos(x)`, which scale tangents."""
     name = equation.primitive.name
-    if name not in (*_MOVES, *_KEEPS_ZEROS, "multiply", "divide", "add", "subtract", "where"):
+    if equation.primitive not in _KEEPS_ZEROS:
         return None
     supports = [fact.support() for fact in facts[: 1 if name == "divide" else None]]
     present = [support for support in supports if support is not None]
@@ -40,7 +42,7 @@ def nonzero_part(equation: Equation, facts: Sequence[Fact]) -> np.ndarray | None
         return None if facts[0].constant is None else np.where(facts[0].constant, *sides)
     if not present or (name != "multiply" and len(present) < len(supports)):
         return None
-    if name in _MOVES:
+    if equation.primitive in REARRANGEMENTS:
         whole = [np.broadcast_to(x, fact.shape) for x, fact in zip(present, facts, strict=True)]
         return np.asarray(equation.primitive.evaluate(*whole, **equation.params))
     return functools.reduce(np.logical_and if name == "multiply" else np.logical_or, present)
@@ -185,10 +187,10 @@ def _solve(sets: Sets, equation: Equation, facts: Sequence[Fact]) -> np.ndarray:
 
 
 _RULES: dict[str, Dependence] = {
-    **dict.fromkeys(_MOVES, _moved),
+    **{each.name: _moved for each in REARRANGEMENTS},
     **dict.fromkeys(["multiply", "divide"], _product),
-    **dict.fromkeys(["sum", "prod", "max", "min"], _reduction),
-    **dict.fromkeys(["cumsum", "cumprod"], _running),
+    **{each.name: _reduction for each in REDUCTIONS},
+    **{each.name: _running for each in RUNNING},
     **dict.fromkeys(["fft", "rfft", "irfft", "cosine_transform"], _along_axes),
     **dict.fromkeys(["lu_solve", "triangular_solve"], _solve),
     "where": _where,
@@ -199,17 +201,11 @@ _RULES: dict[str, Dependence] = {
 }
 
 
-def _works_on_stacks(primitive: Primitive) -> bool:
-    return getattr(primitive.batch, "__module__", None) == stacks.__name__
-
-
 def dependence(sets: Sets, equation: Equation, facts: Sequence[Fact]) -> list[np.ndarray]:
     """The sets of each result of an equation that holds no program."""
     primitive, shapes = equation.primitive, [var.shape for var in equation.outputs]
     rule = _RULES.get(primitive.name, _elementwise if isinstance(primitive, Elementwise) else None)
     if rule is None:
-        return coupled(
-            sets, facts, shapes, len(facts[0].shape) - 2 if _works_on_stacks(primitive) else 0
-        )
+        return coupled(sets, facts, shapes, len(facts[0].shape) - 2 if primitive in STACKED else 0)
     ids = np.asarray(rule(sets, equation, facts))
     return [ids if ids.shape == shapes[0] else np.broadcast_to(ids, shapes[0])]
