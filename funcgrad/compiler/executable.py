@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Sequence
 
@@ -16,27 +15,24 @@ from funcgrad.compiler.loops.fusion import fuse
 from funcgrad.compiler.loops.literals import Literals
 from funcgrad.compiler.loops.scheduling import schedule
 from funcgrad.compiler.loops.steps import Block
-from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size
+from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size, plan_memory
 from funcgrad.compiler.passes.pipeline import simplified
 from funcgrad.compiler.routines import gemm, lapack_factors, lapack_triangles, sorting  # noqa: F401
 from funcgrad.compiler.runtime.callbacks import take_exception
 from funcgrad.compiler.runtime.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
+from funcgrad.compiler.runtime.fork import fork_safe
 from funcgrad.core.ir import Array, Program
 
 _STACK_ARENA = 32 << 10
 _LARGEST_HEAP_BLOCK = 31 << 20
 
-compiling = threading.RLock()
-os.register_at_fork(
-    before=compiling.acquire,
-    after_in_parent=compiling.release,
-    after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
-)
+compiling = fork_safe(threading.RLock(), waits=True)
 
 
 def planned(program: Program, literals: Literals) -> Block:
     block = fuse(simplified(program), literals)
     schedule(block, vector_bytes())
+    plan_memory(block, literals.arrays)
     return block
 
 

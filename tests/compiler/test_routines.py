@@ -49,6 +49,13 @@ def test_large_products_go_to_blas(dtype, monkeypatch):
     program_of(f, *draws((30, 30), (30, 30), dtype=dtype))
 
 
+def test_a_blas_with_wide_integers_is_not_called(monkeypatch):
+    monkeypatch.setattr(gemm, "_BLAS_PRODUCTS", 1)
+    monkeypatch.setattr(gemm, "has_narrow_integers", lambda: False)
+    monkeypatch.setattr(gemm, "get_cython_function_address", None)
+    program_of(lambda a, b: a @ b, *draws((30, 30), (30, 30)))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16, np.uint64, bool])
 def test_sorting_is_stable(dtype):
     x = np.random.default_rng(0).integers(-4, 5, (37, 301)).astype(dtype)

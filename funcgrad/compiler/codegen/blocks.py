@@ -11,7 +11,7 @@ from funcgrad.compiler.codegen.calls import CallSite
 from funcgrad.compiler.codegen.nests import emit_nest, from_origins
 from funcgrad.compiler.llvm.builder import Function, address
 from funcgrad.compiler.loops.steps import Block, Nest, Takeover
-from funcgrad.compiler.loops.storage import Arena, Buffers, byte_size, touched
+from funcgrad.compiler.loops.storage import Arena, byte_size, touched
 from funcgrad.compiler.runtime.entry import data_pointer
 from funcgrad.compiler.runtime.interrupts import LONG_STEP, WATCH, Countdown, watching
 from funcgrad.compiler.runtime.threads import in_parallel
@@ -47,15 +47,9 @@ class Writer:
         spans.append(self.arena.allocate(size))
         return self.f.offset("%arena", spans[-1][0])
 
-    def block(
-        self,
-        block: Block,
-        inputs: Sequence[str],
-        outputs: Sequence[str | None],
-        buffers: Buffers | None = None,
-    ) -> int:
+    def block(self, block: Block, inputs: Sequence[str], outputs: Sequence[str | None]) -> int:
         """Leaves each result at its pointer in `outputs`, if it has one. Returns rough cycles."""
-        f, buffers = self.f, buffers or Buffers(block, set(block.inputs), self.constants)
+        f, buffers = self.f, block.buffers
         pointers = dict(zip(block.inputs, inputs, strict=True))
         results = [
             (buffers.of(var), at) for var, at in zip(block.outputs, outputs, strict=True) if at

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from funcgrad.compiler.llvm.builder import address
 from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.steps import Unfused
-from funcgrad.compiler.loops.storage import Buffers, byte_size
+from funcgrad.compiler.loops.storage import byte_size
 from funcgrad.compiler.passes.operations import raise_if
 from funcgrad.compiler.routines.table import ROUTINES
 from funcgrad.compiler.runtime.callbacks import bridge, evaluator
@@ -63,31 +63,28 @@ class CallSite:
 
     def _branches(self) -> int:
         f, index, costs = self.f, self.f.load("i64", self.inputs[0]), []
-        carried, inputs = carried_operands(self.equation), list(self.inputs)
-        for result, operand in carried.items():
+        inputs = list(self.inputs)
+        for result, operand in carried_operands(self.equation).items():
             inputs[operand] = self.outputs[result]
         for number, block in enumerate(self.blocks):
-            fixed = {var for n, var in enumerate(block.inputs, 1) if n not in carried.values()}
             with f.when(f.compare(index, "eq", number)):
-                buffers = Buffers(block, fixed, self.writer.constants)
-                costs.append(self.writer.block(block, inputs[1:], self.outputs, buffers))
+                costs.append(self.writer.block(block, inputs[1:], self.outputs))
         return max(costs)
 
     def _loop(self) -> None:
         f, params, body = self.f, self.equation.params, self.blocks[-1]
         first, count = params["constants"], params.get("carries", len(self.outputs))
         carried = body.inputs[first : first + count]
-        buffers = Buffers(body, set(body.inputs) - set(carried), self.writer.constants)
         self.writer.depth += 1
         carries = [
-            _Carry(self, home, byte_size(var), in_place=buffers.of(out) is var)
+            _Carry(self, home, byte_size(var), in_place=body.buffers.of(out) is var)
             for var, out, home in zip(carried, body.outputs, self.outputs, strict=False)
         ]
 
         def step(rows: list[str], stacked: list[str], extra: int = 0) -> None:
             inputs = [*self.inputs[:first], *(carry.current() for carry in carries), *rows]
             outputs = [*(carry.following() for carry in carries), *stacked]
-            cycles = self.writer.block(body, inputs, outputs, buffers)
+            cycles = self.writer.block(body, inputs, outputs)
             for carry in carries:
                 carry.advance()
             self.writer.countdown.poll(cycles + extra)

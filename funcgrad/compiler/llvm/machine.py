@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from funcgrad.compiler.runtime.fork import fork_safe
+
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
 # Any thread may be inside LLVM, if only to free a function, when another forks.
-_lock = llvm.ffi.lib._lock._lock
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-)
+fork_safe(llvm.ffi.lib._lock._lock, waits=True)
 
 # The memory manager reserves whole pages up front, by sizes that leave out the table through which
 # C functions are called. One writable word earns a page, and the table fits in the rest of it.

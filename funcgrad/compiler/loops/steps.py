@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from funcgrad.compiler.loops.expressions import I64, Node, in_order, node
 from funcgrad.compiler.loops.formulas import Formula
 from funcgrad.compiler.loops.indices import rebuild
 from funcgrad.core.ir import Equation, Var
+
+if TYPE_CHECKING:
+    from funcgrad.compiler.loops.storage import Buffers
 
 
 class Store(NamedTuple):
@@ -89,6 +92,8 @@ class Block:
     """Variables that are another's memory under a new shape."""
     row_major: set[Var]
     """Variables that must be in C order. The layout of the others is for us to choose."""
+    buffers: Buffers = field(init=False)
+    """Set by `plan_memory`."""
 
     def root(self, var: Var) -> Var:
         while var in self.aliases:

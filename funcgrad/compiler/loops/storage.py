@@ -1,4 +1,9 @@
-"""Gives variables their memory: who shares a buffer, when it is free, and where it lies."""
+"""Plans memory: which variables share a buffer, and after which step each buffer is free.
+
+    b = update(a, ...); c = sin(b)     ->     b lives in a's buffer, which is free after `sin`
+
+Offsets come from the `Arena` during emission, since a routine only then says what it needs.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +11,10 @@ import bisect
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from funcgrad.compiler.loops.steps import Block, Nest, Takeover
+from funcgrad.compiler.loops.carrying import carried_operands
+from funcgrad.compiler.loops.steps import Block, Nest, Takeover, Unfused
 from funcgrad.core.ir import Var
+from funcgrad.primitives import control
 
 ALIGNMENT = 64
 
@@ -27,6 +34,21 @@ def touched(step: Any) -> Iterator[Var]:
         yield from step.equation.outputs
 
 
+def plan_memory(
+    block: Block, constants: Collection[Var], overwritten: Collection[int] = ()
+) -> None:
+    """Gives `block`, and those inside it, their `buffers`. It may overwrite those of its inputs."""
+    read_only = {var for place, var in enumerate(block.inputs) if place not in overwritten}
+    block.buffers = Buffers(block, read_only, constants)
+    for step in block.steps:
+        if type(step) is Unfused and step.blocks:
+            is_branch = step.equation.primitive is control.cond
+            carried = {place - is_branch for place in carried_operands(step.equation).values()}
+            for inner in step.blocks:
+                is_test = not is_branch and inner is not step.blocks[-1]
+                plan_memory(inner, constants, () if is_test else carried)
+
+
 class Buffers:
     """Names each variable's buffer after the first variable that lives in it."""
 
@@ -42,11 +64,8 @@ class Buffers:
         for position, step in enumerate(block.steps):
             if type(step) is Takeover:
                 source = block.root(step.source)
-                if (
-                    last_use[source] == position
-                    and source not in read_only
-                    and source not in constants
-                ):
+                is_ours = source not in read_only and source not in constants
+                if is_ours and last_use[source] == position:
                     self._taken_over[step.target] = self.of(source)
         ends: dict[Var, int] = {}
         for var, position in last_use.items():

@@ -15,6 +15,7 @@ from funcgrad.compiler.llvm.machine import vector_bytes
 from funcgrad.compiler.llvm.vectors import llvm_type
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
 from funcgrad.compiler.routines.gemm_kernel import TILE_ROWS, panel_bytes, tiled_product
+from funcgrad.compiler.routines.lapack import has_narrow_integers
 from funcgrad.compiler.routines.table import ROUTINES, Routine, Site
 from funcgrad.compiler.runtime.threads import THREADS, in_parallel, new_task, share
 from funcgrad.core.ir import Equation
@@ -80,7 +81,7 @@ def _emit(site: Site) -> None:
     is_large = out.ndim == 2 and out.size * a.shape[-1] >= _BLAS_PRODUCTS
     left = is_large and _blas_layout(site.operands[0].strides, a.shape)
     right = is_large and _blas_layout(site.operands[1].strides, b.shape)
-    if not left or not right or max(*a.shape, *b.shape) >= 2**31:
+    if not left or not right or max(*a.shape, *b.shape) >= 2**31 or not has_narrow_integers():
         return _emit_own(site)
     item = llvm_type(out.dtype)
     (m, k), n = a.shape, b.shape[1]

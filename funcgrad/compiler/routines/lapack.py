@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from threadpoolctl import ThreadpoolController
 
 from funcgrad.compiler.llvm.builder import Function, Operand
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES
@@ -49,7 +51,7 @@ Argument = str | int | float | complex | Flag | Workspace
 
 
 @functools.cache
-def _has_narrow_integers() -> bool:
+def has_narrow_integers() -> bool:
     """SciPy can be built with 64-bit ones. Reporting its version, it would then fill both words."""
     words, ilaver = np.full((3, 2), -1, INTEGER), get_cython_function_address(_LAPACK, "ilaver")
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(ilaver)(*[pair.ctypes.data for pair in words])
@@ -59,7 +61,7 @@ def _has_narrow_integers() -> bool:
 def fits(equation: Equation) -> bool:
     arrays = (*equation.inputs, *equation.outputs)
     is_countable = all(x.size and math.prod(x.shape[-2:]) < _LARGEST_MATRIX for x in arrays)
-    return is_countable and _has_narrow_integers()
+    return is_countable and has_narrow_integers()
 
 
 def cubic_cycles(equation: Equation) -> int:
@@ -154,10 +156,12 @@ class Lapack:
 @functools.cache
 def _thread_controls() -> tuple[int, ...]:
     """The addresses of the functions that get and set OpenBLAS's threads, if SciPy uses it."""
-    library = ctypes.CDLL(importlib.import_module(_BLAS).__file__)
-    for prefix in ("scipy_openblas", "openblas"):
+    importlib.import_module(_BLAS)
+    libraries = ThreadpoolController().select(internal_api="openblas").lib_controllers
+    # NumPy's own copy has 64-bit integers, and so a suffix on each name.
+    for library, prefix in itertools.product(libraries, ("scipy_openblas", "openblas")):
         with contextlib.suppress(AttributeError):
-            pair = [getattr(library, f"{prefix}_{verb}_num_threads") for verb in ("get", "set")]
+            pair = [library.dynlib[f"{prefix}_{verb}_num_threads"] for verb in ("get", "set")]
             return tuple(ctypes.cast(each, ctypes.c_void_p).value or 0 for each in pair)
     return ()
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 
 import numba
 import numpy as np
@@ -18,6 +17,7 @@ from funcgrad.compiler.llvm.builder import Function, Module, Operand, address
 from funcgrad.compiler.llvm.machine import MachineCode, is_x86
 from funcgrad.compiler.loops.scheduling import MAX_CHUNKS
 from funcgrad.compiler.runtime.callbacks import c_api
+from funcgrad.compiler.runtime.fork import after_fork
 
 # Cache lines of the shared state.
 _BUSY, _JOB, _DONE, _CLAIMS, _WORKERS = 0, 1, 2, 3, 3 + MAX_CHUNKS
@@ -43,7 +43,7 @@ class _Pool:
         self.run, self.worker = self.code.address("run"), self.code.address("worker")
         self.code.keep_forever()
         self.start()
-        os.register_at_fork(after_in_child=self.start)
+        after_fork(self.start)
 
     def start(self) -> None:
         self.state[:] = 0

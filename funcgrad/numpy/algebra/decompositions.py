@@ -18,12 +18,12 @@ from funcgrad.numpy.algebra.operands import (
     result_dtype,
     rounded,
 )
+from funcgrad.numpy.algebra.systems import RESULTS
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.linalg import eigen, orthogonal, singular
 from funcgrad.primitives.linalg.stacks import adjoint
 from funcgrad.primitives.logic import stop_gradient
 
-_results: Any = np.linalg._linalg  # type: ignore[attr-defined]
 """Where NumPy keeps the named tuples that it returns."""
 
 
@@ -41,7 +41,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     require_matrices(a)
     factors = orthogonal_triangular(doubled(a)[0], mode == "complete")
     q, r = (rounded(x, result_dtype(a)) for x in factors)
-    return r if mode == "r" else _results.QRResult(q, r)
+    return r if mode == "r" else RESULTS.QRResult(q, r)
 
 
 def _reads_lower(side: str) -> bool:
@@ -54,7 +54,7 @@ def _reads_lower(side: str) -> bool:
 def eigh(a: Array, UPLO: str = "L") -> Any:
     require_square(a)
     outs = eigen.eigh(*doubled(a), lower=_reads_lower(UPLO), driver="evd")
-    return _results.EighResult(*[rounded(x, result_dtype(a)) for x in outs])
+    return RESULTS.EighResult(*[rounded(x, result_dtype(a)) for x in outs])
 
 
 @implements(np.linalg.eigvalsh, ordered=True)
@@ -87,7 +87,7 @@ def eig(a: Array) -> Any:
     is_narrowed = np.linalg.eigvals(np.ones((1, 1), a.dtype)).dtype.kind == "f"
     if is_narrowed and is_known_to_be_real(outs[0]):
         outs = [x.real for x in outs]
-    return _results.EigResult(*[rounded(x, result_dtype(a)) for x in outs])
+    return RESULTS.EigResult(*[rounded(x, result_dtype(a)) for x in outs])
 
 
 @implements(np.linalg.eigvals, ordered=True)
@@ -137,7 +137,7 @@ def svd(
     if not compute_uv:
         return rounded(singular_values(matrix, hermitian), dtype)
     outs = singular_triplets(matrix, full_matrices, hermitian)
-    return _results.SVDResult(*[rounded(x, dtype) for x in outs])
+    return RESULTS.SVDResult(*[rounded(x, dtype) for x in outs])
 
 
 @implements(np.linalg.svdvals, ordered=True)

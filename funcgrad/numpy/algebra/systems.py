@@ -23,7 +23,8 @@ from funcgrad.primitives.linalg.elimination import factored, identity_like, lu_s
 from funcgrad.primitives.linalg.stacks import solve_broadcast
 from funcgrad.primitives.shapes import reshape
 
-_SlogdetResult: Any = np.linalg._linalg.SlogdetResult  # type: ignore[attr-defined]
+RESULTS: Any = np.linalg._linalg  # type: ignore[attr-defined]
+"""Where NumPy keeps the named tuples that its functions return."""
 
 
 def singular_matrix() -> Exception:
@@ -89,4 +90,4 @@ def det(a: Array) -> Array:
 def slogdet(a: Array) -> Any:
     require_square(a)
     dtype = result_dtype(a)
-    return _SlogdetResult(*[rounded(x, dtype) for x in determinants.slogdet(*doubled(a))])
+    return RESULTS.SlogdetResult(*[rounded(x, dtype) for x in determinants.slogdet(*doubled(a))])

@@ -11,6 +11,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
+from funcgrad.compiler.runtime.fork import after_fork
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.trace import untraced
@@ -69,7 +70,7 @@ def _default_threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, "funcgrad")
 
 
-os.register_at_fork(after_in_child=_default_threads.cache_clear)
+after_fork(_default_threads.cache_clear)
 
 
 def _dask_threads(client: Any) -> list[str]:

@@ -11,7 +11,6 @@ import functools
 import importlib
 import io
 import marshal
-import os
 import sys
 import threading
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from pickle import PicklingError
 from types import CodeType
 from typing import Any, NamedTuple
 
+from funcgrad.compiler.runtime.fork import fork_safe
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Params, Program
 from funcgrad.core.primitive import Primitive
@@ -39,9 +39,8 @@ except ImportError:  # Only a callback to a lambda or a local function needs it.
 
 _KEPT_PROGRAMS = 64
 
-_preparing = threading.RLock()
+_preparing = fork_safe(threading.RLock())
 """The threads of one worker wait for each other, so that only the first of them compiles."""
-os.register_at_fork(after_in_child=_preparing._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class _Inliner(RecordingTrace):
