@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from funcgrad.compiler.xla.devices import Device
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import current_trace, untraced
@@ -27,14 +28,18 @@ if TYPE_CHECKING:
 class Compiled:
     """Compiles on first use. Calling it works on tracers too."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, device: Device | None = None) -> None:
+        self.program, self.device = program, device
         self._derived: dict[Hashable, Any] = {}
         self._executable: Executable | None = None
 
     @property
     def executable(self) -> Executable:
         # Not a cached_property: Python 3.11's has one lock, which a forked child may inherit held.
+        if self._executable is None and self.device is not None:
+            from funcgrad.compiler.xla.executable import DeviceExecutable
+
+            self._executable = cast("Executable", DeviceExecutable(self.program, self.device))
         if self._executable is None:
             from funcgrad.compiler.executable import Executable, compiling
 
@@ -61,7 +66,7 @@ def _transformed(
     def make() -> tuple[Compiled, Flags]:
         wanted = (False,) * len(compiled.program.outputs)
         program, produced = transform(compiled.program, given, wanted)
-        return Compiled(program), produced
+        return Compiled(program, compiled.device), produced
 
     return compiled.derived((key, given), make)
 
@@ -81,7 +86,8 @@ def _reverse(
     def programs_for(forms: Any) -> Any:
         def make() -> Any:
             programs = vjp_programs(program, wanted, forms)
-            return programs, Compiled(programs.forward), Compiled(programs.backward)
+            halves = programs.forward, programs.backward
+            return programs, *[Compiled(half, compiled.device) for half in halves]
 
         return compiled.derived(("vjp", wanted, forms), make)
 

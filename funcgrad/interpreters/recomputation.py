@@ -25,7 +25,9 @@ def quiet(equation: Equation) -> Equation:
         return equation
     if equation.primitive is call:
         loud = equation.params["compiled"]
-        compiled = loud.derived("quiet", lambda: Compiled(without_effects(loud.program)))
+        compiled = loud.derived(
+            "quiet", lambda: Compiled(without_effects(loud.program), loud.device)
+        )
         return equation._replace(params={"program": compiled.program, "compiled": compiled})
     params = equation.params
     if equation.primitive.name == "checkpoint":

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcgrad.compiler.xla.devices import Device, find_device, tracing_for_xla
 from funcgrad.core import trees
 from funcgrad.core.errors import RetraceWarning, explain
 from funcgrad.core.ir import Array, Program
@@ -61,18 +62,21 @@ class Traced(NamedTuple):
         return self.structure.unflatten(leaves)
 
 
-def _trace(function: Callable[..., Any], signature: Signature, name: str) -> Traced:
+def _trace(
+    function: Callable[..., Any], signature: Signature, name: str, device: Device | None = None
+) -> Traced:
     statics = [leaf.value for leaf in signature.leaves if type(leaf) is Static]
     with (
         _BoundedTrace(name, outlives=True) as trace,
         watching_random_draws(function, name, statics),
+        tracing_for_xla(device is not None),
     ):
         args, kwargs = signature.arguments(list(map(trace.new_input, signature.types())))
         leaves, structure = trees.flatten(function(*args, **kwargs))
         static = {n: x for n, x in enumerate(leaves) if not is_array_like(x) and _is_inert(x)}
         outs = [to_value(x, "a result") for n, x in enumerate(leaves) if n not in static]
         program, captured = trace.finish(outs)
-    return Traced(Compiled(prune(program)), captured, structure, static)
+    return Traced(Compiled(prune(program), device), captured, structure, static)
 
 
 def _is_inert(leaf: Any) -> bool:
@@ -93,7 +97,7 @@ class Lowered:
 
     @property
     def llvm(self) -> str:
-        """The optimised LLVM IR."""
+        """The optimised LLVM IR, or with a `device`, XLA's optimised HLO."""
         return self._compiled.executable.llvm
 
     @property
@@ -105,9 +109,11 @@ class Lowered:
 class Jitted:
     """A function compiled by `jit`."""
 
-    def __init__(self, function: Callable[..., Any], argnums: Any, argnames: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], argnums: Any, argnames: Any, device: Any = None
+    ) -> None:
         named_after(function, "jit")(self)
-        self._function = function
+        self._function, self._device = function, find_device(device)
         self._numbers, self._names = static_parameters(function, argnums, argnames)
         self._traced: dict[Signature, Traced] = {}
         self._direct: dict[Hashable, Callable[..., Any]] = {}
@@ -147,13 +153,14 @@ class Jitted:
         return Lowered(self._lookup(args, kwargs)[0].compiled)
 
     def _lookup(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
-        signature, values = sort_arguments(args, kwargs, self._numbers, self._names)
+        on_device = self._device is not None
+        signature, values = sort_arguments(args, kwargs, self._numbers, self._names, on_device)
         if (traced := self._traced.get(signature)) is None:
             earlier = list(self._traced)
             if earlier:
                 is_static, change = signature.difference(earlier[-1])
                 self._count_retrace("static" if is_static else "shape", change)
-            traced = _trace(self._function, signature, "jit")
+            traced = _trace(self._function, signature, "jit", self._device)
             statics = [x.value for x in signature.leaves if type(x) is Static]
             given = {each: self._given.get(each, []) for each in earlier}
             self._given = given | {signature: statics + brought_by((args, kwargs))}
@@ -187,7 +194,7 @@ class Jitted:
     def __reduce__(self) -> Any:
         if _is_importable(self):
             return self.__qualname__  # type: ignore[attr-defined]
-        return Jitted, (self._function, tuple(self._numbers), tuple(self._names))
+        return Jitted, (self._function, tuple(self._numbers), tuple(self._names), self._device)
 
     def __repr__(self) -> str:
         return f"jit({function_name(self._function)})"
@@ -212,17 +219,19 @@ def jit(
     *,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Sequence[str] | None = None,
+    device: Any = None,
 ) -> Any:
     """`fun`, compiled to machine code for each combination of shapes, dtypes and static values.
 
     Python runs once for each, so loops unroll and branches may not depend on traced values.
     Booleans, strings, functions and None are static, as are the arguments named here.
+    With `device` "gpu" or a `jax.Device`, XLA compiles it, and JAX arrays stay on the device.
     """
     if fun is None:
         return functools.partial(
-            jit, static_argnums=static_argnums, static_argnames=static_argnames
+            jit, static_argnums=static_argnums, static_argnames=static_argnames, device=device
         )
-    return Jitted(fun, static_argnums, static_argnames)
+    return Jitted(fun, static_argnums, static_argnames, device)
 
 
 def make_ir(

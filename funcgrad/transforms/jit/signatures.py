@@ -11,6 +11,7 @@ import numpy as np
 
 from funcgrad.arrays.dispatch import is_weak
 from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.compiler.xla.devices import is_device_array
 from funcgrad.core import trees
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Var, describe
@@ -121,7 +122,11 @@ def static_parameters(
 
 
 def sort_arguments(
-    args: Sequence[Any], kwargs: dict[str, Any], numbers: frozenset[int], names: frozenset[str]
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    numbers: frozenset[int],
+    names: frozenset[str],
+    on_device: bool = False,
 ) -> tuple[Signature, list[Array]]:
     if numbers:
         args = tuple(
@@ -141,6 +146,8 @@ def sort_arguments(
                 problem = f"gives jit the integer {leaf}, which does not fit in 64 bits"
                 raise OverflowError(explain(problem, "Make it a float, or a static argument."))
             value = _WEAK[kind](leaf)
+        elif on_device and is_device_array(leaf) and current_trace.get() is None:
+            value = leaf
         elif kind is Static or kind is bool or not _is_data(leaf):
             parts.append(leaf if kind is Static else Static(leaf))
             continue

@@ -1,0 +1,75 @@
+"""Leaves in a program only control flow, checks, and what is lowered or called back.
+
+b = checkpoint(a, program={sin}); c = det(a)     ->     b = sin(a); d = lu(a); ...
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.compiler.passes.dead_code import drop_dead_code
+from funcgrad.compiler.xla.table import EXPANSIONS
+from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.core.ir import Array, Equation, Params, Program, inner_programs
+from funcgrad.core.primitive import Primitive
+from funcgrad.core.recording import RecordingTrace, evaluate
+from funcgrad.core.trace import untraced
+from funcgrad.primitives import control
+from funcgrad.primitives.families import zeros_like
+
+CONTROL_FLOW = (control.scan, control.while_loop, control.cond)
+
+
+class _Expander(RecordingTrace):
+    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+        if primitive in control.INLINED:
+            return evaluate(params["program"], operands)
+        if primitive in CONTROL_FLOW:
+            params = {key: _expanded_parameter(value) for key, value in params.items()}
+        elif operands and not any(x.size for x in operands) and not primitive.has_effects(params):
+            return primitive.evaluate(*map(zeros_like, operands), **params)
+        elif primitive.name in EXPANSIONS:
+            return EXPANSIONS[primitive.name](*operands, **params)
+        return super().process(primitive, operands, params)
+
+
+def _expanded_parameter(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_expanded_parameter, value))
+    return _expanded(value) if type(value) is Program else value
+
+
+def _expanded(program: Program) -> Program:
+    with untraced(), np.errstate(all="ignore"), _Expander("jit") as trace:
+        return trace.finish(evaluate(program, list(map(trace.new_input, program.inputs))))[0]
+
+
+def prepared(program: Program) -> Program:
+    program = drop_dead_code(_expanded(program))
+    _refuse_long_doubles(program)
+    return program
+
+
+def programs_within(program: Program) -> Iterator[Program]:
+    """`program`, and the bodies and branches in it at any depth."""
+    yield program
+    for equation in program.equations:
+        if equation.primitive in CONTROL_FLOW:
+            for inner in inner_programs(equation.params):
+                yield from programs_within(inner)
+
+
+def equations_within(program: Program) -> Iterator[Equation]:
+    for each in programs_within(program):
+        yield from each.equations
+
+
+def _refuse_long_doubles(program: Program) -> None:
+    places = [((*each.inputs, *each.outputs), each.source) for each in equations_within(program)]
+    for atoms, source in [*places, ((*program.inputs, *program.outputs), None)]:
+        if any(x.dtype.char in "gG" for x in atoms):
+            problem = "uses long doubles, which XLA does not have"
+            raise UnsupportedError(explain(problem, "Use float64, or leave out `device`.", source))
