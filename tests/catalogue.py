@@ -48,6 +48,7 @@ OBJECTS = """\
 | `poly1d`, `Polynomial`, `Chebyshev` and the other series | Coefficients, arguments and fits |
 | `random.default_rng()`, `random.RandomState` | The methods named under `numpy.random` |
 | `scipy.interpolate.CubicSpline`, `interp1d` | Their tables and arguments |
+| `scipy.spatial.KDTree`, `cKDTree` | Their points, and the points of their queries |
 """
 
 

@@ -59,6 +59,7 @@ CASES = [
     family("j0 j1 i0 i1 i0e i1e", floats(6, low=-5, high=5)),
     family("y0 y1 k0 k1 k0e k1e i0e i1e exp1", spread(9)),
     family("jv yv iv kv ive kve hankel1 hankel2 hyp0f1", np.array([1, 1.5, 3]), positive(3)),
+    family("yn", np.array([0, 1, 3]), positive(3)),
     family("jv iv kve", 2, complexes(3)),
     Case(special.spherical_jn, np.arange(3), positive(3), derivative=[False, True]),
     Case(special.spherical_yn, np.arange(3), positive(3)),

@@ -33,6 +33,7 @@ jv = _any_order(special.jv, 0.5, -0.5)
 yv = _any_order(special.yv, 0.5, -0.5)
 iv = _any_order(special.iv, 0.5, 0.5)
 kv = _any_order(special.kv, -0.5, -0.5)
+yn = _any_order(special.yn, 0.5, -0.5)
 hankel1 = _any_order(special.hankel1, 0.5, -0.5)
 hankel2 = _any_order(special.hankel2, 0.5, -0.5)
 
