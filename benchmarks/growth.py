@@ -46,6 +46,21 @@ def row_fills(size):
     return f, _table(size)
 
 
+def view_writes(size):
+    def f(x):
+        out = np.zeros_like(x)
+        for row in range(size):
+            out.T[0, row] = 0.5 * out.T[0, row - 1] + x[row, 0]
+        return np.sum(out * out)
+
+    return f, _table(size)
+
+
+def rows_of_data(size):
+    data = _table(size)
+    return lambda x: sum(np.asarray(data)[row] @ x**2 for row in range(size)), data[0] + 1
+
+
 def stacked_list(size):
     return lambda x: np.sum(np.stack([row * row for row in x]) ** 2), _table(size)
 
@@ -74,6 +89,8 @@ PROGRAMS = {
     long_chain: 200,
     row_reads: 60,
     row_fills: 60,
+    view_writes: 60,
+    rows_of_data: 60,
     stacked_list: 80,
     large_pytree: 50,
     unrolled_layers: 20,

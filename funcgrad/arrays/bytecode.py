@@ -48,6 +48,23 @@ def is_calling_attribute(frame: FrameType) -> bool:
     return _offset(frame) in _called_attributes(frame.f_code)
 
 
+def is_probing(frame: FrameType) -> bool:
+    """A call of `hasattr` or `getattr`."""
+    return _offset(frame) in _probes(frame.f_code)
+
+
+@functools.lru_cache(256)
+def _probes(code: CodeType) -> set[int]:
+    placed = [(x, x.positions) for x in dis.get_instructions(code) if x.positions]
+    starts = {
+        (place.lineno, place.col_offset)
+        for each, place in placed
+        if each.argval in ("hasattr", "getattr") and place.col_offset is not None
+    }
+    calls = [(each, place) for each, place in placed if each.opname in _CALLS]
+    return {each.offset for each, place in calls if (place.lineno, place.col_offset) in starts}
+
+
 @functools.lru_cache(256)
 def _called_attributes(code: CodeType) -> set[int]:
     """A call starts in the source where its function does, and no other step between them does."""

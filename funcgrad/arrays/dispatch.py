@@ -8,10 +8,17 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.registry import TRAITS, Traits, unsupported_option
-from funcgrad.arrays.traced_array import TracedArray, contents, is_ordered, unwrap, wrap
+from funcgrad.arrays.traced_array import (
+    TracedArray,
+    contents,
+    is_ordered,
+    keeps_c_order,
+    unwrap,
+    wrap,
+)
 from funcgrad.arrays.views import view_of, write, written
 from funcgrad.core.constants import read_only
-from funcgrad.core.dispatch import implementation
+from funcgrad.core.dispatch import implementation, qualified_name
 from funcgrad.core.errors import StructureError, TracerConversionError, explain
 from funcgrad.core.ir import Array, is_inexact
 from funcgrad.core.methods import COMPARISONS
@@ -22,6 +29,7 @@ from funcgrad.primitives.families import loop_dtypes
 from funcgrad.primitives.shapes import asarray, broadcast_to, holds_tracer
 
 _PLAIN = Traits()
+_LOOP_CHOICES = ("dtype", "signature", "casting")
 _PYTHON_TYPES: dict[str, type] = {"i": int, "f": float, "c": complex}
 
 
@@ -55,12 +63,17 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if out is not None:
         return store(out[0] if type(out) is tuple else out, result)
     if traits.view and type(args[0]) is TracedArray:
-        return _views(args[0], result, lambda whole: _run(function, [whole, *values[1:]], options))
+        rest = values[1:]  # A view that kept the contents would make every write copy them.
+        return _views(args[0], result, lambda whole: _run(function, [whole, *rest], options))
     if traits.passes and args and type(args[0]) is TracedArray and result is values[0]:
         return args[0]
     if traits.views_each and traits.views_each(**options):
         return _view_of_each(args, result, lambda *wholes: _run(function, wholes, options))
-    result = wrap_all(result, traits.ordered and is_ordered(args))
+    if "order" in traits.names:
+        order = dict(zip(traits.names, args, strict=False), **kwargs).get("order")
+        result = wrap_all(result, traits.ordered and keeps_c_order(order, args))
+    else:
+        result = wrap_all(result, traits.ordered and is_ordered(args))
     if traits.squared and type(result) is TracedArray:
         result._squared = lambda: traits.squared(*values, **options)
     return result
@@ -180,31 +193,56 @@ def _settle_weak_operands(
     return [*positional, *args[len(positional) :]], {name: named[name] for name in kwargs}
 
 
-def apply_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None) -> Any:
+def apply_ufunc(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     """The immutable result of a ufunc on the user's values."""
-    if dtype is None and (square := _smooth_square(ufunc, inputs)) is not None:
+    if (square := _smooth_square(ufunc, inputs)) is not None:
         return square
     values = list(map(unwrap, inputs))
     if not holds_tracer(values):
-        return ufunc(*values) if dtype is None else ufunc(*values, dtype=dtype)
+        return ufunc(*values)
     rule = implementation(ufunc)
     weak = [type(x) is TracedArray and x._weak for x in inputs]
-    if dtype is not None and ufunc not in COMPARISONS.values():
-        return rule(*[cast(x, dtype) for x in values])
     if any(weak) and len(values) > 1:
-        kinds = [
-            _PYTHON_TYPES[x.dtype.kind]
-            if is_traced_array
-            else type(x)
-            if is_weak(x)
-            else asarray(x).dtype
-            for x, is_traced_array in zip(values, weak, strict=True)
-        ]
+        kinds = map(_kind, values, weak)
         for place, wanted in enumerate(loop_dtypes(ufunc, *kinds)[: len(values)]):
             is_exact = wanted.kind in "iu" and ufunc in COMPARISONS.values()
             if weak[place] and not is_exact:
                 values[place] = settled(values[place], wanted)
     return rule(*values)
+
+
+def _kind(value: Any, is_weak_array: bool) -> Any:
+    """An operand's dtype, or Python's type for one that is weak."""
+    if is_weak_array:
+        return _PYTHON_TYPES[value.dtype.kind]
+    return type(value) if is_weak(value) else asarray(value).dtype
+
+
+def _apply_chosen_loop(ufunc: np.ufunc, inputs: Sequence[Any], choice: dict[str, Any]) -> Any:
+    """`apply_ufunc` with `dtype=`, `signature=` or `casting=`, by which NumPy picks a loop."""
+    values = list(map(unwrap, inputs))
+    if not holds_tracer(values):
+        return ufunc(*values, **choice)
+    weak = [type(x) is TracedArray and x._weak for x in inputs]
+    kinds = list(map(_kind, values, weak))
+    if not any(isinstance(kind, np.dtype) for kind in kinds):
+        kinds = list(map(np.dtype, kinds))
+    blanks = (None,) * ufunc.nout
+    if (dtype := choice.pop("dtype", None)) is not None:
+        choice["signature"] = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    try:
+        loop = ufunc.resolve_dtypes((*kinds, *blanks), **choice)
+    except TypeError as error:
+        problem = f"gives {qualified_name(ufunc)} a dtype or casting rule that NumPy refuses"
+        raise TypeError(explain(problem, f"{error}. Convert with .astype(...).")) from None
+    if "signature" not in choice or (dtype is not None and ufunc in COMPARISONS.values()):
+        return apply_ufunc(ufunc, inputs)
+    converted = [
+        (settled if is_number else cast)(x, wanted)
+        for x, is_number, wanted in zip(values, weak, loop, strict=False)
+    ]
+    result = implementation(ufunc)(*converted)
+    return tuple(map(cast, result, loop[ufunc.nin :])) if ufunc.nout > 1 else cast(result, loop[-1])
 
 
 def _smooth_square(ufunc: np.ufunc, inputs: Sequence[Any]) -> Array | None:
@@ -219,27 +257,32 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
     if method != "__call__":
         return call_function(getattr(np.ufunc, method), (ufunc, *inputs), kwargs)
     outs = kwargs.pop("out", None) or inputs[ufunc.nin :] or None
-    where, casting = unwrap(kwargs.pop("where", True)), kwargs.pop("casting", "same_kind")
-    dtype = kwargs.pop("dtype", None)
+    where, casting = unwrap(kwargs.pop("where", True)), kwargs.get("casting", "same_kind")
+    choice = {name: x for name in _LOOP_CHOICES if (x := kwargs.pop(name, None)) is not None}
     if unknown := kwargs.keys() - {"order", "subok"}:
         values = list(map(unwrap, inputs))
-        options = {name: kwargs[name] for name in unknown}
+        options = {name: kwargs[name] for name in unknown} | choice
         if ufunc.signature is None:
             raise unsupported_option(ufunc, f"{min(unknown)}=")
         result = _run(ufunc, values, options)
     else:
         # NumPy does not compute the elements that `where` leaves out, and so gives no warning.
         with np.errstate(all=None if where is True else "ignore"):
-            result = apply_ufunc(ufunc, inputs[: ufunc.nin], dtype)
+            operands = inputs[: ufunc.nin]
+            result = (
+                _apply_chosen_loop(ufunc, operands, choice)
+                if choice
+                else apply_ufunc(ufunc, operands)
+            )
     results = result if ufunc.nout > 1 else (result,)
     if outs is None and where is not True:
         results = tuple(np.where(where, part, part.dtype.type(0)) for part in results)
-    ordered = is_ordered(inputs)
+    ordered = keeps_c_order(kwargs.get("order"), inputs)
     stored = tuple(
         wrap(part, ordered=ordered) if out is None else store(out, part, casting, where)
         for part, out in zip(results, outs or [None] * ufunc.nout, strict=True)
     )
-    if ufunc is np.absolute and outs is None:
+    if ufunc is np.absolute and outs is None and not choice and where is True:
         remember_square(stored[0], inputs[0])
     return stored if ufunc.nout > 1 else stored[0]
 

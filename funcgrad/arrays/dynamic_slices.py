@@ -84,7 +84,7 @@ def _span(entry: Any) -> Span | None:
         return None
     step = 1 if entry.step is None else entry.step
     start, stop = _terms(entry.start), _terms(entry.stop)
-    if not start or not stop or _is_constant(start) or not isinstance(step, int) or step < 1:
+    if not start or not stop or _is_constant(start) or type(step) is not int or step < 1:
         return None
     extent = _added(stop, start, -1)
     if not _is_constant(extent) or extent.get(None, 0) < 1:

@@ -63,7 +63,7 @@ def getitem(x: Array, key: Any) -> Array:
         if type(key) is slice and len(x.shape) == 1:
             return window(x, key=(static_slice(key),))
     entries = entries_of(key, x.shape)
-    selection = _select(entries, x.shape)
+    selection = select_from(entries, x.shape)
     if selection.key is not None:
         part = x if _is_whole(selection.key) else window(x, key=selection.key)
         return reshape(part, selection.shape)
@@ -84,7 +84,7 @@ def setitem(x: Array, key: Any, new: Any, *, add: bool = False, consume: bool = 
             return select(masked.mask, x + new if add else new, x)
         if isinstance(masked.mask, Tracer):  # A plain one is followed below, in place.
             return masked.assigned(x, new, add)
-    selection = _select(entries, x.shape)
+    selection = select_from(entries, x.shape)
     new = _fitted(new, selection.shape)
     if selection.key is None:
         rows = np.broadcast_shapes(*[index.shape for index in selection.indices])
@@ -135,7 +135,7 @@ def _masked(entries: list[Any], shape: Shape) -> MaskedKey | None:
     return MaskedKey(whole, reshape(mask, mask.shape + (1,) * len(after)), after)
 
 
-def _select(entries: list[Any], shape: Shape) -> Selection:
+def select_from(entries: list[Any], shape: Shape) -> Selection:
     per_axis: list[Any] = []
     layout: list[Any] = []  # The result's axes: a slice's axis, None, or "arrays" for their block.
     shapes: list[Shape] = []

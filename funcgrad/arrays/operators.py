@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from funcgrad.arrays.dispatch import (
     apply_ufunc,
     call_function,
     call_ufunc,
+    check,
     remember_square,
     store,
 )
@@ -20,8 +22,10 @@ from funcgrad.arrays.dynamic_slices import remember_terms
 from funcgrad.arrays.subscripts import read_item, write_item
 from funcgrad.arrays.traced_array import (
     TracedArray,
+    boxed,
     contents,
     is_ordered,
+    keeps_c_order,
     known,
     new_traced_array,
     snapshot,
@@ -184,16 +188,41 @@ def _array_ufunc(
     return call_ufunc(ufunc, method, inputs, kwargs)
 
 
-def _astype(self: TracedArray, dtype: Any, order: str = "K", *_: Any, **options: Any) -> Any:
+def _changed_by_cast(value: Any, dtype: np.dtype[Any]) -> Exception:
+    problem = f"casts {value} to {dtype} with casting='same_value', which would change it"
+    return ValueError(explain(problem, "Round or clip the values first, or use a wider dtype."))
+
+
+def _astype(
+    self: TracedArray,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Any:
     value = contents(self)
-    np.empty(0, value.dtype).astype(dtype, casting=options.get("casting", "unsafe"))
-    if value.dtype == dtype and not options.get("copy", True) and not self._weak:
+    np.empty(0, value.dtype).astype(dtype, order, casting)
+    if value.dtype == dtype and not copy and not self._weak:
+        if isinstance(self, np.ndarray):
+            return implementation(np.asarray)(self, order=order)
         return self
-    return wrap(cast(value, dtype), ordered=order == "C" or (order == "K" and self._ordered))
+    with np.errstate(all="ignore" if casting == "same_value" else None):
+        result = cast(value, dtype)
+        if casting == "same_value":
+            is_kept = (result == value) & (cast(result, value.dtype) == value)
+            is_nan = (result != result) & (value != value)
+            check(~(is_kept | is_nan), value, error=partial(_changed_by_cast, dtype=result.dtype))
+    return _like(self, wrap(result, ordered=keeps_c_order(order, self)))
 
 
 def _copy(self: TracedArray, order: Any = "C") -> Any:
-    return wrap(contents(self), self._weak, order == "C")
+    return _like(self, wrap(contents(self), self._weak, keeps_c_order(order, self)))
+
+
+def _like(original: TracedArray, copy: Any) -> Any:
+    """The copy of a 0-d array is a 0-d array too."""
+    return boxed(copy) if hasattr(original, "_boxed") else copy
 
 
 def _item(self: TracedArray, *index: Any) -> Any:
@@ -232,8 +261,8 @@ _METHODS: dict[str, Any] = {
     "__getitem__": read_item,
     "__setitem__": write_item,
     "__contains__": lambda self, item: bool(np.any(self == item)),
-    "__copy__": _copy,
-    "__deepcopy__": lambda self, memo: _copy(self),
+    "__copy__": lambda self: _copy(self, "K"),
+    "__deepcopy__": lambda self, memo: _copy(self, "K"),
     "__round__": _round,
     "__floor__": lambda self: math.floor(known(self, "takes math.floor of a traced value")),
     "__ceil__": lambda self: math.ceil(known(self, "takes math.ceil of a traced value")),

@@ -10,14 +10,24 @@ import numpy as np
 
 from funcgrad.arrays.bytecode import is_in_compiled_shuffle, is_updating
 from funcgrad.arrays.dynamic_slices import with_spans
-from funcgrad.arrays.index_keys import is_basic
+from funcgrad.arrays.index_keys import entries_of, is_basic
 from funcgrad.arrays.indexing import MaskedKey, getitem, masked_key, setitem
-from funcgrad.arrays.traced_array import TracedArray, contents, is_ordered, unwrap, wrap
-from funcgrad.arrays.views import View, view_of, write, written
+from funcgrad.arrays.traced_array import TracedArray, boxed, contents, is_ordered, unwrap, wrap
+from funcgrad.arrays.views import (
+    SMALL_VIEW,
+    Borrowed,
+    View,
+    assign,
+    borrow,
+    read_through,
+    view_of,
+    write,
+    written,
+)
 from funcgrad.core.errors import ConcretizationError, MutationError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.methods import ARITHMETIC
-from funcgrad.primitives.shapes import asarray
+from funcgrad.primitives.shapes import asarray, holds_tracer
 from funcgrad.primitives.slicing import WHOLE, window
 
 _STATIC_BOUNDS = {int, type(None)}
@@ -28,6 +38,8 @@ def _is_static(key: slice) -> bool:
 
 
 def read_item(array: TracedArray, key: Any) -> Any:
+    if array._view is not None and (part := _read_without_contents(array, key)) is not None:
+        return part
     if type(key) is slice and array._value.shape and _is_static(key):
         # The commonest read, which needs none of the general checks.
         whole_key = (key,) + (WHOLE,) * (len(array._value.shape) - 1)
@@ -47,9 +59,42 @@ def read_item(array: TracedArray, key: Any) -> Any:
         plain_key = spans
         value = getitem(contents(array), plain_key)
     is_array = value.shape or key is ... or (type(key) is tuple and _has_ellipsis(key))
-    if is_array and (type(key) is int or is_basic(plain_key)):
+    if is_array and (type(key) is int or (is_basic(plain_key) and not _has_array(key))):
         return view_of(array, value, lambda whole: getitem(whole, plain_key), (key, plain_key))
-    return wrap(value)
+    return boxed(wrap(value)) if is_array else wrap(value)
+
+
+def _read_without_contents(array: TracedArray, key: Any) -> Any:
+    """`array[key]` for a view, where that can be had for less than the whole view. Else None."""
+    view: Any = array._view
+    if type(view) is Borrowed:
+        plain_key = unwrap(key)
+        bounds = [(x.start, x.stop, x.step) for x in _entries(plain_key) if type(x) is slice]
+        if holds_tracer([plain_key, bounds]):
+            return None
+        if is_basic(plain_key) and not _has_array(key):
+            entries_of(plain_key, array.shape)  # For its errors.
+            if (part := view.array[plain_key]).shape:
+                return borrow(part)
+        return wrap(np.array(getitem(view.array, plain_key), array.dtype))
+    is_costly = view.writes[0] and (view.key is None or view.writes_seen != view.writes[0])
+    if is_costly and array.size >= SMALL_VIEW and _is_element(key, array.ndim):
+        value = read_through(array, key)
+        return None if value is None else wrap(value)
+    return None
+
+
+def _entries(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _is_element(key: Any, rank: int) -> bool:
+    return [type(entry) for entry in _entries(key)] == [int] * rank
+
+
+def _has_array(key: Any) -> bool:
+    """NumPy copies if an index is an array, even one of rank 0."""
+    return any(isinstance(entry, np.ndarray) for entry in _entries(key))
 
 
 def _has_ellipsis(key: tuple[Any, ...]) -> bool:
@@ -73,7 +118,7 @@ def write_item(array: TracedArray, key: Any, new: Any) -> None:
         return write(array, lambda whole, _: new.key.assigned(whole, written(new.values)))
     plain_key, value = unwrap(key), written(new)
     try:
-        write(array, lambda whole, consume: setitem(whole, plain_key, value, consume=consume))
+        assign(array, plain_key, value)
     except ConcretizationError:
         if (spans := with_spans(key)) is None:
             raise

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from funcgrad.arrays.bytecode import is_formatting
+from funcgrad.arrays.bytecode import is_formatting, is_probing
 from funcgrad.core.constants import read_only
 from funcgrad.core.dispatch import library_advice
 from funcgrad.core.errors import TracerConversionError, UnsupportedError, explain
@@ -37,7 +37,30 @@ _ARRAY_ADVICE = (
 _INDEX_ADVICE = "To index a plain array `a`, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`. "
 
 
-class TracedArray(ArrayMethods):
+_PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+
+
+class _OnlyOnArrays:
+    """A method that `hasattr` does not find on a scalar. Python's own use of it still does."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+
+    def __get__(self, array: TracedArray | None, owner: Any = None) -> Any:
+        is_scalar = array is not None and not array._value.shape and not hasattr(array, "_boxed")
+        if is_scalar and is_probing(sys._getframe(1)):
+            raise AttributeError(f"a scalar has no attribute {self.method.__name__!r}")
+        return self.method.__get__(array, owner)
+
+
+class _JudgedByInstance(type):
+    @property
+    def __mro__(cls) -> tuple[type, ...]:  # type: ignore[override]
+        # `Iterable` and `Sized` search this for methods. Finding none, they go by `__class__`.
+        return (object,)
+
+
+class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     """Behaves as an ndarray does. `operators` and `dispatch` supply most of its methods."""
 
     __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_squared", "_terms",
@@ -81,7 +104,13 @@ class TracedArray(ArrayMethods):
         # So that `isinstance(x, np.ndarray)` and `np.isscalar(x)` branch as they do untraced.
         if self._value.shape or getattr(self, "_boxed", False):
             return np.ndarray
-        return self._value.dtype.type
+        dtype = self._value.dtype
+        is_python = self._weak or hasattr(self, "_counts")
+        return _PYTHON_TYPES.get(dtype.kind, dtype.type) if is_python else dtype.type
+
+    if not TYPE_CHECKING:
+        __len__ = _OnlyOnArrays(ArrayMethods.__len__)
+        __iter__ = _OnlyOnArrays(ArrayMethods.__iter__)
 
     def __bool__(self) -> bool:
         return bool(known(self, "branches on a traced value"))
@@ -248,3 +277,8 @@ def is_ordered(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(is_ordered, value))
     return not isinstance(value, np.ndarray) or value.ndim < 2 or value.flags.c_contiguous
+
+
+def keeps_c_order(order: Any, source: Any) -> bool:
+    """Whether what NumPy makes from `source` with this `order=` is surely in C order."""
+    return order in ("C", "c") or (order not in ("F", "f") and is_ordered(source))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from funcgrad.arrays.dynamic_slices import Span
-from funcgrad.arrays.indexing import setitem
+from funcgrad.arrays.indexing import getitem, setitem
+from funcgrad.arrays.placement import Placement
 from funcgrad.arrays.traced_array import (
     TracedArray,
     boxed,
@@ -20,7 +22,7 @@ from funcgrad.arrays.traced_array import (
     wrap,
 )
 from funcgrad.core.errors import MutationError, explain
-from funcgrad.core.ir import Array
+from funcgrad.core.ir import Array, Var
 from funcgrad.core.ownership import is_sole_holder
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer
@@ -28,15 +30,29 @@ from funcgrad.primitives.casts import make_complex
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
 
+_FEW = 8
+"""Elements are few if a view on the way to them has this many times more."""
+
+SMALL_VIEW = 1024
+"""A view of fewer elements is quicker to rebuild than to look through."""
+
 
 class View:
     """`look(parent's contents)` gives the view's, for tracers and for plain arrays alike."""
 
-    __slots__ = ("key", "look", "parent", "parent_version", "writes", "writes_seen")
+    __slots__ = ("has_grad", "is_writable", "key", "look", "parent", "parent_version", "placement",
+                 "shares", "writes", "writes_seen")  # fmt: skip
+    shares: bool
+    """Set once it has been asked for: whether NumPy would have made a view, and not a copy."""
+    is_writable: bool
+    """Set once a write has been allowed."""
+    placement: Placement | None
+    """Set once it has been asked for."""
 
     def __init__(self, parent: TracedArray, look: Callable[[Array], Array], key: Any) -> None:
         self.parent = parent
         self.look = look
+        self.has_grad = grad_enabled.get()
         self.key = key
         """For a view made by indexing: the user's key and its unwrapped form."""
         self.parent_version = parent._version
@@ -69,7 +85,10 @@ class Borrowed:
 
 
 def borrow(array: np.ndarray) -> TracedArray:
-    traced = new_traced_array(snapshot(array), None, ordered=array.flags.c_contiguous)
+    unread = Var(
+        array.shape, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    )
+    traced = new_traced_array(unread, None, ordered=array.flags.c_contiguous)
     traced._view = Borrowed(array)  # type: ignore[assignment]
     return traced
 
@@ -125,15 +144,14 @@ def _shares_memory(traced: TracedArray, writing: bool) -> bool:
     assert traced._view is not None
     if traced._view.key is not None:
         return True
+    if hasattr(traced._view, "shares") and (not writing or hasattr(traced._view, "is_writable")):
+        return traced._view.shares
     *links, root = _lineage(traced)
     answers = set()
     for order in "C" if is_ordered(root) else "CF":
-        shadow = np.empty(root.shape, root.dtype, order)  # type: ignore[call-overload]
-        for link in reversed(links):
-            view = link._view
-            assert view is not None
-            parent = shadow
-            shadow = view.look(parent) if view.key is None else parent[_plain_key(view.key[1])]
+        blank = np.empty(root.shape, root.dtype, order)  # type: ignore[call-overload]
+        parent = _followed(links[1:], blank)
+        shadow = _followed(links[:1], parent)
         answers.add(np.may_share_memory(parent, shadow))
     if len(answers) > 1:
         problem = "depends on whether a reshaped array is a view or a copy, which hangs on layout"
@@ -143,7 +161,19 @@ def _shares_memory(traced: TracedArray, writing: bool) -> bool:
         raise ValueError(
             explain("assigns to a view that is read-only", "Call .copy() on it first.")
         )
-    return answers.pop()
+    traced._view.shares = answers.pop()
+    if writing:
+        traced._view.is_writable = True
+    return traced._view.shares
+
+
+def _followed(links: list[TracedArray], blank: np.ndarray) -> np.ndarray:
+    """NumPy's view of `blank` through these views, of which the last is nearest to it."""
+    for link in reversed(links):
+        view = link._view
+        assert view is not None
+        blank = view.look(blank) if view.key is None else blank[*_plain_key(view.key[1])]
+    return blank
 
 
 def _plain_key(key: Any) -> Any:
@@ -168,13 +198,22 @@ def _require_writable(traced: TracedArray) -> None:
     raise MutationError(explain(f"writes to {what}", fix))
 
 
-def write(traced: TracedArray, change: Callable[[Array, bool], Array]) -> None:
-    """Replaces the contents with `change(contents, may it overwrite them)`, in every alias."""
-    contents(traced)
+def _sharers(traced: TracedArray) -> list[TracedArray]:
+    """The array and its parents, as far as a write to it reaches them."""
     chain = [traced]
     while type(view := chain[-1]._view) is View and _shares_memory(chain[-1], writing=True):
         chain.append(view.parent)
     _require_writable(chain[-1])
+    return chain
+
+
+def write(traced: TracedArray, change: Callable[[Array, bool], Array]) -> None:
+    """Replaces the contents with `change(contents, may it overwrite them)`, in every alias."""
+    chain = _sharers(traced)
+    if len(chain) > 2 and (key := _owners_key(chain, ...)) is not None:
+        new = change(_picked(chain[-1], key), False)
+        return _write_to_owner(chain, key, new)
+    contents(traced)
     for link in chain:
         consume = is_sole_holder(link, "_value")
         link._value = change(link._value, consume)
@@ -187,6 +226,65 @@ def write(traced: TracedArray, change: Callable[[Array, bool], Array]) -> None:
     for link in chain[:-1]:
         assert link._view is not None
         link._view.parent_version = link._view.parent._version
+
+
+def assign(traced: TracedArray, key: Any, new: Any) -> None:
+    """`traced[key] = new`, for a key and a value without traced arrays."""
+    if traced._view is not None:
+        chain = _sharers(traced)
+        if (direct := _owners_key(chain, key)) is not None:
+            return _write_to_owner(chain, direct, new)
+    write(traced, lambda whole, consume: setitem(whole, key, new, consume=consume))
+
+
+def read_through(traced: TracedArray, key: Any) -> Array | None:
+    """A few elements of a view of an array that is being written to, from the owner. Else None.
+
+    The view's own contents would share the owner's buffer, which the next write then had to copy.
+    """
+    chain = [traced]
+    with contextlib.suppress(MutationError):  # Where the layout is unknown, the view holds.
+        while type(view := chain[-1]._view) is View and view.has_grad:
+            if not _shares_memory(chain[-1], writing=False):
+                break
+            chain.append(view.parent)
+    direct = _owners_key(chain, key)
+    return None if direct is None else _picked(chain[-1], direct)
+
+
+def _picked(owner: TracedArray, key: tuple[Array, ...]) -> Array:
+    return getitem(contents(owner), key)
+
+
+def _owners_key(chain: list[TracedArray], key: Any) -> tuple[Array, ...] | None:
+    """What `key` picks from `chain[0]` as a key of `chain[-1]`, if the elements are few."""
+    *links, owner = chain
+    largest = max([link.size for link in links], default=0)
+    if largest < SMALL_VIEW or not owner.shape:
+        return None
+    view = links[0]._view
+    assert view is not None
+    if not hasattr(view, "placement"):
+        entries = [x for link in links for x in _entries(link._view.key)]  # type: ignore[union-attr]
+        is_fixed = not any(isinstance(entry, Tracer | Span) for entry in entries)
+        blank = np.empty(owner.shape, owner.dtype)
+        shadow = _followed(links, blank) if is_fixed else None
+        view.placement = Placement.of(shadow, blank) if type(shadow) is np.ndarray else None
+    return view.placement and view.placement.owners_key(key, largest // _FEW)
+
+
+def _entries(key: Any) -> tuple[Any, ...]:
+    return () if key is None else key[1] if type(key[1]) is tuple else (key[1],)
+
+
+def _write_to_owner(chain: list[TracedArray], key: tuple[Array, ...], new: Any) -> None:
+    """The views let go of the buffer, so that it is written in place, and look again when read."""
+    *links, owner = chain
+    for link in links:
+        assert link._view is not None
+        link._value, link._squared = Var.like(link), None
+        link._view.parent_version = link._view.writes_seen = -1
+    write(owner, lambda whole, consume: setitem(whole, key, new, consume=consume))
 
 
 def _putting_back(traced: TracedArray) -> Callable[[Array, bool], Array]:

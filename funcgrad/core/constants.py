@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.reach import nearby_arrays
+
 COPY_LIMIT = 1 << 20
 """Bytes. A larger array is made read-only until the trace ends, and not copied."""
 
@@ -14,7 +16,7 @@ _SHARING_LIMIT = 256
 """Bytes. For a smaller array, another copy is cheaper than a look for an earlier one."""
 
 _lock = threading.Lock()
-_holders: dict[int, int] = {}
+_holders: dict[int, set[Constants]] = {}
 _waiting: dict[int, np.ndarray] = {}
 
 
@@ -25,6 +27,9 @@ class Constants:
         self.copies_all = copies_all
         self._copies: dict[int, np.ndarray] = {}
         self._held: dict[int, np.ndarray] = {}
+        self._read_only_before: dict[int, np.ndarray] = {}
+        self.roots: tuple[Any, ...] = ()
+        """The traced function and its arguments, where views of locked arrays are looked for."""
 
     def snapshot(self, array: np.ndarray) -> np.ndarray:
         """A read-only array with today's contents of `array`, which will not change."""
@@ -41,21 +46,37 @@ class Constants:
         return copy
 
     def release(self) -> None:
+        """May run again after being interrupted."""
         self._copies.clear()
-        if not self._held:
-            return
-        with _lock:
-            for key, array in self._held.items():
-                _holders[key] -= 1
-                if not _holders[key]:
-                    del _holders[key]
-                    _waiting[key] = array
-            self._held.clear()
-            # NumPy unlocks a view only after its base, which another thread may still hold.
-            for key, array in sorted(_waiting.items(), key=lambda item: len(_chain(item[1]))):
-                if not any(id(link) in _holders for link in _chain(array)):
-                    del _waiting[key]
-                    array.setflags(write=True)
+        if self._held:
+            with _lock:
+                self._unlock()
+        self.roots, self._read_only_before = (), {}
+
+    def _unlock(self) -> None:
+        # A view of a locked array is born read-only, and NumPy keeps no list of an array's views.
+        for key, view in self._read_only_views().items():
+            if key not in self._read_only_before and id(_chain(view)[-1]) in self._held:
+                _waiting[key] = view
+        for key, array in self._held.items():
+            _waiting[key] = array
+            if _holders.get(key, set()) <= {self}:
+                _holders.pop(key, None)
+            else:
+                _holders[key].discard(self)
+        # NumPy unlocks a view only after its base, which another thread may still hold.
+        for key, array in sorted(_waiting.items(), key=lambda item: len(_chain(item[1]))):
+            if not any(id(link) in _holders for link in _chain(array)):
+                array.setflags(write=True)
+                del _waiting[key]
+        self._held.clear()
+
+    def _read_only_views(self) -> dict[int, np.ndarray]:
+        """Broadcast views are left out, since they are read-only in any case."""
+        views = [
+            x for x in nearby_arrays(self.roots) if x.base is not None and not x.flags.writeable
+        ]
+        return {id(x): x for x in views if unbroadcast(x).size == x.size}
 
     @property
     def has_locks(self) -> bool:
@@ -67,11 +88,13 @@ class Constants:
             chain = _chain(array)
             if not _can_be_unlocked(chain[-1]):
                 return False
+            if not self._held and any(x.flags.writeable or id(x) in _holders for x in chain):
+                self._read_only_before = self._read_only_views()
             for link in chain:
                 key = id(link)
                 if key not in self._held and (link.flags.writeable or key in _holders):
                     self._held[key] = link
-                    _holders[key] = _holders.get(key, 0) + 1
+                    _holders.setdefault(key, set()).add(self)
                     link.setflags(write=False)
         return True
 

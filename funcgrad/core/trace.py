@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -16,7 +18,22 @@ from funcgrad.core.tracer import Tracer
 if TYPE_CHECKING:
     from funcgrad.core.primitive import Primitive
 
-current_trace: ContextVar[Trace | None] = ContextVar("current_trace", default=None)
+_latest: ContextVar[Trace | None] = ContextVar("current_trace", default=None)
+
+
+class _CurrentTrace:
+    """A context variable that skips ended traces, which a task started inside one inherits."""
+
+    set, reset = _latest.set, _latest.reset
+
+    def get(self) -> Trace | None:
+        trace = _latest.get()
+        while trace is not None and not trace.is_open:
+            trace = trace.parent
+        return trace
+
+
+current_trace = _CurrentTrace()
 
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 """While false, the results of the user's operations are constants to every derivative."""
@@ -61,20 +78,41 @@ class Trace:
 
     def __enter__(self) -> Self:
         self.is_open = True
-        self._token = current_trace.set(self)
+        _latest.set(self)
         return self
 
-    def __exit__(
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        # Ctrl-C can strike before the first line of any function, `_leave` too. Only the `with`
+        # statement holds this partial, so the trace closes at the latest when that is unwound.
+        leave = functools.partial(self._leave)
+        self._guard: Any = weakref.ref(leave, self._close)
+        return leave
+
+    def _leave(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self.is_open = False
-        current_trace.reset(self.__dict__.pop("_token"))
-        if self._owns_constants:
-            if type(error) is ValueError and self.constants.has_locks and "read-only" in str(error):
-                error.add_note(_LOCK_ADVICE)
-            self.constants.release()
+        has_locks = self._owns_constants and self.constants.has_locks
+        if has_locks and type(error) is ValueError and "read-only" in str(error):
+            error.add_note(_LOCK_ADVICE)
+        self._close()
         if error is not None and (cause := buried_cause(error)) is not None:
             raise cause.with_traceback(traceback) from None
+
+    def _close(self, _: Any = None) -> None:
+        """May run again after being interrupted."""
+        self.is_open = False
+        if _latest.get() is self:
+            _latest.set(self.parent)
+        if self._owns_constants:
+            self.constants.release()
+        self._guard = None
+
+
+def about_to_call(*function_and_arguments: Any) -> None:
+    """Tells the open trace where the user's code may keep views of the arrays that it locks."""
+    if (trace := current_trace.get()) is not None and not trace.constants.roots:
+        trace.constants.roots = function_and_arguments
 
 
 def check_alive(value: Array) -> None:

@@ -53,6 +53,17 @@ def sketch(structure: Structure) -> str:
     return text.removesuffix(f", namespace={NAMESPACE!r}")
 
 
+def ordered_like(tree: Tree, structure: Structure) -> Tree:
+    """`tree` with its dicts' keys in the order of `structure`, if it fits that at all.
+
+    It matters for keys that cannot be sorted, such as an enum's, whose order sets the leaves'.
+    """
+    try:
+        return structure.unflatten(structure.flatten_up_to(tree))
+    except ValueError:
+        return tree
+
+
 def require_same_structure(
     found: Structure, expected: Structure, found_name: str, expected_name: str
 ) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad import tree
+from funcgrad.arrays.traced_array import TracedArray
 
 Fields = Callable[[Any], list[tuple[str, Any]] | None]
 """Gives the labelled fields of a module, and None for anything else."""
@@ -48,6 +49,6 @@ def _text(value: Any, fields: Fields, width: int) -> str:
 
 
 def _leaf_text(value: Any) -> str:
-    if isinstance(value, np.ndarray | np.number | np.bool_):
+    if isinstance(value, TracedArray | np.ndarray | np.number | np.bool_):
         return f"{value.dtype}[{', '.join(map(str, value.shape))}]"
     return getattr(value, "__name__", repr(value)) if callable(value) else repr(value)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcgrad import tree
+from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.errors import explain
 from funcgrad.errors import MutationError
 
@@ -97,7 +98,7 @@ class Layout:
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray | np.number | np.bool_)
+    return isinstance(value, TracedArray | np.ndarray | np.number | np.bool_)
 
 
 def _is_immutable(value: Any) -> bool:

@@ -66,7 +66,7 @@ def as_rate(lr: Any) -> Rate:
     is_model = is_module(lr) and any(map(np.ndim, tree.leaves(lr)))
     if callable(lr) and not is_model:
         return lr
-    if not isinstance(lr, np.ndarray | np.generic) and type(lr) not in (int, float):
+    if type(lr) is bool or not isinstance(lr, np.ndarray | np.generic | int | float):
         fix = "Give a number or a schedule. The parameters go to optimiser.init and step."
         raise TypeError(explain(f"gives a {type(lr).__name__} as the learning rate", fix))
     return number(lr, "lr") if type(lr) in (int, float) else lr

@@ -81,7 +81,7 @@ class PythonCall:
     def _checked(self, result: Tree) -> list[Array]:
         if not self.types:
             return []
-        values, structure = to_values(result, f"{self}(...)")
+        values, structure = to_values(trees.ordered_like(result, self.structure), f"{self}(...)")
         trees.require_same_structure(
             structure, self.structure, f"the result of {self}", "result_like"
         )

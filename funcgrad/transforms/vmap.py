@@ -8,6 +8,7 @@ from typing import Any
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, describe
+from funcgrad.core.trace import about_to_call
 from funcgrad.core.trees import Structure
 from funcgrad.interpreters.batching import BatchTrace, BatchTracer
 from funcgrad.primitives.shapes import broadcast_to, move_axis
@@ -86,6 +87,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
     @named_after(fun, "vmap")
     def mapped_function(*args: Any, **kwargs: Any) -> Any:
         with BatchTrace("vmap") as trace:
+            about_to_call(fun, args, kwargs)
             leaves, mapped, structure, trace.size = mapped_arguments(args, kwargs, in_axes)
             pairs = zip(leaves, mapped, strict=True)
             examples = [read_only(BatchTracer(trace, x)) if own else x for x, own in pairs]

@@ -177,6 +177,41 @@ def test_writes_are_numpys(like_numpy, program):
     like_numpy(program, static=program in STATIC)
 
 
+def few_elements_of_views(np, x):
+    turned, line = x.T[::-1], x.reshape(2, 6)[:, 1:]
+    turned[0, -1] = x[0, 0] ** 2
+    line[1, 2] *= turned[0, 2]
+    turned[[1, 1, -1], [0, 0, 2]] = x[1, :3]
+    turned[None, 2, 1:] = line[0, 1]
+    x.T[1] += turned[:3, 0]
+    np.flip(x)[numpy.eye(3, 4, dtype=bool)] = turned[3, 1]
+    return x, turned, line
+
+
+@pytest.mark.filterwarnings("ignore:Setting the shape on a NumPy array")
+@pytest.mark.parametrize(
+    "program",
+    [few_elements_of_views, through_views, flat, parts_of_complex_numbers, views_of_rank_zero],
+)
+def test_writes_that_go_straight_to_the_owner(like_numpy, program, monkeypatch):
+    monkeypatch.setattr("funcgrad.arrays.views._FEW", 1)
+    for module in ("views", "subscripts"):
+        monkeypatch.setattr(f"funcgrad.arrays.{module}.SMALL_VIEW", 1)
+    like_numpy(program)
+
+
+def test_rows_of_plain_data_follow_its_writes(like_numpy):
+    def program(np, x):
+        data = numpy.ones((3, 4))
+        table = np.asarray(data)
+        row, picked, corner = table[1], table[[1]], table[1, 0]
+        before = row * x[0]
+        data[1] = 5
+        return before, row * x[0], picked * x[0], corner * x[0]
+
+    like_numpy(program)
+
+
 @pytest.mark.parametrize(
     ("kind", "write"),
     [

@@ -113,3 +113,19 @@ def test_what_outlives_its_trace_keeps_copies(size):
     fg.grad(kept[-1])(1.0)
     data[:] = 9
     assert_array_equal([np.squeeze(each(1.0)) for each in kept], [size] * 3)
+
+
+@each_caller
+def test_views_taken_of_a_locked_array_are_writable_afterwards(call):
+    table, kept = np.ones((LARGE, 2)), {"rows": []}
+    protected = table[1]
+    protected.flags.writeable = False
+
+    def f(x):
+        total = np.sum(x * table) + protected[0]
+        kept["rows"] += [table[0], np.broadcast_to(table[0], (2, 2))]
+        return total
+
+    call(f, np.ones(2))
+    assert [row.flags.writeable for row in kept["rows"][:2]] == [True, False]
+    assert not protected.flags.writeable

@@ -126,7 +126,6 @@ def test_constants_of_other_dtypes_stay_plain():
         (lambda x: np.ravel(np.outer(x, x), "K"), "order='C'"),
         (lambda x: np.pad(x, 1, lambda *_: None), "mode="),
         (lambda x: np.sort(x, order="age"), "order="),
-        (lambda x: np.sin(x, signature="d->d"), "signature="),
         (lambda x: np.nan_to_num(x, copy=False), "copy=False"),
         (lambda x: x.strides, "sliding_window_view"),
         (lambda x: x.view(complex), "astype"),

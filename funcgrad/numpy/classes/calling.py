@@ -9,7 +9,7 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import holds_traced_array, unwrap, wrap
 from funcgrad.core.errors import UnsupportedError, explain
-from funcgrad.numpy.forwarding import WHEN_CALLED
+from funcgrad.numpy.forwarding import WHEN_CALLED, constructed
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import asarray
 
@@ -22,6 +22,11 @@ def _convert(kind: type, *args: Any) -> Any:
     return wrap(cast(asarray(unwrap(x)), kind))
 
 
+def _ndarray(*args: Any, **kwargs: Any) -> Any:
+    made = np.ndarray(*args, **kwargs)
+    return constructed(made) if made.base is None else made
+
+
 def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
     if holds_traced_array([op]):
         problem = "gives np.nditer a traced array, which has no memory to walk through"
@@ -31,6 +36,7 @@ def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 WHEN_CALLED[np.nditer] = _nditer
+WHEN_CALLED[np.ndarray] = _ndarray
 for _code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
     _kind = np.dtype(_code).type
     WHEN_CALLED[_kind] = functools.partial(_convert, _kind)

@@ -164,6 +164,8 @@ def at(
         # Of the writes to one place the last wins, and that one holds the total.
         return reshape(setitem(flat, places, ufunc(getitem(flat, places), totals)), a.shape)
     fix = "Make the indices static, or use a ufunc whose order does not matter, such as np.add."
+    if ufunc in _ASSOCIATIVE or ufunc in (np.subtract, np.divide):
+        fix = f"Each step is rounded to {a.dtype}. Convert the values first: b.astype(a.dtype)."
     places = concrete(places, f"gives {ufunc.__name__}.at traced indices", fix)
     waiting = np.arange(len(places))
     while len(waiting):

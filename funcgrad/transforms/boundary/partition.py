@@ -43,7 +43,7 @@ def own_copy(value: Array, weak: bool = False) -> Any:
 
 
 def is_numeric_array(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biufc"
+    return isinstance(leaf, TracedArray | np.ndarray | np.generic) and leaf.dtype.kind in "biufc"
 
 
 def value_of(leaf: Any, name: str | Callable[[], str] = "a value") -> Array:

@@ -12,6 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from funcgrad.core.errors import FrozenRandomWarning, explain
+from funcgrad.core.trace import about_to_call
 from funcgrad.transforms.boundary.free_variables import FreeVariables, parts
 
 
@@ -63,6 +64,7 @@ def watching_random_draws(
     function: Any, transform: str, arguments: Sequence[Any] = ()
 ) -> Iterator[None]:
     """`arguments` are the leaves that `function` is about to be given."""
+    about_to_call(function, arguments)
     generators = _generators(function, arguments)
     before = [(name, generator, _state(generator)) for name, generator in generators]
     yield

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, new_traced_array, unwrap, wrap
+from funcgrad.arrays.traced_array import TracedArray, is_ordered, new_traced_array, unwrap, wrap
+from funcgrad.arrays.views import View
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
@@ -62,11 +63,23 @@ def to_values(tree: Tree, name: str) -> tuple[list[Array], Structure]:
     ], structure
 
 
-def private(value: Array, weak: bool = False) -> Any:
+def private(value: Array, weak: bool = False, ordered: bool = True) -> Any:
     """An argument that the user's function may write to: a copy of its own."""
     if not isinstance(value, Tracer):
-        return wrap(value, weak, ordered=True)
-    return new_traced_array(value, current_trace.get(), weak, ordered=True)
+        return wrap(value, weak, ordered)
+    return new_traced_array(value, current_trace.get(), weak, ordered)
+
+
+def copies_in_order(leaf: Any) -> bool:
+    """Whether NumPy's copy of an argument would be in C order. An unknown layout counts as that."""
+    if type(leaf) is TracedArray:
+        return is_ordered(leaf) or type(leaf._view) is not View or leaf._view.key is not None
+    if not isinstance(leaf, np.ndarray) or leaf.flags.c_contiguous:
+        return True
+    steps = [
+        abs(step) for step, size in zip(leaf.strides, leaf.shape, strict=True) if step and size > 1
+    ]
+    return steps == sorted(steps, reverse=True)
 
 
 def read_only(value: Array, weak: bool = False) -> Any:

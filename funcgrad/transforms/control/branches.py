@@ -79,10 +79,13 @@ def _choose(construct: str, index: Array, functions: dict[str, Function], operan
         with RecordingTrace(construct) as trace, watching_random_draws(function, construct):
             arrays = list(map(read_only, map(trace.new_input, values), map(is_weak, data)))
             result = function(*structure.unflatten(merge(is_data, arrays, omit(leaves, is_data))))
+            result = trees.ordered_like(result, branches[0].structure) if branches else result
             outs, found = to_values(result, "result")
             return _Branch(name, *trace.finish(outs), found, weak_leaves(result))
 
-    branches = list(map(traced, functions, functions.values()))
+    branches: list[_Branch] = []
+    for name, function in functions.items():
+        branches.append(traced(name, function))
     dtypes = _agreed_dtypes(construct, branches)
     programs, captured = share_captures(
         [(_giving(dtypes, x.program), x.captured) for x in branches]

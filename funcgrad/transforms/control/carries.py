@@ -62,6 +62,7 @@ class Carry:
                 return closure
 
     def _flat(self, new: Tree) -> tuple[list[Array], list[bool]]:
+        new = trees.ordered_like(new, self.structure)
         outs, structure = to_values(new, "carry")
         names = f"the carry that the body of {self.loop} returns", "the initial one"
         trees.require_same_structure(structure, self.structure, *names)

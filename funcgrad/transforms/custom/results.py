@@ -50,6 +50,8 @@ class Checker:
 
     def values(self, result: Tree, label: Label | None = None) -> list[Array]:
         """The results that a rule gives in place of the function's."""
+        if self.types is not None:
+            result = trees.ordered_like(result, self.structure)
         leaves, structure = trees.flatten(result)
         outs = [kept(value_of(x, f"a result of {(label or self.label).rule}")) for x in leaves]
         if self.types is None:

@@ -12,10 +12,12 @@ from funcgrad.arrays.dispatch import is_weak
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Var, describe, is_inexact
+from funcgrad.core.trace import about_to_call
 from funcgrad.core.trees import Structure, Tree
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import zeros_like
 from funcgrad.transforms.boundary.values import (
+    copies_in_order,
     function_name,
     map_arrays,
     positions,
@@ -42,11 +44,13 @@ class Call:
         has_aux: bool = False,
     ) -> None:
         self.function, self.args, self.kwargs, self.has_aux = function, args, kwargs, has_aux
+        about_to_call(function, args, kwargs)
         self.places = positions(argnums, len(args))
         self.is_single = isinstance(argnums, int | np.integer)
         chosen = args[self.places[0]] if self.is_single else tuple(args[n] for n in self.places)
         leaves, self.in_structure = trees.flatten(chosen)
         self.weak = list(map(is_weak, leaves))
+        self.ordered = list(map(copies_in_order, leaves))
         self.inputs: list[Array] = []
         for n, leaf in enumerate(leaves):
             value = to_value(
@@ -81,7 +85,7 @@ class Call:
 
     def run(self, inputs: Sequence[Array], lower: Callable[[Array], Array]) -> list[Array]:
         """`lower` takes this trace's layer off a value, for the auxiliary results."""
-        chosen = trees.unflatten(self.in_structure, map(private, inputs, self.weak))
+        chosen = trees.unflatten(self.in_structure, map(private, inputs, self.weak, self.ordered))
         args = list(self.args)
         for place, value in zip(self.places, [chosen] if self.is_single else chosen, strict=True):
             args[place] = value
@@ -126,6 +130,8 @@ def matching(
 ) -> list[Array | None]:
     """The leaves of a tangent or cotangent, in the dtypes of the values that they go with."""
     values, found = to_values(tree, name)
+    if found != structure:
+        values, found = to_values(trees.ordered_like(tree, structure), name)
     trees.require_same_structure(found, structure, f"the {name}", f"the {other}")
     for n, (value, like) in enumerate(zip(values, likes, strict=True)):
         if value.shape != like.shape or (value.dtype.kind == "c" and like.dtype.kind != "c"):
