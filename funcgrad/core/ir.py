@@ -14,9 +14,13 @@ from funcgrad.core.sources import Source
 
 if TYPE_CHECKING:
     from funcgrad.core.primitive import Primitive
+    from funcgrad.core.tracer import Tracer
+
+Value: TypeAlias = "np.ndarray | np.generic | Tracer"
+"""An immutable array. The user's mutable `TracedArray` is not one, and mypy keeps them apart."""
 
 Array: TypeAlias = Any
-"""An ndarray, a NumPy scalar or a `Tracer`: anything immutable with a shape and a dtype."""
+"""A `Value` or a bare type, unchecked: for rules and composites, which NumPy's stubs do not fit."""
 
 Atom: TypeAlias = Any
 """An operand of an equation: a `Var`, or a constant ndarray or NumPy scalar."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from funcgrad.core.ir import Array, Params, inner_programs
+from funcgrad.core.ir import Params, Value, inner_programs
 from funcgrad.core.trace import current_trace, escaped
 from funcgrad.core.tracer import Tracer
 
@@ -26,7 +26,7 @@ class Primitive:
     vjp(cotangent, needed, out, *operands, **params) -> a cotangent for each operand
     reverse(needed, *operands, **params) -> (out, pullback), in place of the evaluation;
         `pullback(cotangent)` is like `vjp`, and only what it closes over stays in memory. With
-        `multiple`, `pullback.active` may list which results depend on the needed operands
+        `multiple`, `with_active` may note on it which results depend on the needed operands
 
     A tangent may come in any shape and dtype that fit its result, and a cotangent in those of a
     broadcast operand, or as `Masked` or `Sparse` (see `cotangents`).
@@ -77,7 +77,7 @@ class Primitive:
         """It accepts `consume=True`, which lets it overwrite its first operand and is never
         recorded. Its pullback is likewise told whether it may overwrite the cotangent."""
 
-    def __call__(self, *operands: Array, **params: Any) -> Any:
+    def __call__(self, *operands: Value, **params: Any) -> Any:
         for operand in operands:
             if isinstance(operand, Tracer):
                 if (trace := current_trace.get()) is None:
@@ -91,6 +91,9 @@ class Primitive:
     def is_differentiable(self) -> bool:
         return bool(self.reverse or self.jvp or self.forward or self.vjp)
 
+    def recordable(self, params: Params) -> Params:
+        return {k: x for k, x in params.items() if k != "consume"} if self.overwrites else params
+
     def has_effects(self, params: Params) -> bool:
         return self.effect or (
             self.holds_programs and any(inner.has_effects for inner in inner_programs(params))
@@ -101,6 +104,11 @@ class Primitive:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (self.name,)
+
+
+def with_active(pullback: Any, active: Iterable[Any]) -> Any:
+    pullback.active = list(map(bool, active))
+    return pullback
 
 
 def _named(name: str) -> Primitive:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from funcgrad.core.constants import unbroadcast
-from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var
+from funcgrad.core.ir import Atom, Equation, Params, Program, Value, Var
 
 
 def validate(program: Program) -> Program:
@@ -28,15 +29,18 @@ def validate(program: Program) -> Program:
     return program
 
 
-def prune(program: Program, outputs: Sequence[Atom] | None = None) -> Program:
-    """Drops the equations that have no effect and that `outputs` do not need."""
+def prune(program: Program, outputs: Sequence[Atom] | None = None, trim: Any = None) -> Program:
+    """Drops the equations that have no effect and that `outputs` do not need.
+
+    `trim(equation, variables that are needed)` may shrink those that stay.
+    """
     outputs = program.outputs if outputs is None else outputs
     live = {atom for atom in outputs if type(atom) is Var}
     kept: list[Equation] = []
     for equation in reversed(program.equations):
         if not live.isdisjoint(equation.outputs) or equation.has_effects:
-            kept.append(equation)
-            live.update(atom for atom in equation.inputs if type(atom) is Var)
+            kept.append(trim(equation, live) if trim else equation)
+            live.update(atom for atom in kept[-1].inputs if type(atom) is Var)
     return Program(program.inputs, kept[::-1], outputs)
 
 
@@ -68,9 +72,17 @@ def used_variables(program: Program) -> set[Var]:
     return {atom for atom in (*atoms, *program.outputs) if type(atom) is Var}
 
 
-def lift_constants(program: Program) -> tuple[Program, list[Array]]:
+def without_unread_inputs(programs: Sequence[Program]) -> tuple[tuple[Program, ...], list[bool]]:
+    """For programs that take the same inputs. Also says which of those any of them reads."""
+    uses = [map(used_variables(each).__contains__, each.inputs) for each in programs]
+    read = list(map(any, zip(*uses, strict=True)))
+    lean = (Program([*compress(x.inputs, read)], x.equations, x.outputs) for x in programs)
+    return tuple(lean), read
+
+
+def lift_constants(program: Program) -> tuple[Program, list[Value]]:
     """Turns constant arrays into leading inputs, so that other values can reuse compiled code."""
-    lifted: dict[int, tuple[Array, Var]] = {}
+    lifted: dict[int, tuple[Value, Var]] = {}
 
     def lift(atom: Atom) -> Atom:
         if type(atom) is Var or not any(np.asarray(atom).strides):

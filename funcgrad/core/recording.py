@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var
+from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Value, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed, attributed_to, user_source
 from funcgrad.core.trace import Trace, check_alive
@@ -39,7 +39,7 @@ class RecordingTrace(Trace):
         self.inputs.append(Var.like(like))
         return RecordedTracer(self, self.inputs[-1])
 
-    def atom(self, value: Array) -> Atom:
+    def atom(self, value: Value) -> Atom:
         if not isinstance(value, Tracer):
             return value
         if value.trace is self:
@@ -53,9 +53,8 @@ class RecordingTrace(Trace):
         """Called once for each tracer of another trace that the function uses."""
         check_alive(tracer)
 
-    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
-        if primitive.overwrites:
-            params = {key: value for key, value in params.items() if key != "consume"}
+    def process(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
+        params = primitive.recordable(params)
         inputs = tuple(map(self.atom, operands))
         types = primitive.infer(*inputs, **params)
         outputs = tuple(map(Var.like, types if primitive.multiple else [types]))
@@ -63,27 +62,27 @@ class RecordingTrace(Trace):
         results = [RecordedTracer(self, var) for var in outputs]
         return results if primitive.multiple else results[0]
 
-    def finish(self, results: Sequence[Array]) -> tuple[Program, list[Array]]:
+    def finish(self, results: Sequence[Value]) -> tuple[Program, list[Value]]:
         """The program, and the captured tracers that it takes before its own inputs."""
         outputs = list(map(self.atom, results))
         inputs = [var for _, var in self.captured.values()] + self.inputs
-        captured: list[Array] = [tracer for tracer, _ in self.captured.values()]
+        captured: list[Value] = [tracer for tracer, _ in self.captured.values()]
         return Program(inputs, self.equations, outputs), captured
 
 
 def record(
-    function: Callable[..., Sequence[Array]],
+    function: Callable[..., Sequence[Value]],
     likes: Sequence[Array],
     name: str,
     *,
     outlives: bool = False,
-) -> tuple[Program, list[Array]]:
+) -> tuple[Program, list[Value]]:
     """Traces `function(*arrays) -> arrays` on the types of `likes`; see `RecordingTrace.finish`."""
     with RecordingTrace(name, outlives=outlives) as trace:
         return trace.finish(function(*map(trace.new_input, likes)))
 
 
-def evaluate(program: Program, arguments: Sequence[Array]) -> list[Array]:
+def evaluate(program: Program, arguments: Sequence[Value]) -> list[Value]:
     """Calls each equation's primitive, so that the open traces see the whole program."""
     values = dict(zip(program.inputs, arguments, strict=True))
     last_use = {

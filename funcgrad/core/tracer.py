@@ -10,7 +10,7 @@ import numpy as np
 
 from funcgrad.core.dispatch import implementation
 from funcgrad.core.errors import ConcretizationError, TracerConversionError, explain
-from funcgrad.core.ir import Array, Shape, describe
+from funcgrad.core.ir import Shape, Value, describe
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY, ArrayMethods
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Tracer(ArrayMethods):
     buffers: tuple[str, ...] = ()
     """The attributes whose arrays an update in place would overwrite."""
 
-    def known_value(self) -> Array | None:
+    def known_value(self) -> Value | None:
         """The value as the enclosing trace sees it, or None if only its type is known."""
         return None
 
@@ -46,13 +46,13 @@ class Tracer(ArrayMethods):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return implementation(function)(*args, **kwargs)
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: Any) -> Value:
         return implementation(operator.getitem)(self, key)
 
-    def astype(self, dtype: Any, **_: Any) -> Array:
+    def astype(self, dtype: Any, **_: Any) -> Value:
         return implementation(np.astype)(self, dtype)
 
-    def copy(self) -> Array:
+    def copy(self) -> Value:
         return self
 
     def __bool__(self) -> bool:
@@ -73,7 +73,20 @@ class Tracer(ArrayMethods):
         return id(self)
 
 
-def known_contents(value: Array) -> Array | None:
+class KnownTracer(Tracer):
+    """One that holds its value, so that Python can branch on it."""
+
+    __slots__ = ("value",)
+    buffers: tuple[str, ...] = ("value",)
+
+    def __init__(self, trace: Trace, value: Value) -> None:
+        self.trace, self.value, self.shape, self.dtype = trace, value, value.shape, value.dtype
+
+    def known_value(self) -> Value:
+        return self.value
+
+
+def known_contents(value: Value | None) -> Value | None:
     """The plain array inside `value`, or None if only its type is known."""
     while isinstance(value, Tracer):
         value = value.known_value()
@@ -91,7 +104,7 @@ def concrete(value: Any, problem: str, fix: str = BRANCH_ADVICE) -> Any:
     return value
 
 
-def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Array]:
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Value]:
     if reflected:
         return lambda self, other: implementation(ufunc)(other, self)
     return lambda *operands: implementation(ufunc)(*operands)

@@ -12,10 +12,10 @@ from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var, is_ine
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
 from funcgrad.inspection.naming import label_primitive
-from funcgrad.inspection.stepping import STEPPED, step_through
+from funcgrad.inspection.stepping import step_through
 from funcgrad.interpreters.linearize import LinearizeTrace
 from funcgrad.primitives.checks import check_primitive
-from funcgrad.primitives.control import call
+from funcgrad.primitives.control import FLOW, call
 
 Result = TypeVar("Result")
 
@@ -63,7 +63,7 @@ class Recorder(LinearizeTrace):
                 return list(operands)
             if is_transparent(primitive):
                 return evaluate(params["program"], operands)
-            if primitive in STEPPED and self._has_room(params):
+            if primitive in FLOW and self._has_room(params):
                 return step_through(primitive, operands, params, lambda p, xs, _: evaluate(p, xs))
         return super().process(primitive, operands, params)
 

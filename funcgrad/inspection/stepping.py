@@ -6,13 +6,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from funcgrad.core.ir import Array, Params, Program
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.tracer import concrete
-from funcgrad.primitives.control import cond, scan, while_loop
-from funcgrad.primitives.shapes import concatenate, reshape
+from funcgrad.primitives.control import cond, scan
+from funcgrad.transforms.control.running import step_through_scan
 
 
 class Step(NamedTuple):
@@ -25,43 +23,19 @@ class Step(NamedTuple):
 Run = Callable[[Program, Sequence[Array], Step | None], list[Array]]
 """`run(program, operands, step)`, where `step` is None for a branch."""
 
-STEPPED = (scan, while_loop, cond)
-
 
 def step_through(
     primitive: Primitive, operands: Sequence[Array], params: Params, run: Run
 ) -> list[Array]:
     if primitive is cond:
         return run(params["branches"][_plain(operands[0])], operands[1:], None)
-    return (_scan if primitive is scan else _while)(list(operands), run, **params)
+    if primitive is scan:
+        return step_through_scan(operands, params, lambda body, xs, n: run(body, xs, Step(n)))
+    return _while(list(operands), run, **params)
 
 
 def _plain(value: Array) -> Array:
     return concrete(value, "steps through a loop")
-
-
-def _scan(
-    operands: list[Array],
-    run: Run,
-    body: Program,
-    length: int,
-    reverse: bool,
-    constants: int,
-    carries: int,
-) -> list[Array]:
-    fixed, state = operands[:constants], operands[constants : constants + carries]
-    rows: list[list[Array]] = [[]] * length
-    for step in range(length)[:: -1 if reverse else 1]:
-        slices = [sequence[step] for sequence in operands[constants + carries :]]
-        results = run(body, [*fixed, *state, *slices], Step(step))
-        state, rows[step] = results[:carries], results[carries:]
-    stacked = [
-        concatenate([reshape(row[n], (1, *like.shape)) for row in rows], 0)
-        if length
-        else np.empty((0, *like.shape), like.dtype)
-        for n, like in enumerate(body.outputs[carries:])
-    ]
-    return [*state, *stacked]
 
 
 def _while(

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.core.ir import Array
+from funcgrad.core.ir import Value
+from funcgrad.core.primitive import with_active
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.control import barrier
 
@@ -28,17 +29,13 @@ def behind_barrier(values: Sequence[Any]) -> list[Any]:
     return [next(passed) if isinstance(x, Tracer) else x for x in values]
 
 
-def _forward(tangents: Sequence[Any], *values: Array) -> tuple[list[Array], list[Any]]:
+def _forward(tangents: Sequence[Any], *values: Value) -> tuple[list[Value], list[Any]]:
     both = behind_barrier([*values, *tangents])
     return both[: len(values)], both[len(values) :]
 
 
-def _reverse(needed: Sequence[Any], *values: Array) -> tuple[list[Array], Any]:
-    def pullback(cotangents: list[Any]) -> list[Any]:
-        return cotangents
-
-    pullback.active = list(map(bool, needed))  # type: ignore[attr-defined]
-    return behind_barrier(values), pullback
+def _reverse(needed: Sequence[Any], *values: Value) -> tuple[list[Value], Any]:
+    return behind_barrier(values), with_active(lambda cotangents: cotangents, needed)
 
 
 barrier.forward, barrier.reverse, barrier.takes_masks = _forward, _reverse, True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Params
+from funcgrad.core.ir import Params, Value
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import Tracer
@@ -15,7 +15,7 @@ class BatchTracer(Tracer):
     __slots__ = ("value",)
     buffers = ("value",)
 
-    def __init__(self, trace: Trace, value: Array) -> None:
+    def __init__(self, trace: Trace, value: Value) -> None:
         self.trace = trace
         self.value = value
         self.shape = value.shape[1:]
@@ -25,14 +25,14 @@ class BatchTracer(Tracer):
 class BatchTrace(Trace):
     size: int
 
-    def lift(self, value: Array, is_mapped: bool) -> Array:
+    def lift(self, value: Value, is_mapped: bool) -> Value:
         return BatchTracer(self, value) if is_mapped else value
 
-    def split(self, operands: Sequence[Array]) -> tuple[list[Array], list[bool]]:
+    def split(self, operands: Sequence[Any]) -> tuple[list[Value], list[bool]]:
         mapped = [type(x) is BatchTracer and x.trace is self for x in operands]
         return [x.value if own else x for x, own in zip(operands, mapped, strict=True)], mapped
 
-    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+    def process(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         values, mapped = self.split(operands)
         if not any(mapped):
             return self.pass_on(primitive, operands, params)
@@ -42,11 +42,11 @@ class BatchTrace(Trace):
 
 
 def map_leading_axis(
-    function: Callable[..., Sequence[Array]],
+    function: Callable[..., Sequence[Value]],
     size: int,
-    operands: Sequence[Array],
+    operands: Sequence[Value],
     mapped: Sequence[bool],
-) -> tuple[list[Array], list[bool]]:
+) -> tuple[list[Value], list[bool]]:
     """Maps a flat function over the first axis of some operands; says which results have it."""
     with BatchTrace("vmap") as trace:
         trace.size = size

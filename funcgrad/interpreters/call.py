@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from funcgrad.compiler.xla.devices import Device
-from funcgrad.core.ir import Array, Program
+from funcgrad.core.ir import Program, Value
+from funcgrad.core.primitive import with_active
 from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import current_trace, untraced
 from funcgrad.interpreters.operands import Flags
@@ -18,7 +19,7 @@ from funcgrad.interpreters.programs import (
     paired,
     unpaired,
 )
-from funcgrad.interpreters.vjp_program import pack, unpack, vjp_programs
+from funcgrad.interpreters.vjp_program import reversal
 from funcgrad.primitives.control import call
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Compiled:
                 self._executable = self._executable or Executable(self.program)
         return self._executable
 
-    def __call__(self, *operands: Array) -> list[Array]:
+    def __call__(self, *operands: Value) -> list[Value]:
         trace = current_trace.get()
         if trace is not None and trace.inlines:
             return evaluate(self.program, operands)  # It is becoming part of a larger program.
@@ -72,43 +73,29 @@ def _transformed(
 
 
 def _forward(
-    tangents: Sequence[Any], *operands: Array, program: Program, compiled: Compiled
-) -> tuple[list[Array], list[Any]]:
+    tangents: Sequence[Any], *operands: Value, program: Program, compiled: Compiled
+) -> tuple[list[Value], list[Any]]:
     both, produced = _transformed(compiled, "jvp", jvp_program, given := has_tangent(tangents))
     return unpaired(both(*paired(operands, tangents, given)), produced)
 
 
 def _reverse(
-    needed: Sequence[Any], *operands: Array, program: Program, compiled: Compiled
-) -> tuple[list[Array], Any]:
-    wanted = tuple(map(bool, needed))
+    needed: Sequence[Any], *operands: Value, program: Program, compiled: Compiled
+) -> tuple[list[Value], Any]:
+    def run(part: Program, arguments: Sequence[Value]) -> list[Value]:
+        return compiled.derived(part, lambda: Compiled(part))(*arguments)
 
-    def programs_for(forms: Any) -> Any:
-        def make() -> Any:
-            programs = vjp_programs(program, wanted, forms)
-            halves = programs.forward, programs.backward
-            return programs, *[Compiled(half, compiled.device) for half in halves]
-
-        return compiled.derived(("vjp", wanted, forms), make)
-
-    general, forward, _ = programs_for(None)
-    results, count = forward(*operands), len(program.outputs)
-    made = iter(results[count:])
-    saved = {n: operands[n] if n < len(operands) else next(made) for n in general.residuals}
-    usual = pack([True if active else None for active in general.active])[0]
-
-    def pullback(cotangents: Sequence[Any]) -> list[Any]:
-        forms, packed = pack(cotangents)
-        programs, _, backward = programs_for(None if forms == usual else forms)
-        return unpack(programs.forms, backward(*[saved[n] for n in programs.residuals], *packed))
-
-    pullback.active = general.active  # type: ignore[attr-defined]
-    return results[:count], pullback
+    step, count = reversal(program, tuple(map(bool, needed)), 0), len(program.outputs)
+    results = run(step.forward, operands)
+    variables = *step.forward.inputs, *step.forward.outputs[count:]
+    values = dict(zip(variables, (*operands, *results[count:]), strict=True))
+    saved = [values[var] for var in step.residuals]
+    return results[:count], with_active(lambda gs: step.pull(saved, gs, run), step.active)
 
 
 def _batch(
-    size: int, mapped: Sequence[bool], *operands: Array, program: Program, compiled: Compiled
-) -> tuple[list[Array], list[bool]]:
+    size: int, mapped: Sequence[bool], *operands: Value, program: Program, compiled: Compiled
+) -> tuple[list[Value], list[bool]]:
     over_examples, produced = _transformed(compiled, ("vmap", size), batched(size), tuple(mapped))
     return over_examples(*operands), list(produced)
 

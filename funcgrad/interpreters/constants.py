@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from funcgrad.core.ir import Array, Atom, Equation, Program, Var, inner_programs, is_inexact
+from funcgrad.core.ir import Atom, Equation, Program, Value, Var, inner_programs, is_inexact
 from funcgrad.core.programs import fingerprint
 from funcgrad.interpreters.operands import ClosedProgram, share_captures
 from funcgrad.primitives.arithmetic import power
@@ -16,7 +16,7 @@ def without_constants(program: Program) -> ClosedProgram:
 
     Numbers count because an optimiser's parameters often reach a body as plain scalars.
     """
-    lifted: dict[Hashable, tuple[Array, Var]] = {}
+    lifted: dict[Hashable, tuple[Value, Var]] = {}
 
     def lift(atom: Atom) -> Atom:
         if type(atom) is Var or not (any(atom.strides) if atom.shape else is_inexact(atom)):

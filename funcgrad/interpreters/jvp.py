@@ -5,36 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Params, is_inexact
+from funcgrad.core.ir import Params, Value, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed_to, derivative_source
 from funcgrad.core.trace import Trace
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import KnownTracer
 from funcgrad.interpreters.backward_pass import Pullback
 from funcgrad.interpreters.tangents import fitted, stated_tangent
 from funcgrad.interpreters.vjp import run_with_pullback, transposed
 
 
-class ForwardTracer(Tracer):
-    __slots__ = ("tangent", "value")
+class ForwardTracer(KnownTracer):
+    __slots__ = ("tangent",)
     buffers = ("value", "tangent")
 
-    def __init__(self, trace: Trace, value: Array, tangent: Array) -> None:
+    def __init__(self, trace: Trace, value: Value, tangent: Value) -> None:
         self.trace = trace
         self.value = value
         self.tangent = tangent
         self.shape = value.shape
         self.dtype = value.dtype
 
-    def known_value(self) -> Array:
-        return self.value
-
 
 class ForwardTrace(Trace):
-    def pair(self, value: Array, tangent: Array | None) -> Array:
+    def pair(self, value: Value, tangent: Value | None) -> Value:
         return value if tangent is None else ForwardTracer(self, value, tangent)
 
-    def split(self, operands: Sequence[Array]) -> tuple[list[Array], list[Array | None]]:
+    def split(self, operands: Sequence[Any]) -> tuple[list[Value], list[Value | None]]:
         values, tangents = [], []
         for x in operands:
             is_own = type(x) is ForwardTracer and x.trace is self
@@ -42,7 +39,7 @@ class ForwardTrace(Trace):
             tangents.append(x.tangent if is_own else None)
         return values, tangents
 
-    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+    def process(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         values, tangents = self.split(operands)
         if all(tangent is None for tangent in tangents):
             return self.pass_on(primitive, operands, params)
@@ -91,8 +88,8 @@ def _from_vjp(primitive: Primitive, tangents: Sequence[Any], values: Any, params
 
 
 def push_forward(
-    function: Callable[..., Sequence[Array]], primals: Sequence[Array], tangents: Sequence[Any]
-) -> tuple[list[Array], list[Array | None]]:
+    function: Callable[..., Sequence[Value]], primals: Sequence[Value], tangents: Sequence[Any]
+) -> tuple[list[Value], list[Value | None]]:
     """The results of a flat function and their tangents. None stands for zero, in and out."""
     with ForwardTrace("jvp") as trace:
         return trace.split(function(*map(trace.pair, primals, tangents)))

@@ -4,31 +4,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
-from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var, is_inexact
+from funcgrad.core.ir import Atom, Equation, Params, Program, Value, Var, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed_to, user_source
 from funcgrad.core.trace import Trace
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import KnownTracer, Tracer
 from funcgrad.interpreters.jvp import push_forward, tangent_of
 from funcgrad.interpreters.recomputation import asks_python, quiet, require_repeated
 
 
-class LinearizeTracer(Tracer):
-    __slots__ = ("value", "var")
-    buffers = ("value",)
+class LinearizeTracer(KnownTracer):
+    __slots__ = ("var",)
 
-    def __init__(self, trace: LinearizeTrace, value: Array) -> None:
-        self.trace = trace
-        self.value = value
+    def __init__(self, trace: LinearizeTrace, value: Value) -> None:
+        super().__init__(trace, value)
         self.var = Var.like(value)
-        self.shape = value.shape
-        self.dtype = value.dtype
         trace.values[self.var] = value
-
-    def known_value(self) -> Array:
-        return self.value
 
 
 class LinearizeTrace(Trace):
@@ -39,23 +32,23 @@ class LinearizeTrace(Trace):
 
     def __init__(self, name: str, *, outlives: bool = False) -> None:
         super().__init__(name, outlives=outlives)
-        self.values: dict[Var, Array] = {}
+        self.values: dict[Var, Value] = {}
         self.equations: list[Equation] = []
         self.inputs: list[Var] = []
         self.captured: dict[int, Var] = {}
 
-    def watch(self, value: Array) -> Array:
+    def watch(self, value: Value) -> LinearizeTracer:
         tracer = LinearizeTracer(self, value)
         self.inputs.append(tracer.var)
         return tracer
 
-    def owns(self, value: Array) -> bool:
+    def owns(self, value: Value) -> TypeGuard[LinearizeTracer]:
         return type(value) is LinearizeTracer and value.trace is self
 
-    def value_of(self, value: Array) -> Array:
+    def value_of(self, value: Value) -> Value:
         return value.value if self.owns(value) else value
 
-    def atom(self, value: Array) -> Atom:
+    def atom(self, value: Value) -> Atom:
         if self.owns(value):
             return value.var
         if not isinstance(value, Tracer):
@@ -64,15 +57,14 @@ class LinearizeTrace(Trace):
             self.captured[id(value)] = LinearizeTracer(self, value).var
         return self.captured[id(value)]
 
-    def follows(self, primitive: Primitive, result: Array) -> bool:
+    def follows(self, primitive: Primitive, result: Value) -> bool:
         """Whether later work on `result` is written down too."""
         return primitive.is_differentiable and is_inexact(result)
 
-    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+    def process(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         if not any(map(self.owns, operands)):
             return self.pass_on(primitive, operands, params)
-        if primitive.overwrites:
-            params = {key: value for key, value in params.items() if key != "consume"}
+        params = primitive.recordable(params)
         out = primitive(*map(self.value_of, operands), **params)
         tracers = [LinearizeTracer(self, x) for x in (out if primitive.multiple else [out])]
         inputs, outputs = tuple(map(self.atom, operands)), tuple(x.var for x in tracers)
@@ -81,7 +73,7 @@ class LinearizeTrace(Trace):
             self.equations.append(Equation(primitive, inputs, outputs, params, user_source()))
         return results if primitive.multiple else results[0]
 
-    def finish(self, results: Sequence[Array]) -> Program:
+    def finish(self, results: Sequence[Value]) -> Program:
         """The program, whose inputs are the captured tracers and then the watched values.
 
         Its checks and prints have run already, so it leaves them out.
@@ -92,8 +84,8 @@ class LinearizeTrace(Trace):
 
 
 def replay_tangents(
-    program: Program, values: dict[Var, Array], tangents: Sequence[Any]
-) -> list[Array | None]:
+    program: Program, values: dict[Var, Value], tangents: Sequence[Any]
+) -> list[Value | None]:
     """Forward mode for the last inputs of `program`, from the values that it has already had."""
     known = dict(zip(program.inputs[len(program.inputs) - len(tangents) :], tangents, strict=True))
 

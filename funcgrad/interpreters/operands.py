@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.ir import Array, Program, Value, Var
 
 Flags = tuple[bool, ...]
 
-ClosedProgram = tuple[Program, Sequence[Array]]
+ClosedProgram = tuple[Program, Sequence[Value]]
 """A program, and the values of its leading inputs."""
 
 
@@ -42,9 +42,9 @@ def row_of(sequence: Array) -> Var:
     return Var(sequence.shape[1:], sequence.dtype)
 
 
-def share_captures(closures: Sequence[ClosedProgram]) -> tuple[list[Program], list[Array]]:
+def share_captures(closures: Sequence[ClosedProgram]) -> tuple[list[Program], list[Value]]:
     """Makes every program take the values that any of them captured, and lists those values."""
-    values: dict[tuple[int, int], Array] = {}
+    values: dict[tuple[int, int], Value] = {}
     tables: list[dict[tuple[int, int], Var]] = []
     for program, captured in closures:
         tables.append(table := {})

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.ir import Array, Program, Value, Var
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import evaluate, record
 from funcgrad.core.trace import untraced
@@ -24,7 +24,7 @@ Transform = Callable[[Program, Flags, Flags], tuple[Program, Flags]]
 (the new program, which results have one)"""
 
 
-Function = Callable[..., Sequence[Array]]
+Function = Callable[..., Sequence[Value]]
 
 
 def staged(function: Function, likes: Sequence[Array]) -> Program:
@@ -64,7 +64,7 @@ def paired(values: Sequence[Array], tangents: Sequence[Any], present: Flags) -> 
     return flat
 
 
-def unpaired(flat: Sequence[Array], present: Flags) -> tuple[list[Array], list[Any]]:
+def unpaired(flat: Sequence[Value], present: Flags) -> tuple[list[Value], list[Any]]:
     rest = iter(flat)
     pairs = [(next(rest), next(rest) if is_present else None) for is_present in present]
     return [value for value, _ in pairs], [tangent for _, tangent in pairs]
@@ -75,7 +75,7 @@ def jvp_program(program: Program, given: Flags, wanted: Flags) -> tuple[Program,
     """The `Transform` of forward mode. Inputs and results are `paired`."""
     produced: list[bool] = []
 
-    def function(*flat: Array) -> list[Array]:
+    def function(*flat: Value) -> list[Value]:
         outs, out_tangents = push_forward(lambda *xs: evaluate(program, xs), *unpaired(flat, given))
         produced.extend(either(wanted, has_tangent(out_tangents)))
         return paired(outs, out_tangents, tuple(produced))
@@ -83,7 +83,7 @@ def jvp_program(program: Program, given: Flags, wanted: Flags) -> tuple[Program,
     return staged(function, paired(program.inputs, program.inputs, given)), tuple(produced)
 
 
-def with_lanes(size: int, values: Sequence[Array], have: Sequence[bool], want: Flags) -> list[Any]:
+def with_lanes(size: int, values: Sequence[Value], have: Sequence[bool], want: Flags) -> list[Any]:
     """Gives the mapped axis to the values that should have it and do not."""
     return [
         broadcast_to(x, (size, *x.shape)) if wants and not has else x
@@ -97,7 +97,7 @@ def batch_program(
 ) -> tuple[Program, Flags]:
     produced: list[bool] = []
 
-    def function(*inputs: Array) -> list[Array]:
+    def function(*inputs: Value) -> list[Value]:
         outs, mapped = map_leading_axis(lambda *xs: evaluate(program, xs), size, inputs, given)
         produced.extend(either(wanted, mapped))
         return with_lanes(size, outs, mapped, tuple(produced))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from funcgrad.core.errors import UnsupportedError, explain
-from funcgrad.core.ir import Array, Equation, Program, inner_programs, is_inexact
+from funcgrad.core.ir import Array, Equation, Program, Value, inner_programs, is_inexact
 from funcgrad.core.programs import map_inner_programs, without_effects
 from funcgrad.interpreters.call import Compiled
 from funcgrad.primitives.checks import check
@@ -52,14 +52,14 @@ def asks_python(equations: Iterable[Equation]) -> bool:
     )
 
 
-def require_repeated(originals: Sequence[Array], repeats: Sequence[Array]) -> None:
+def require_repeated(originals: Sequence[Value], repeats: Sequence[Value]) -> None:
     """Raises, when the program runs, unless recomputed results are those of the first run."""
     for first, second in zip(originals, repeats, strict=True):
         if first.size:
             check(_differs(first, second), first, second, error=_not_repeatable)
 
 
-def _differs(first: Array, second: Array) -> Array:
+def _differs(first: Value, second: Value) -> Array:
     if not is_inexact(first):
         return first != second
     first, second = stop_gradient(first), stop_gradient(second)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Atom, Params, Program, Var
+from funcgrad.core.ir import Atom, Params, Program, Value, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import RecordedTracer, RecordingTrace, evaluate
@@ -43,7 +43,7 @@ class SegmentTracer(RecordedTracer):
     __slots__ = ()
     trace: SegmentTrace
 
-    def known_value(self) -> Array | None:
+    def known_value(self) -> Value | None:
         return self.trace.value_of(self.var)
 
 
@@ -59,19 +59,19 @@ class SegmentTrace(RecordingTrace):
         self.tracks_sources = self.parent is not None and self.parent.tracks_sources
         # Outside `jit`, a jitted function inside the segment stays one compiled call.
         self.inlines = self.parent is not None and self.parent.inlines
-        self._values: dict[Var, Array | None] = {}
+        self._values: dict[Var, Value | None] = {}
         self._evaluated = 0
 
-    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+    def process(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         if primitive.name == "opaque":  # Only running its body tells the types of its results.
-            values = [self.value_of(self.atom(x)) for x in operands]
+            values: list[Any] = [self.value_of(self.atom(x)) for x in operands]
             with untraced():
                 primitive(*values, **params)
         out = super().process(primitive, operands, params)
         results = [SegmentTracer(self, x.var) for x in (out if primitive.multiple else [out])]
         return results if primitive.multiple else results[0]
 
-    def value_of(self, atom: Atom) -> Array | None:
+    def value_of(self, atom: Atom) -> Value | None:
         if type(atom) is not Var:
             return atom
         if self.is_open and self.runs_on_known_values and atom not in self._values:
@@ -79,7 +79,7 @@ class SegmentTrace(RecordingTrace):
         return self._values.get(atom)
 
     def _catch_up(self) -> None:
-        known = self._values
+        known: dict[Var, Any] = self._values
         known |= {var: known_contents(x) for x, var in self.captured.values() if var not in known}
         for equation in self.equations[self._evaluated :]:
             inputs = list({atom: None for atom in equation.inputs if type(atom) is Var})
@@ -91,6 +91,6 @@ class SegmentTrace(RecordingTrace):
             known.update(zip(equation.outputs, outs, strict=True))
             self._evaluated += 1
 
-    def finish(self, results: Sequence[Array]) -> tuple[Program, list[Array]]:
+    def finish(self, results: Sequence[Value]) -> tuple[Program, list[Value]]:
         self._values, self.runs_on_known_values = {}, False
         return super().finish(results)

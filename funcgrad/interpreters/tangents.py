@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Params, is_inexact
+from funcgrad.core.ir import Params, Value, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import broadcast_to
@@ -27,7 +27,7 @@ def fitted(primitive: Primitive, tangent: Any, out: Any) -> Any:
     return _fit(tangent, out)
 
 
-def _fit(tangent: Array | None, value: Array) -> Array | None:
+def _fit(tangent: Value | None, value: Value) -> Value | None:
     if tangent is None or not is_inexact(value):
         return None
     if tangent.dtype is not value.dtype:

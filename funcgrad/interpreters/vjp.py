@@ -5,29 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Params
+from funcgrad.core.ir import Array, Params, Value
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import derivative_source
 from funcgrad.core.trace import Trace
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import KnownTracer
 from funcgrad.interpreters.backward_pass import Pullback, Tape
 from funcgrad.interpreters.tangents import stated_tangent
 from funcgrad.primitives.families import Elementwise, zeros_like
 
 
-class ReverseTracer(Tracer):
-    __slots__ = ("node", "value")
-    buffers = ("value",)
+class ReverseTracer(KnownTracer):
+    __slots__ = ("node",)
 
-    def __init__(self, trace: Trace, value: Array, node: int) -> None:
+    def __init__(self, trace: Trace, value: Value, node: int) -> None:
         self.trace = trace
         self.value = value
         self.node = node
         self.shape = value.shape
         self.dtype = value.dtype
-
-    def known_value(self) -> Array:
-        return self.value
 
 
 class ReverseTrace(Trace):
@@ -37,11 +33,11 @@ class ReverseTrace(Trace):
         super().__init__(name, outlives=outlives)
         self.tape: Tape = [((), None, None)]
 
-    def watch(self, value: Array) -> Array:
+    def watch(self, value: Value) -> ReverseTracer:
         self.tape.append((value.shape, value.dtype, None))
         return ReverseTracer(self, value, len(self.tape) - 1)
 
-    def split(self, operands: Sequence[Array]) -> tuple[list[Array], list[int]]:
+    def split(self, operands: Sequence[Any]) -> tuple[list[Value], list[int]]:
         values, nodes = [], []
         for x in operands:
             if type(x) is ReverseTracer and x.trace is self:
@@ -52,7 +48,7 @@ class ReverseTrace(Trace):
                 nodes.append(0)
         return values, nodes
 
-    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+    def process(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
         if type(primitive) is not Elementwise or self.parent or params or not primitive.is_simple:
             return self._process_any(primitive, operands, params)
         # Nearly every operation of an uncompiled gradient comes this way, so it is written out.
@@ -76,7 +72,7 @@ class ReverseTrace(Trace):
         self.tape.append((out.shape, out.dtype, edges))
         return ReverseTracer(self, out, len(self.tape) - 1)
 
-    def _process_any(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+    def _process_any(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         values, nodes = self.split(operands)
         if not any(nodes):
             return self.pass_on(primitive, operands, params)
@@ -110,7 +106,7 @@ class ReverseTrace(Trace):
 
 
 def run_with_pullback(
-    primitive: Primitive, needed: Sequence[Any], values: Sequence[Array], params: Params
+    primitive: Primitive, needed: Sequence[Any], values: Sequence[Value], params: Params
 ) -> tuple[Any, Callable[..., Any]]:
     """Like the `reverse` rule, from whichever rule the primitive states."""
     if primitive.reverse is not None:
@@ -138,7 +134,7 @@ def transposed(
     """
     present: list[bool] = []
 
-    def function(*inputs: Array) -> list[Array]:
+    def function(*inputs: Value) -> list[Value]:
         outs = linear([x if used else None for x, used in zip(inputs, wanted, strict=True)])
         present.extend(out is not None for out in outs)
         return [out for out in outs if out is not None]
@@ -148,8 +144,8 @@ def transposed(
 
 
 def pull_back(
-    function: Callable[..., Sequence[Array]], primals: Sequence[Array], needed: Sequence[Any]
-) -> tuple[list[Array], Pullback]:
+    function: Callable[..., Sequence[Value]], primals: Sequence[Value], needed: Sequence[Any]
+) -> tuple[list[Value], Pullback]:
     """The results of a flat function, and the map from their cotangents to the needed inputs'."""
     with ReverseTrace("vjp") as trace:
         inputs = [

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.ir import Array, Program, Value, Var
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import RecordingTrace, evaluate, record
 from funcgrad.core.trace import untraced
@@ -31,7 +31,7 @@ def form_of(cotangent: Any) -> str:
     return ZERO if cotangent is None else DENSE
 
 
-def pack(cotangents: Sequence[Any]) -> tuple[Forms, list[Array]]:
+def pack(cotangents: Sequence[Any]) -> tuple[Forms, list[Value]]:
     operands = []
     for g in cotangents:
         if type(g) is Masked:
@@ -41,7 +41,7 @@ def pack(cotangents: Sequence[Any]) -> tuple[Forms, list[Array]]:
     return tuple(map(form_of, cotangents)), operands
 
 
-def unpack(forms: Forms, operands: Sequence[Array]) -> list[Any]:
+def unpack(forms: Forms, operands: Sequence[Value]) -> list[Any]:
     rest = iter(operands)
 
     def take(form: str) -> Any:
@@ -82,7 +82,7 @@ def vjp_programs(
         outs, pullback = pull_back(lambda *xs: evaluate(program, xs), inputs, needed)
         given = forms or tuple(DENSE if active else ZERO for active in pullback.active)
 
-        def backward(*operands: Array) -> list[Array]:
+        def backward(*operands: Value) -> list[Value]:
             packed = pack(pullback(unpack(given, operands), keep_masks=True))
             found.append(packed[0])
             return packed[1]
@@ -90,7 +90,7 @@ def vjp_programs(
         pulled, residuals = record(backward, packed_types(given, outs), "vjp")
         defined = [*trace.inputs, *(var for each in trace.equations for var in each.outputs)]
         numbers = {var: number for number, var in enumerate(defined)}
-        places = [numbers[residual.var] for residual in residuals]
+        places = [numbers[trace.atom(residual)] for residual in residuals]
         made = [x for x, place in zip(residuals, places, strict=True) if place >= len(inputs)]
         forward, _ = trace.finish([*outs, *made])
     return VjpPrograms(prune(forward), prune(pulled), places, pullback.active, found[0])
@@ -119,12 +119,14 @@ class Reversal:
             self._by_forms[forms] = vjp_programs(self._program, self._needed, forms)
         return self._by_forms[forms]
 
-    def pull(self, residuals: Sequence[Array], cotangents: Sequence[Any]) -> list[Any]:
+    def pull(
+        self, residuals: Sequence[Value], cotangents: Sequence[Any], run: Any = evaluate
+    ) -> list[Any]:
         """The cotangent of each input, given the value of each of `self.residuals`."""
         forms, packed = pack(cotangents)
         programs, values = self.programs(forms), dict(zip(self._variables, residuals, strict=True))
         read = [values[n] for n in programs.residuals]
-        return unpack(programs.forms, evaluate(programs.backward, [*read, *packed]))
+        return unpack(programs.forms, run(programs.backward, [*read, *packed]))
 
 
 @remembered
@@ -143,7 +145,7 @@ def widest(*forms: str) -> str:
     return DENSE if DENSE in forms else ZERO if set(forms) <= {ZERO} else APPLIED
 
 
-def packed_as(forms: Forms, cotangents: Sequence[Any], likes: Sequence[Array]) -> list[Array]:
+def packed_as(forms: Forms, cotangents: Sequence[Any], likes: Sequence[Array]) -> list[Value]:
     """Like `pack`, but first brings each cotangent to the form given."""
 
     def converted(form: str, cotangent: Any, like: Array) -> Any:
@@ -175,7 +177,7 @@ class LoopReversal:
         totals, carried = split(state, self.constants)
         return [*carried, *rows, *pick(totals, self.fixed)]
 
-    def start(self, final: Sequence[Any], rows: Forms = ()) -> tuple[Forms, list[Array], Forms]:
+    def start(self, final: Sequence[Any], rows: Forms = ()) -> tuple[Forms, list[Value], Forms]:
         """The forms that the state keeps at every step and its first operands, given the final
         carries' cotangents; and the forms in which those of the sequences' rows come out."""
         state = [None] * self.constants + list(final)
@@ -187,8 +189,8 @@ class LoopReversal:
             forms = wider
 
     def step_back(
-        self, forms: Forms, residuals: Sequence[Array], state: Sequence[Array], rows: Any = ()
-    ) -> list[Array]:
+        self, forms: Forms, residuals: Sequence[Value], state: Sequence[Value], rows: Any = ()
+    ) -> list[Value]:
         """The next state, and then the packed cotangents of the sequences' rows."""
         found = self.step.pull(residuals, self._of_results(unpack(forms, state), rows))
         return [*packed_as(forms, found, self.likes), *pack(found[len(forms) :])[1]]

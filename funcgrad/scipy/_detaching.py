@@ -8,10 +8,9 @@ from typing import Any
 from funcgrad.core.ir import Array, Params, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.trace import Trace, untraced
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import KnownTracer, Tracer
 from funcgrad.interpreters.segments import is_concrete, open_traces
 from funcgrad.primitives.logic import stop_gradient
-from funcgrad.transforms.custom.isolation import IsolatedTracer
 
 
 class UnknownValueError(Exception):
@@ -77,8 +76,7 @@ class _SubstitutingTrace(Trace):
 
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
         values = list(map(self.substituted, operands))
-        if primitive.overwrites:  # The contents of a tracer are not ours to overwrite.
-            params = {key: value for key, value in params.items() if key != "consume"}
+        params = primitive.recordable(params)  # A tracer's contents are not ours to overwrite.
         if any(isinstance(value, Tracer) for value in values):
             return self.pass_on(primitive, values, params)
         with untraced():
@@ -89,4 +87,4 @@ class _SubstitutingTrace(Trace):
 
     def _marked(self, value: Array) -> Array:
         """Should the function keep it for a later call, that is an error, not a lost derivative."""
-        return IsolatedTracer(self, value) if is_inexact(value) else value
+        return KnownTracer(self, value) if is_inexact(value) else value

@@ -8,6 +8,7 @@ from typing import Any
 
 from funcgrad.arrays.traced_array import wrap
 from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.primitive import with_active
 from funcgrad.core.programs import lift_constants, prune
 from funcgrad.core.recording import evaluate
 from funcgrad.core.trace import current_trace
@@ -71,8 +72,7 @@ def _reverse(needed: Sequence[Any], *operands: Array, program: Program) -> tuple
             require_repeated(originals, repeats)
         return pull(unpack(forms, passed[len(operands) :]), keep_masks=True, once=True)
 
-    pullback.active = _active(program, needed)  # type: ignore[attr-defined]
-    return outs, pullback
+    return outs, with_active(pullback, _active(program, needed))
 
 
 def _active(program: Program, needed: Sequence[Any]) -> list[bool]:

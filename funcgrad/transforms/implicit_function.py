@@ -119,7 +119,7 @@ class ImplicitRule(CallRule):
         )
         if change is None:
             return solution, [None] * len(solution)
-        return solution, _from_vector(self._solve(jacobian, -change), solution)
+        return solution, _from_vector(self._solve(jacobian, np.negative(change)), solution)
 
     def reverse(self, operands: Sequence[Array], needed: Sequence[Any]) -> tuple[Any, Any, Pull]:
         solution, count, wanted = self.apply(operands), len(operands), self._varying(needed)

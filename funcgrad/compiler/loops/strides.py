@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from funcgrad.compiler.loops.indices import row_major
 from funcgrad.compiler.loops.steps import Strided
@@ -24,22 +25,17 @@ def strided_view(var: Var, producers: Mapping[Var, Equation]) -> Strided:
         var = chain[-1].inputs[0]
     # NumPy does the arithmetic, on an array of one-byte elements that is never read.
     origin = np.zeros(1, np.int8)
-    view = np.lib.stride_tricks.as_strided(origin, var.shape, row_major(var.shape))
+    view = as_strided(origin, var.shape, row_major(var.shape))
     for primitive, _, (out,), params, _ in reversed(chain):
         if primitive.name == "slice":
             view = view[(*params["key"], ...)]
-        elif primitive.name != "reshape":
-            view = (
-                primitive.evaluate(view, **params)
-                if view.shape
-                else np.broadcast_to(view, out.shape)
-            )
-        else:
+        elif primitive.name == "reshape":
             try:
                 view = view.reshape(out.shape, copy=False)
             except ValueError:
-                var, view = (
-                    out,
-                    np.lib.stride_tricks.as_strided(origin, out.shape, whole(out).strides),
-                )
+                var, view = out, as_strided(origin, out.shape, whole(out).strides)
+        elif view.shape:
+            view = primitive.evaluate(view, **params)
+        else:
+            view = np.broadcast_to(view, out.shape)
     return Strided(var, view.ctypes.data - origin.ctypes.data, view.strides)

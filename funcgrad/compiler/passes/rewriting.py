@@ -64,8 +64,7 @@ class _Rewriter(RecordingTrace):
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
         if primitive in control.INLINED:
             return evaluate(params["program"], operands)
-        if primitive.overwrites:
-            params = {key: value for key, value in params.items() if key != "consume"}
+        params = primitive.recordable(params)
         if primitive.holds_programs or (primitive.effect and primitive.name != "check"):
             return self._rewritten(primitive, operands, params)
         key = primitive, *map(_identity, operands), fingerprint(params) if params else None

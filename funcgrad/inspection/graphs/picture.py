@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from funcgrad.core.ir import Equation, Program, Var, describe, format_parameter, inner_programs
 from funcgrad.inspection.graphs.nodes import Node, Nodes, is_derivative
-from funcgrad.inspection.stepping import STEPPED
 from funcgrad.inspection.text import brief, is_finite
+from funcgrad.primitives.control import FLOW
 
 MOST_BOXES = 120
 """A larger graph is folded."""
@@ -69,7 +69,7 @@ def box_of(node: Node, is_result: bool) -> Box:
 
 
 def _bodies(equation: Equation | None) -> Iterator[tuple[str, Program]]:
-    if equation is None or equation.primitive not in STEPPED:
+    if equation is None or equation.primitive not in FLOW:
         return
     params = equation.params
     if "branches" in params:
@@ -117,7 +117,7 @@ class Detailed:
             frame.boxes[key] = box_of(node, node in results)
             feeders = [(f"{prefix}{x.id}", x.needs_grad) for x in node.inputs]
             equation = node._equation
-            if node.op != "constant" and equation is not None and equation.primitive in STEPPED:
+            if node.op != "constant" and equation is not None and equation.primitive in FLOW:
                 if id(equation) not in opened:
                     opened[id(equation)] = self._open(equation, feeders, key, frame)
                 if ends := opened[id(equation)]:

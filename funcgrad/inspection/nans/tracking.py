@@ -13,11 +13,11 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
 from funcgrad.core.sources import Source, user_source
 from funcgrad.core.trace import Trace
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import KnownTracer, Tracer
 from funcgrad.inspection.nans.spreading import CLEAN, inherited
-from funcgrad.inspection.stepping import STEPPED, Step, step_through
-from funcgrad.inspection.text import is_finite, operation_name
-from funcgrad.primitives.control import INLINED
+from funcgrad.inspection.stepping import Step, step_through
+from funcgrad.inspection.text import index_of, is_finite, operation_name
+from funcgrad.primitives.control import FLOW, INLINED
 from funcgrad.primitives.families import Elementwise
 
 
@@ -38,23 +38,16 @@ class Event:
     """The operation that first turned this infinity into NaN."""
 
 
-class MarkedTracer(Tracer):
-    __slots__ = ("mark", "value")
-    buffers = ("value",)
+class MarkedTracer(KnownTracer):
+    __slots__ = ("mark",)
 
     def __init__(self, trace: Trace, value: Array, mark: Array | None) -> None:
-        self.trace = trace
-        self.value = value
+        super().__init__(trace, value)
         self.mark = mark
-        self.shape = value.shape
-        self.dtype = value.dtype
-
-    def known_value(self) -> Array:
-        return self.value
 
 
 def _first(where: Array) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(np.argmax(where), np.shape(where))))
+    return index_of(int(np.argmax(where)), np.shape(where))
 
 
 class NanTrace(Trace):
@@ -107,11 +100,11 @@ class NanTrace(Trace):
 
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
         is_followed = any(type(x) is MarkedTracer for x in operands)
-        if self._is_evaluating or not (is_followed or (self.follows_all and primitive in STEPPED)):
+        if self._is_evaluating or not (is_followed or (self.follows_all and primitive in FLOW)):
             return self.pass_on(primitive, operands, params)
-        if primitive in STEPPED or primitive in INLINED:
+        if primitive in FLOW or primitive in INLINED:
             return self._look_inside(primitive, operands, params)
-        params = {key: value for key, value in params.items() if key != "consume"}
+        params = primitive.recordable(params)
         values = [x.value if type(x) is MarkedTracer else x for x in operands]
         outs = self._evaluate(primitive, values, params)
         self._note(primitive, params, user_source())
@@ -124,7 +117,7 @@ class NanTrace(Trace):
         return results if primitive.multiple else results[0]
 
     def _note(self, primitive: Primitive, params: Params, source: Source | None) -> None:
-        if primitive in STEPPED:
+        if primitive in FLOW:
             for program in inner_programs(params):
                 for each in program.equations:
                     self._note(each.primitive, each.params, each.source)

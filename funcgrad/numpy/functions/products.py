@@ -9,6 +9,7 @@ from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import unify
 from funcgrad.primitives.contraction import contract
+from funcgrad.primitives.linalg.stacks import conjugated
 from funcgrad.primitives.shapes import reshape
 
 _MATRIX_LABELS = {
@@ -65,11 +66,6 @@ def outer(a: Array, b: Array, out: None = None) -> Array:
 @implements(np.inner, ordered=True)
 def inner(a: Array, b: Array) -> Array:
     return dot(a, np.swapaxes(b, -1, -2) if a.shape and b.ndim > 1 else b)
-
-
-def conjugated(a: Array) -> Array:
-    """Unlike `np.conjugate`, this leaves booleans as they are."""
-    return np.conjugate(a) if a.dtype.kind == "c" else a
 
 
 @implements(np.vdot)

@@ -22,6 +22,7 @@ STACKED: set[Primitive] = set()
 
 
 def conjugated(x: Array) -> Array:
+    """Unlike `np.conjugate`, this leaves booleans as they are."""
     return np.conjugate(x) if x.dtype.kind == "c" else x
 
 
@@ -65,7 +66,7 @@ def product(a: Array, b: Array) -> Array:
     return a * b if a.shape[-1] == 1 else a @ b
 
 
-def total(*terms: Array | None) -> Array | None:
+def total(*terms: Array | None) -> Array:
     """The sum of tangents or cotangents, among which None is zero."""
     present = [term for term in terms if term is not None]
     return sum(present[1:], present[0]) if present else None

@@ -129,7 +129,7 @@ class Path:
             return [called(event, t, self.at(t)).reshape(())]
 
         (rate,) = push_forward(gap, [time], [np.float64(1)])[1]
-        rate, root = 0.0 if rate is None else stop_gradient(rate), time
+        rate, root = np.float64(0) if rate is None else stop_gradient(rate), time
         # Each of Newton's steps with a constant slope makes one more order of derivative right.
         for _ in range(len(self.detacher.differentiating) + 1):
             root = root - gap(root)[0] / rate if rate else root

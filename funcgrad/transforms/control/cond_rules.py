@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.primitive import with_active
 from funcgrad.core.programs import prune, used_variables
 from funcgrad.core.recording import evaluate
 from funcgrad.interpreters.operands import Flags, either, split
@@ -128,8 +129,7 @@ def reverse(
         found = unpack(forms, make_cond(index, list(map(backward, steps, saved)), arguments))
         return [None, *map(functools.partial(_where_used, index), found, by_operand)]
 
-    pullback.active = list(either(*[step.active for step in steps]))  # type: ignore[attr-defined]
-    return outs, pullback
+    return outs, with_active(pullback, either(*[step.active for step in steps]))
 
 
 def _where_used(index: Array, cotangent: Any, forms: Sequence[str]) -> Any:

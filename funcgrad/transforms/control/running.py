@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import threading
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -39,7 +39,7 @@ def run(primitive: Primitive, operands: Sequence[Array], params: Params) -> list
         return primitive(*operands, **params)  # It is becoming part of a larger program.
     steps = int(SHORT / (1 + sum(map(_work, inner_programs(params)))))
     if primitive is scan and params["length"] <= steps:
-        return _step_through_scan(*operands, **params)
+        return step_through_scan(operands, params)
     if primitive is while_loop and all(known_contents(x) is not None for x in operands):
         carries, has_ended = _step_through_while(range(steps), *operands, **params)
         if has_ended:
@@ -62,7 +62,7 @@ def evaluation(primitive: Primitive) -> Rule:
                 if not was_compiled:
                     return run(primitive, operands, params)
                 if primitive is scan:
-                    return _step_through_scan(*operands, **params)
+                    return step_through_scan(operands, params)
                 return _step_through_while(itertools.count(), *operands, **params)[0]
         finally:
             _was_compiled.reset(token)
@@ -81,14 +81,19 @@ def _work(program: Program) -> float:
     return total
 
 
-def _step_through_scan(
-    *operands: Array, body: Program, length: int, reverse: bool, constants: int, carries: int
+def step_through_scan(
+    operands: Sequence[Array], params: Params, run: Callable[..., list[Array]] | None = None
 ) -> list[Array]:
-    fixed, state, sequences = split(operands, constants, carries)
+    """`run(body, inputs, step)` takes the place of `evaluate`."""
+    body, length, carries = params["body"], params["length"], params["carries"]
+    fixed, state, sequences = split(operands, params["constants"], carries)
     results: list[Any] = [None] * length
-    for step in reversed(range(length)) if reverse else range(length):
+    for step in range(length)[:: -1 if params["reverse"] else 1]:
         rows = [window(x, key=(step,) + (WHOLE,) * (x.ndim - 1)) for x in sequences]
-        state, results[step] = split(evaluate(body, [*fixed, *state, *rows]), carries)
+        inputs = [*fixed, *state, *rows]
+        state, results[step] = split(
+            run(body, inputs, step) if run else evaluate(body, inputs), carries
+        )
     columns = zip(*results, strict=True)
     return [*state, *(concatenate([reshape(y, (1, *y.shape)) for y in ys], 0) for ys in columns)]
 

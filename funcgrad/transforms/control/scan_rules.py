@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.primitive import with_active
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import evaluate
 from funcgrad.interpreters.operands import row_of, split
@@ -102,5 +103,4 @@ def reverse(
             forms + found, make_scan(back, fixed, start, stacks + stacked, length, not reverse)
         )
 
-    pullback.active = loop.active  # type: ignore[attr-defined]
-    return outs[: len(results)], pullback
+    return outs[: len(results)], with_active(pullback, loop.active)

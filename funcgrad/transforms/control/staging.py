@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from funcgrad.core.ir import Array, Program, Var
-from funcgrad.core.programs import prune, used_variables
+from funcgrad.core.programs import prune, used_variables, without_unread_inputs
 from funcgrad.core.recording import evaluate, record
 from funcgrad.core.tracer import Tracer
 from funcgrad.interpreters.operands import Flags, merge, omit, pick, share_captures, split
@@ -77,10 +77,7 @@ def make_cond(index: Array, branches: Sequence[Program], operands: Sequence[Arra
     """The results of the branch that `index`, an int64 scalar in range, picks."""
     if not isinstance(index, Tracer):
         return evaluate(branches[index], operands)
-    branches = list(map(prune, branches))
-    uses = [map(used_variables(branch).__contains__, branch.inputs) for branch in branches]
-    read = list(map(any, zip(*uses, strict=True)))
-    lean = tuple(Program(pick(x.inputs, read), x.equations, x.outputs) for x in branches)
+    lean, read = without_unread_inputs(list(map(prune, branches)))
     return cond(index, *pick(operands, read), branches=lean)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.primitive import with_active
 from funcgrad.core.programs import prune, without_effects
 from funcgrad.core.recording import evaluate, record
 from funcgrad.interpreters.operands import either, share_captures, split
@@ -75,8 +76,7 @@ def reverse(
 
     # With no step taken a result is its initial carry, whatever the body would have made of it.
     active = either(loop.active, list(map(bool, needed[constants:])))
-    pullback.active = list(active)  # type: ignore[attr-defined]
-    return outs, pullback
+    return outs, with_active(pullback, active)
 
 
 def _walk_back(

@@ -122,7 +122,7 @@ class CallRule(CustomRule):
         self.outline, values = outlined(varying, flatten=trees.flatten)
         self._values, self._constants = [*constants, *values], len(constants)
         self.closure = Closure(self.rules, self.fun)
-        self.captured: list[Tracer | None] = []
+        self.captured: list[Any] = []
         self._used_by_body = 0
 
     @property

@@ -18,7 +18,7 @@ from funcgrad.core.errors import (
     explain,
 )
 from funcgrad.core.ir import Array, Params, Program, Var, inner_programs, is_inexact
-from funcgrad.core.primitive import Primitive
+from funcgrad.core.primitive import Primitive, with_active
 from funcgrad.core.recording import evaluate
 from funcgrad.core.sources import Source, is_library_file
 from funcgrad.interpreters.backward_pass import unmasked
@@ -150,7 +150,7 @@ def _forward(tangents: Sequence[Any], *operands: Array, rule: CustomRule, **_: A
 def _reverse(needed: Sequence[Any], *operands: Array, rule: CustomRule, **_: Any) -> Any:
     if (usable := rule.restricted(needed, operands)) is None:
         outs = rule.apply(operands)
-        return outs, _with_activity(lambda cotangents: (), [False] * len(outs))
+        return outs, with_active(lambda cotangents: (), [False] * len(outs))
     if usable.has_reverse:
         outs, residuals, pull = usable.reverse(operands, needed)
         return outs, lambda cotangents: pull(residuals, list(map(unmasked, cotangents)))
@@ -163,12 +163,7 @@ def _reverse(needed: Sequence[Any], *operands: Array, rule: CustomRule, **_: Any
     # A traced multiple of a zero tangent would look like an offset, and need a check at run time.
     wanted = needed if all(map(is_concrete, operands)) else list(map(is_inexact, operands))
     transpose = _transposed(usable, linear, operands, wanted)
-    return outs, _with_activity(lambda gs: transpose(gs, keep_masks=True), transpose.active)
-
-
-def _with_activity(pullback: Any, active: list[bool]) -> Any:
-    pullback.active = active
-    return pullback
+    return outs, with_active(lambda gs: transpose(gs, keep_masks=True), transpose.active)
 
 
 custom = wrapper("custom")

@@ -21,7 +21,7 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.sources import attributed_to
 from funcgrad.core.trace import Trace, current_trace, untraced
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import KnownTracer, Tracer
 from funcgrad.interpreters.segments import open_traces
 
 
@@ -42,20 +42,6 @@ def captured_error(name: str, value: Array) -> CapturedValueError:
     return error
 
 
-class IsolatedTracer(Tracer):
-    __slots__ = ("value",)
-    buffers = ("value",)
-
-    def __init__(self, trace: Trace, value: Array) -> None:
-        self.trace = trace
-        self.value = value
-        self.shape = value.shape
-        self.dtype = value.dtype
-
-    def known_value(self) -> Array:
-        return self.value
-
-
 class IsolatingTrace(Trace):
     """Marks what derives from the operands, so that any other tracer stands out."""
 
@@ -64,7 +50,7 @@ class IsolatingTrace(Trace):
         self.replacements = replacements
 
     def lift(self, value: Any) -> Any:
-        return IsolatedTracer(self, value) if isinstance(value, Tracer) else value
+        return KnownTracer(self, value) if isinstance(value, Tracer) else value
 
     def lower(self, value: Any) -> Any:
         if not isinstance(value, Tracer):

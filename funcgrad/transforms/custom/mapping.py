@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from funcgrad.core.ir import Array, Program
-from funcgrad.core.recording import evaluate, record
-from funcgrad.core.trace import untraced
 from funcgrad.interpreters.batching import map_leading_axis
+from funcgrad.interpreters.programs import batch_program
 from funcgrad.primitives.reductions import reduce_sum
 from funcgrad.primitives.shapes import all_mapped
 from funcgrad.transforms.custom.equation import CustomRule, Pull, custom
@@ -88,12 +87,7 @@ class MappedRule(CustomRule):
 def _batch(
     size: int, mapped: Sequence[bool], *operands: Array, program: Program, rule: CustomRule
 ) -> tuple[list[Array], list[bool]]:
-    def all_examples(*values: Array) -> list[Array]:
-        outs, which = map_leading_axis(lambda *xs: evaluate(program, xs), size, values, mapped)
-        return all_mapped(size, which, outs)
-
-    with untraced():
-        wider = record(all_examples, operands, "vmap", outlives=True)[0]
+    wider = batch_program(program, size, tuple(mapped), (True,) * len(program.outputs))[0]
     return MappedRule(rule, size, mapped, wider).apply(operands), [True] * len(wider.outputs)
 
 

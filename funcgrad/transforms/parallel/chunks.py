@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.programs import prune, used_variables
+from funcgrad.core.programs import prune, without_unread_inputs
 from funcgrad.core.recording import evaluate
-from funcgrad.interpreters.operands import either, pick
+from funcgrad.interpreters.operands import pick
 from funcgrad.primitives.shapes import concatenate
 from funcgrad.primitives.slicing import WHOLE
 
@@ -85,13 +85,8 @@ def run_chunks(
     programs: Sequence[Program], operands: Sequence[Array], layout: Layout, executor: Any
 ) -> list[Array]:
     """Makes the equation, less the operands that nothing reads, which then need not travel."""
-    programs = list(map(prune, programs))
+    programs, read = without_unread_inputs(list(map(prune, programs)))
     if not programs[0].outputs and not programs[0].has_effects:
         return []
-    read = either(*[list(map(used_variables(x).__contains__, x.inputs)) for x in programs])
-    return over_chunks(
-        *pick(operands, read),
-        programs=tuple(Program(pick(x.inputs, read), x.equations, x.outputs) for x in programs),
-        layout=layout._replace(cut=tuple(pick(layout.cut, read))),
-        executor=executor,
-    )
+    layout = layout._replace(cut=tuple(pick(layout.cut, read)))
+    return over_chunks(*pick(operands, read), programs=programs, layout=layout, executor=executor)

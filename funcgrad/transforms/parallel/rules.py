@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcgrad.core.ir import Array, Program
+from funcgrad.core.primitive import with_active
 from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import evaluate
 from funcgrad.interpreters.operands import either, split
@@ -97,8 +98,7 @@ def reverse(
         require_repeated(originals, repeats)
         return unpack(forms, found)
 
-    pullback.active = list(either(*[step.active for step in steps]))  # type: ignore[attr-defined]
-    return outs, pullback
+    return outs, with_active(pullback, either(*[step.active for step in steps]))
 
 
 def _packed_axes(forms: Forms, axes: Axes) -> Axes:

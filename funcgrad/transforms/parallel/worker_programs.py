@@ -13,7 +13,7 @@ import io
 import marshal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pickle import PicklingError
 from types import CodeType
 from typing import Any, NamedTuple
@@ -58,19 +58,13 @@ def _inlined(program: Program) -> Program:
         return prune(trace.finish(evaluate(program, list(map(trace.new_input, program.inputs))))[0])
 
 
+@dataclasses.dataclass(unsafe_hash=True)
 class WorkerProgram:
     """Equal to any other whose program means the same."""
 
-    def __init__(self, program: Program) -> None:
-        self._compiled = Compiled(program)
-        self._key = fingerprint(program)
-        self._pickled: bytes | None = None
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is WorkerProgram and self._key == other._key
+    key: Hashable
+    _compiled: Compiled = dataclasses.field(compare=False)
+    _pickled: bytes | None = dataclasses.field(default=None, compare=False)
 
     def executable(self) -> Any:
         with _preparing:
@@ -114,7 +108,7 @@ def _first_seen(program: WorkerProgram) -> WorkerProgram:
 def for_workers(program: Program) -> tuple[WorkerProgram, Sequence[Array]]:
     """What workers compile, and the constants that it takes before the program's own inputs."""
     general, constants = without_constants(_inlined(program))
-    return _first_seen(WorkerProgram(general)), constants
+    return _first_seen(WorkerProgram(fingerprint(general), Compiled(general))), constants
 
 
 class _ProgramPickler(Pickler):

@@ -15,10 +15,9 @@ from scipy.sparse import csr_array
 
 from funcgrad.core.ir import Array, Equation, Program, Var, is_inexact
 from funcgrad.core.programs import without_effects
-from funcgrad.core.recording import evaluate, record
-from funcgrad.interpreters.batching import map_leading_axis
+from funcgrad.core.recording import record
+from funcgrad.interpreters.programs import batch_program
 from funcgrad.primitives import control
-from funcgrad.primitives.shapes import all_mapped
 from funcgrad.transforms.parallel.chunks import in_turn, over_chunks
 from funcgrad.transforms.sparse import rules
 from funcgrad.transforms.sparse.capacity import require_room
@@ -132,9 +131,10 @@ class _Walk:
         """Work that involves no tangent. Its value matters if it becomes an index or a mask."""
         primitive, _, outputs, params, _ = equation
         values: list[Any] = [None] * len(outputs)
-        if all(fact.value is not None for fact in facts) and not equation.has_effects:
+        known: list[Any] = [fact.value for fact in facts]
+        if all(x is not None for x in known) and not equation.has_effects:
             try:
-                out = primitive(*[fact.value for fact in facts], **params)
+                out = primitive(*known, **params)
                 values = out if primitive.multiple else [out]
             except (IndexError, ValueError):
                 pass  # It may be in a branch that is never taken; if not, the real run will raise.
@@ -237,13 +237,5 @@ def _stacks_integers(body: Program, carries: int) -> bool:
 
 def _all_steps(body: Program, length: int, constants: int) -> Program:
     """A loop that carries nothing is a map, which can be followed for every step at once."""
-    mapped = [n >= constants for n in range(len(body.inputs))]
-    likes = [
-        Var((length,) * on + x.shape, x.dtype) for x, on in zip(body.inputs, mapped, strict=True)
-    ]
-
-    def together(*operands: Array) -> list[Array]:
-        outs, which = map_leading_axis(lambda *xs: evaluate(body, xs), length, operands, mapped)
-        return all_mapped(length, which, outs)
-
-    return record(together, likes, "a sparsity pattern")[0]
+    mapped = tuple(n >= constants for n in range(len(body.inputs)))
+    return batch_program(body, length, mapped, (True,) * len(body.outputs))[0]
