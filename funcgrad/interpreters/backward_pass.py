@@ -11,10 +11,20 @@ from funcgrad.core.ir import Array, Params, Shape, Var
 from funcgrad.core.ownership import is_sole_holder
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed
+from funcgrad.interpreters.masks import Lookahead, add_edit, build_mask, on_whole, with_built_mask
 from funcgrad.primitives.casts import cast
-from funcgrad.primitives.cotangents import Masked, Sparse, moved_mask, same_mask
+from funcgrad.primitives.cotangents import (
+    ENTRYWISE,
+    EVERYWHERE,
+    Edit,
+    Masked,
+    Sparse,
+    is_full,
+    moved_mask,
+    same_mask,
+)
 from funcgrad.primitives.families import zeros_like
-from funcgrad.primitives.logic import select
+from funcgrad.primitives.logic import unmasked
 from funcgrad.primitives.reductions import sum_to_shape
 from funcgrad.primitives.shapes import broadcast_to
 
@@ -24,8 +34,6 @@ Tape: TypeAlias = list[tuple[Shape, Any, Any]]
 or for an elementwise step on plain arrays, a list of (operand's node, partial, what it reads)."""
 
 _SPENT = (), None, None
-
-_BOOL = np.dtype(bool)
 
 
 class Pullback:
@@ -42,24 +50,17 @@ class Pullback:
         self, cotangents: Sequence[Any], *, keep_masks: bool = False, once: bool = False
     ) -> list[Any]:
         """`once` frees each step's saved values as soon as it is done, and uses up the tape."""
-        totals: list[Any] = [None] * len(self.tape)
+        backward = _Pass(self.tape)
         for node, cotangent in zip(self.outputs, cotangents, strict=True):
             if node and cotangent is not None:
-                _accumulate(totals, node, cotangent, self.tape[node])
+                backward.accumulate(node, cotangent)
         token = attributed.set(attributed.get())
         try:
-            _walk(self.tape, totals, once)
+            backward.walk(once)
         finally:
             attributed.reset(token)
-        results = [totals[node] for node in self.inputs]
-        return results if keep_masks else list(map(unmasked, results))
-
-
-def unmasked(cotangent: Any) -> Array | None:
-    if type(cotangent) is not Masked:
-        return cotangent
-    value = cotangent.value
-    return value if cotangent.applied else select(cotangent.mask, value, value.dtype.type(0))
+        finished = with_built_mask if keep_masks else unmasked
+        return [finished(backward.totals[node]) for node in self.inputs]
 
 
 class _Holder:
@@ -71,61 +72,152 @@ class _Holder:
         self.value, totals[node] = totals[node], None
 
 
-def _walk(tape: Tape, totals: list[Any], once: bool) -> None:
-    for node in range(len(tape) - 1, 0, -1):
-        step = tape[node][2]
-        if type(step) is list:
-            if (g := totals[node]) is None:
-                continue
-            totals[node] = None
-            if type(g) is Masked:
-                _pull_masked_edges(tape, totals, step, g)
-                continue
-            for operand, partial, saved in step:
-                new, entry, total = partial(g, saved), tape[operand], totals[operand]
-                if new.shape != entry[0] or new.dtype is not entry[1] or type(total) is Masked:
-                    total = None
-                    _accumulate(totals, operand, new, entry)
-                else:
-                    totals[operand] = new if total is None else total + new
-            g = new = total = saved = None
-        elif step is not None:
-            _pull_step(tape, totals, node, step)
-        if once:
-            tape[node] = _SPENT
+class _Pass:
+    """One walk back over a tape. `totals` has each node's cotangent so far."""
 
+    __slots__ = ("ahead", "tape", "totals")
 
-def _pull_masked_edges(tape: Tape, totals: list[Any], edges: list[Any], g: Masked) -> None:
-    with np.errstate(all="ignore"):  # The derivatives of what was not selected do not matter.
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self.totals: list[Any] = [None] * len(tape)
+        self.ahead = Lookahead(tape)
+
+    def walk(self, once: bool) -> None:
+        tape, totals = self.tape, self.totals
+        for node in range(len(tape) - 1, 0, -1):
+            step = tape[node][2]
+            if type(step) is list:
+                if (g := totals[node]) is None:
+                    continue
+                totals[node] = None
+                if type(g) is Masked and type(g := with_built_mask(g)) is Masked:
+                    self._pull_masked_edges(step, g)
+                    continue
+                for operand, partial, saved in step:
+                    new, entry, total = partial(g, saved), tape[operand], totals[operand]
+                    if new.shape != entry[0] or new.dtype is not entry[1] or type(total) is Masked:
+                        total = None
+                        self.accumulate(operand, new)
+                    else:
+                        totals[operand] = new if total is None else total + new
+                g = new = total = saved = None
+            elif step is not None:
+                self._pull_step(node, step)
+            if once:
+                tape[node] = _SPENT
+
+    @np.errstate(all="ignore")  # The derivatives of what was not selected do not matter.
+    def _pull_masked_edges(self, edges: list[Any], g: Masked) -> None:
+        value, mask, reach = g.value, g.mask, g.reach
         for operand, partial, saved in edges:
-            _accumulate(totals, operand, Masked(partial(g.value, saved), g.mask), tape[operand])
-
-
-def _pull_step(tape: Tape, totals: list[Any], node: int, step: tuple[Any, ...]) -> None:
-    primitive, pullback, operands, params, source, outputs = step
-    if source is not None:
-        attributed.set(source)
-    if outputs is not None:
-        results = _pull_several(primitive, pullback, totals, outputs)
-    elif totals[node] is None:
-        return
-    elif type(totals[node]) is Masked:
-        results = _pull_masked(primitive, pullback, _Holder(totals, node).value, params)
-    elif primitive.overwrites:
-        consume = is_sole_holder(holder := _Holder(totals, node), "value")
-        results = pullback(holder.value, consume)
-        del holder
-    else:
-        results = pullback(totals[node])
-        totals[node] = None
-    for operand, new in zip(operands, results, strict=False):
-        if operand and new is not None:
-            entry = tape[operand]
-            is_plain = type(new) is np.ndarray and totals[operand] is None
-            if is_plain and new.shape == entry[0] and new.dtype is entry[1]:
-                totals[operand] = new
+            new, entry, total = partial(value, saved), self.tape[operand], self.totals[operand]
+            applied = g.applied and new is value
+            fits = new.shape == entry[0] and new.dtype is entry[1]
+            if fits and total is None and reach > ENTRYWISE and type(entry[2]) is list:
+                self.totals[operand] = Masked(new, mask, applied, reach)
+            elif fits and type(total) is Masked and total.mask is mask and total.reach == reach:
+                total.value, total.applied = total.value + new, total.applied and applied
             else:
-                _accumulate(totals, operand, new, entry)
+                total = None
+                self.accumulate(operand, Masked(new, mask, applied, reach))
+
+    def _pull_step(self, node: int, step: tuple[Any, ...]) -> None:
+        primitive, pullback, operands, params, source, outputs = step
+        tape, totals = self.tape, self.totals
+        if source is not None:
+            attributed.set(source)
+        if outputs is not None:
+            results = _pull_several(primitive, pullback, totals, outputs)
+        elif totals[node] is None:
+            return
+        elif primitive.overwrites and getattr(totals[node], "reach", 0) < EVERYWHERE:
+            results = self._pull_write(node, pullback, operands, params["add"])
+        elif type(totals[node]) is Masked:
+            g = with_built_mask(_Holder(totals, node).value)
+            is_masked = type(g) is Masked
+            results = (
+                self._pull_masked(primitive, pullback, operands, g, params)
+                if is_masked
+                else pullback(g)
+            )
+        else:
+            results = pullback(totals[node])
+            totals[node] = None
+        for operand, new in zip(operands, results, strict=False):
+            if operand and new is not None:
+                entry = tape[operand]
+                is_plain = type(new) is np.ndarray and totals[operand] is None
+                if is_plain and new.shape == entry[0] and new.dtype is entry[1]:
+                    totals[operand] = new
+                else:
+                    self.accumulate(operand, new)
+
+    def _pull_write(self, node: int, pullback: Any, operands: Sequence[int], adds: bool) -> Any:
+        """Works in place. The entries that were overwritten leave the mask, if one is kept."""
+        shape, holder = self.tape[node][0], _Holder(self.totals, node)
+        if type(holder.value) is Masked:
+            kept = holder = holder.value
+            kept.value, kept.applied = unmasked(kept), True
+        elif not adds and self.ahead.overwrites_singular(operands[0]):
+            kept = Masked(None, np.True_, True, ENTRYWISE)
+        else:
+            consume = is_sole_holder(holder, "value")
+            return pullback(holder.value, consume)
+        consume = is_sole_holder(holder, "value")
+        kept.value, part = pullback(holder.value, consume)
+        if not operands[0] and self.ahead.heeds(operands[1], ENTRYWISE):  # As in padding.
+            build_mask(kept)
+            written = pullback(broadcast_to(kept.mask, shape), False)[1]
+            return None, Masked(part, written, True, kept.reach)
+        if not adds:
+            add_edit(kept, on_whole(lambda mask, consume: pullback(mask, consume)[0], shape))
+        return kept, part
+
+    def _pull_masked(
+        self,
+        primitive: Primitive,
+        pullback: Any,
+        operands: Sequence[int],
+        g: Masked,
+        params: Params,
+    ) -> Any:
+        rule = primitive.mask
+        if rule is None:
+            return pullback(g if primitive.takes_masks else unmasked(g))
+        if rule is same_mask:
+            value, mask = g.value, g.mask
+        else:
+            value, mask = unmasked(g), broadcast_to(g.mask, g.value.shape)
+
+        def with_mask(operand: int, result: Any, mask: Any) -> Any:
+            if not operand or result is None:
+                return None
+            if type(result) is Sparse:
+                return Masked(result, mask, True, g.reach - 1)
+            if type(result) is Masked and self._keeps(operand, result):
+                return Masked(result.value, result.mask & mask, False, max(g.reach, result.reach))
+            return Masked(unmasked(result), mask, rule is moved_mask, g.reach)
+
+        with np.errstate(all="ignore"):
+            return list(map(with_mask, operands, pullback(value), rule(mask, pullback, **params)))
+
+    def _keeps(self, node: int, new: Masked) -> bool:
+        return new.reach == EVERYWHERE or self.ahead.heeds(node, new.reach)
+
+    def accumulate(self, node: int, new: Any) -> None:
+        """Adds a cotangent of any form, first undoing the broadcast and the cast of its operand."""
+        shape, dtype, _ = self.tape[node]
+        total = _Holder(self.totals, node)
+        if total.value is None or type(total.value) is Masked:
+            if type(new) is Masked and self._keeps(node, new):
+                self.totals[node] = _masked_sum(total.value, new, shape, dtype)
+                return
+            new = unmasked(new)
+            if type(new) is Sparse and new.mark and self.ahead.heeds(node, new.reach):
+                self.totals[node] = _marked_sum(total.value, new, new.mark, new.reach, shape, dtype)
+                return
+            total.value = unmasked(total.value)
+        self.totals[node] = _sum(total, unmasked(new), shape, dtype)
 
 
 def _pull_several(
@@ -134,60 +226,49 @@ def _pull_several(
     cotangents = [_Holder(totals, node).value for node in outputs]
     if all(cotangent is None for cotangent in cotangents):
         return ()
-    return pullback(cotangents if primitive.takes_masks else list(map(unmasked, cotangents)))
+    return pullback(list(map(with_built_mask if primitive.takes_masks else unmasked, cotangents)))
 
 
-def _pull_masked(primitive: Primitive, pullback: Any, cotangent: Masked, params: Params) -> Any:
-    rule = primitive.mask
-    if rule is None:
-        return pullback(cotangent if primitive.takes_masks else unmasked(cotangent))
-    if rule is same_mask:
-        value, mask = cotangent.value, cotangent.mask
-    else:
-        value, mask = unmasked(cotangent), broadcast_to(cotangent.mask, cotangent.value.shape)
-
-    def with_mask(result: Any, mask: Any) -> Masked | None:
-        if type(result) is Masked:
-            return Masked(result.value, result.mask & mask)
-        return None if result is None else Masked(result, mask, applied=rule is moved_mask)
-
-    with np.errstate(all="ignore"):
-        return list(map(with_mask, pullback(value), rule(mask, pullback, **params)))
-
-
-def _accumulate(totals: list[Any], node: int, new: Any, entry: tuple[Shape, Any, Any]) -> None:
-    """Adds a cotangent of any form, first undoing the broadcast and the cast of its operand."""
-    shape, dtype, _ = entry
-    total = _Holder(totals, node)
-    if type(new) is not Masked and type(total.value) is not Masked:
-        totals[node] = _sum(total, "value", new, shape, dtype)
-        return
-    if type(new) is Masked and type(new.value) is not Sparse:
-        if new.value.shape != shape and np.broadcast_shapes(new.value.shape, shape) != shape:
-            mask = sum_to_shape(broadcast_to(new.mask, new.value.shape), shape)
-            new = Masked(sum_to_shape(unmasked(new), shape), mask, applied=True)
-        new = Masked(broadcast_to(cast(new.value, dtype), shape), new.mask, new.applied)
-        if total.value is None:
-            totals[node] = new
-            return
-    if type(new) is Masked and (total.value is None or type(total.value) is Masked):
-        old = total.value or Masked(None, None, applied=True)
-        total.value = None
-        if not old.applied:
-            old = Masked(unmasked(old), broadcast_to(old.mask, shape))
-        elif old.mask is not None:
-            old = Masked(old.value, broadcast_to(old.mask, shape))
-        mask = new.mask if type(new.mask) is Sparse else broadcast_to(new.mask, shape)
-        value = _sum(old, "value", unmasked(new), shape, dtype)
-        totals[node] = Masked(value, _sum(old, "mask", mask, shape, _BOOL), applied=True)
-    else:
-        total.value = unmasked(total.value)
-        totals[node] = _sum(total, "value", unmasked(new), shape, dtype)
+def _masked_sum(old: Masked | None, new: Masked, shape: Shape, dtype: np.dtype[Any]) -> Any:
+    """The sum keeps a mask, which is true where either of the two is."""
+    if type(new.value) is Sparse:
+        mark = on_whole(new.mask.add_to, shape)
+        return _marked_sum(old, new.value, mark, new.reach, shape, dtype)
+    value, mask, applied = new.value, new.mask, new.applied
+    if value.shape != shape and np.broadcast_shapes(value.shape, shape) != shape:
+        mask = sum_to_shape(broadcast_to(mask, value.shape), shape)
+        value, applied = sum_to_shape(unmasked(new), shape), True
+    if value.dtype is not dtype:
+        value = cast(value, dtype)
+    new = Masked(broadcast_to(value, shape), mask, applied, new.reach)
+    if old is None:
+        return new
+    reach = min(old.reach, new.reach)
+    if old.mask is mask:
+        with np.errstate(all="ignore"):
+            return Masked(old.value + new.value, mask, old.applied and applied, reach)
+    first, second = with_built_mask(old), with_built_mask(new)
+    value = unmasked(first) + unmasked(second)
+    if type(first) is not Masked or type(second) is not Masked:
+        return value
+    mask = first.mask | second.mask
+    return value if is_full(mask) else Masked(value, mask, True, reach)
 
 
-def _sum(holder: Any, attribute: str, new: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    consume = getattr(holder, attribute) is not None and is_sole_holder(holder, attribute)
-    total = getattr(holder, attribute)
+def _marked_sum(
+    old: Masked | None, new: Sparse, mark: Edit, reach: float, shape: Shape, dtype: np.dtype[Any]
+) -> Masked:
+    """Adds in place, and only notes the places for the mask."""
+    total = old or Masked(None, np.False_, True)
+    total.value, total.applied, total.reach = unmasked(total), True, min(total.reach, reach)
+    total.value = _sum(total, new, shape, dtype)
+    add_edit(total, mark)
+    return total
+
+
+def _sum(holder: Any, new: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    consume = holder.value is not None and is_sole_holder(holder, "value")
+    total = holder.value
     if type(new) is Sparse:
         return new.add_to(zeros_like(Var(shape, dtype)) if total is None else total, consume)
     if new.shape != shape:

@@ -11,12 +11,12 @@ from funcgrad.core.ir import Array, Program, Value, Var
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import RecordingTrace, evaluate, record
 from funcgrad.core.trace import untraced
-from funcgrad.interpreters.backward_pass import unmasked
 from funcgrad.interpreters.operands import Flags, either, pick, split
 from funcgrad.interpreters.programs import remembered
 from funcgrad.interpreters.vjp import pull_back
 from funcgrad.primitives.cotangents import Masked
 from funcgrad.primitives.families import zeros_like
+from funcgrad.primitives.logic import unmasked
 from funcgrad.primitives.shapes import broadcast_to
 
 ZERO, DENSE, MASKED, APPLIED = "zero", "dense", "masked", "applied"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast, promote
 from funcgrad.primitives.checks import check
-from funcgrad.primitives.shapes import asarray
+from funcgrad.primitives.cotangents import ENTRYWISE, Masked
+from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.logic import select, unmasked
+from funcgrad.primitives.shapes import asarray, broadcast_to
 from funcgrad.primitives.ufuncs import elementwise
 
 add = elementwise(np.add, 1, 1, evaluate=operator.add)
@@ -40,22 +44,43 @@ trunc = elementwise(np.trunc)
 rint = elementwise(np.rint)
 
 
-def _share(mine: Array, other: Array, out: Array) -> Array:
-    """An operand's part in a maximum or minimum: all, none, or half at a tie. NaN stays NaN."""
-    one = out.dtype.type(1)
-    return np.where(mine == out, np.where(other == out, one / 2, one), np.where(out == out, 0, out))
+def _extremum(ufunc: np.ufunc, loses: Callable[[Array, Array], Array]) -> Elementwise:
+    """An operand has all of the derivative, none, or half at a tie. NaN stays NaN."""
+
+    def share(g: Array, mine: Array, other: Array, out: Array) -> Masked:
+        lost, one = loses(mine, other), out.dtype.type(1)
+        if isinstance(out, Tracer) or np.count_nonzero(lost | loses(other, mine)) < out.size:
+            g = g * select(mine == other, one / 2, select(out == out, one, out))
+        return Masked(broadcast_to(g, out.shape), ~lost, reach=ENTRYWISE)
+
+    def reverse(needed: Sequence[Any], x: Array, y: Array) -> tuple[Array, Any]:
+        out = primitive(x, y)
+        if isinstance(out, np.generic) and (loses(x, y) or loses(y, x)):
+            return out, _to_second if loses(x, y) else _to_first
+        return out, lambda g: [
+            share(g, x, y, out) if needed[0] else None,
+            share(g, y, x, out) if needed[1] else None,
+        ]
+
+    primitive = elementwise(
+        ufunc,
+        lambda g, x, y, out: unmasked(share(g, x, y, out)),
+        lambda g, x, y, out: unmasked(share(g, y, x, out)),
+    )
+    primitive.reverse, primitive.is_simple = reverse, False
+    return primitive
 
 
-def _first_share(x: Array, y: Array, out: Array) -> Array:
-    return _share(x, y, out)
+def _to_first(g: Array) -> list[Array | None]:
+    return [g, None]
 
 
-def _second_share(x: Array, y: Array, out: Array) -> Array:
-    return _share(y, x, out)
+def _to_second(g: Array) -> list[Array | None]:
+    return [None, g]
 
 
-maximum = elementwise(np.maximum, _first_share, _second_share)
-minimum = elementwise(np.minimum, _first_share, _second_share)
+maximum = _extremum(np.maximum, operator.lt)
+minimum = _extremum(np.minimum, operator.gt)
 
 
 def _power_derivative(x: Array, y: Array) -> Array:

@@ -8,13 +8,18 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.primitive import Primitive
+from funcgrad.core.tracer import Tracer
+from funcgrad.primitives.cotangents import PRODUCTS, Masked, is_full
+from funcgrad.primitives.logic import select, unmasked
+from funcgrad.primitives.reductions import reduce_sum
+from funcgrad.primitives.shapes import reshape, transpose
 
 Names = tuple[int, ...]
 Labels = tuple[Names, Names, Names]
@@ -86,10 +91,55 @@ def _jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, labels: Labe
 def _reverse(needed: Sequence[Any], a: Array, b: Array, labels: Labels) -> tuple[Array, Any]:
     result, (left, right, out) = contract(a, b, labels=labels), labels
     a, b = a if needed[1] else None, b if needed[0] else None
-    return result, lambda g: (
-        None if b is None else contract(g, b, labels=(out, right, left)),
-        None if a is None else contract(a, g, labels=(left, out, right)),
+
+    def pullback(g: Any) -> tuple[Any, Any]:
+        if type(g) is Masked:
+            return _pull_masked(g, a, b, labels)
+        return (
+            None if b is None else contract(g, b, labels=(out, right, left)),
+            None if a is None else contract(a, g, labels=(left, out, right)),
+        )
+
+    return result, pullback
+
+
+def _pull_masked(g: Masked, a: Array | None, b: Array | None, labels: Labels) -> tuple[Any, Any]:
+    """A row of a factor that went only into results that are masked is masked itself."""
+    (left, right, out), value = labels, unmasked(g)
+    used = [_rows_used(g.mask, out, names) for names in (left, right)]
+    parts = (
+        _times_used(lambda b: contract(value, b, labels=(out, right, left)), b, used[1]),
+        _times_used(lambda a: contract(a, value, labels=(left, out, right)), a, used[0]),
     )
+    da, db = (
+        part if part is None or rows is None else Masked(part, rows, False, min(g.reach, PRODUCTS))
+        for part, rows in zip(parts, used, strict=True)
+    )
+    return da, db
+
+
+def _rows_used(mask: Array, out: Names, names: Names) -> Array | None:
+    """The mask of a factor with these axes, given the result's; None if it is known to be full."""
+    sizes = dict(zip(out[len(out) - mask.ndim :], mask.shape, strict=True))
+    others = tuple(axis for axis, name in enumerate(sizes) if name not in names)
+    rows = reduce_sum(mask, axes=others) if others else mask
+    if is_full(rows):
+        return None
+    left = [name for name in sizes if name in names]
+    rows = transpose(rows, [left.index(name) for name in names if name in left])
+    return reshape(rows, tuple(sizes.get(name, 1) for name in names))
+
+
+def _times_used(times: Callable[[Array], Array], factor: Any, used: Array | None) -> Array | None:
+    """`times(factor)`, but for the rows that are not `used`, which may hold NaN."""
+    if factor is None or used is None:
+        return None if factor is None else times(factor)
+    if not isinstance(factor, Tracer):
+        with np.errstate(invalid="ignore"):
+            product = times(factor)
+        if np.isfinite(factor if isinstance(product, Tracer) else product).all():
+            return product
+    return times(select(used, factor, factor.dtype.type(0)))
 
 
 def _batch(size: int, mapped: Sequence[bool], a: Array, b: Array, labels: Labels) -> Array:
@@ -99,5 +149,5 @@ def _batch(size: int, mapped: Sequence[bool], a: Array, b: Array, labels: Labels
 
 
 contract: Primitive = Primitive(
-    "contract", _evaluate, _infer, batch=_batch, jvp=_jvp, reverse=_reverse
+    "contract", _evaluate, _infer, batch=_batch, jvp=_jvp, reverse=_reverse, takes_masks=True
 )

@@ -17,6 +17,15 @@ from funcgrad.primitives.cotangents import moved_mask, same_mask
 
 Partial = Callable[..., Array] | int | None
 
+SINGULAR_PARTIALS: set[Rule] = set()
+"""Those of the primitives that are `is_singular`, by which a tape's short steps are known."""
+
+_FINITE_DERIVATIVES = {
+    *("add", "subtract", "multiply", "negative", "square", "absolute", "conjugate", "copysign"),
+    *("sin", "cos", "tanh", "arctan", "expit", "erf", "logaddexp", "hypot", "remainder"),
+    *("maximum", "minimum", "where", "convert", "real", "imag", "complex"),
+}
+
 
 def zeros_like(like: Array) -> Array:
     """Zeros that take no memory."""
@@ -78,6 +87,10 @@ class Elementwise(Primitive):
         self.is_simple = 0 < len(partials) < 3
         """Reverse mode may use `partials` directly, in place of the rule made from them."""
         self.partials = [_partial_rule(partial) for partial in partials]
+        self.is_singular = name not in _FINITE_DERIVATIVES
+        """A derivative can be infinite or NaN although the operands are finite."""
+        if self.is_singular:
+            SINGULAR_PARTIALS.update(rule[1] for rule in self.partials if rule)
         if partials:
             self.jvp, self.reverse = self._jvp, self._reverse
 

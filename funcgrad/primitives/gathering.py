@@ -14,8 +14,9 @@ import numpy as np
 
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.primitive import Primitive
-from funcgrad.primitives.cotangents import Sparse
-from funcgrad.primitives.families import aligned, broadcast_shape, linear, zeros_like
+from funcgrad.core.tracer import Tracer
+from funcgrad.primitives.cotangents import ENTRYWISE, PRODUCTS, Sparse
+from funcgrad.primitives.families import aligned, broadcast_shape, linear, repeated, zeros_like
 from funcgrad.primitives.shapes import all_mapped, broadcast_to, reshape
 from funcgrad.primitives.slicing import writable
 
@@ -35,7 +36,18 @@ def _evaluate_gather(x: Array, *indices: Array) -> Array:
 
 
 def _transpose_gather(g: Array, x: Array, *indices: Array) -> list[Sparse]:
-    return [Sparse(lambda total, consume: scatter(total, g, *indices, add=True, consume=consume))]
+    def mark(mask: Array, consume: bool) -> Array:
+        rest = mask.shape[len(indices) :]
+        wide = broadcast_to(mask, x.shape[: len(indices)] + rest)
+        marks = repeated(np.True_, broadcast_shape(*indices) + rest)
+        return scatter(wide, marks, *indices, add=False, consume=consume and wide is mask)
+
+    def add_to(total: Array, consume: bool) -> Array:
+        return scatter(total, g, *indices, add=True, consume=consume)
+
+    # One entry of each row, as a classifier's loss picks, would leave a product nothing to skip.
+    picks_entries = len(indices) > 1 and any(isinstance(index, Tracer) for index in indices)
+    return [Sparse(add_to, mark, ENTRYWISE if picks_entries else PRODUCTS)]
 
 
 gather: Primitive = linear(

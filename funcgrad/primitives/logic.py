@@ -81,4 +81,13 @@ def _select_reverse(needed: Sequence[Any], condition: Array, x: Array, y: Array)
 select = Elementwise("where", _evaluate_select, lambda condition, x, y: x)
 select.jvp, select.reverse = _select_jvp, _select_reverse
 
+
+def unmasked(cotangent: Any) -> Any:
+    """A cotangent with its mask applied, if it has one."""
+    if type(cotangent) is not Masked:
+        return cotangent
+    value = cotangent.value
+    return value if cotangent.applied else select(cotangent.mask, value, value.dtype.type(0))
+
+
 stop_gradient = Elementwise("stop_gradient", lambda x: x, lambda x: x)

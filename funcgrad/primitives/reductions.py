@@ -10,7 +10,9 @@ import numpy as np
 
 from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.primitive import Primitive, Rule
+from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
+from funcgrad.primitives.cotangents import ENTRYWISE, Masked
 from funcgrad.primitives.families import linear
 from funcgrad.primitives.shapes import broadcast_to, concatenate, move_axis, reshape, transpose
 
@@ -75,9 +77,13 @@ def _extremum_jvp(tangents: Sequence[Array], out: Array, x: Array, axes: Axes) -
     return reduce_sum(np.where(places, tangents[0], 0), axes=axes) / count
 
 
-def _extremum_vjp(g: Array, needed: Any, out: Array, x: Array, axes: Axes) -> list[Array]:
+def _extremum_vjp(g: Array, needed: Any, out: Array, x: Array, axes: Axes) -> list[Masked]:
     places, count = _winners(x, out, axes)
-    return [_spread(g / count, x.shape, axes) * places]
+    if isinstance(count, Tracer) or not count.all():
+        places = places | _spread(count == 0, x.shape, axes)
+        count = np.where(count == 0, np.nan, count)[()]
+    share = broadcast_to(_spread(g / count, x.shape, axes), x.shape)
+    return [Masked(share, places, reach=ENTRYWISE)]
 
 
 def _prod_jvp(tangents: Sequence[Array], out: Array, x: Array, axes: Axes) -> Array:

@@ -14,8 +14,8 @@ from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.ownership import is_private_buffer
 from funcgrad.core.primitive import Primitive
 from funcgrad.primitives.cotangents import Sparse
-from funcgrad.primitives.families import linear, zeros_like
-from funcgrad.primitives.shapes import all_mapped
+from funcgrad.primitives.families import linear, repeated, zeros_like
+from funcgrad.primitives.shapes import all_mapped, broadcast_to
 
 Key = tuple[int | slice, ...]
 WHOLE = slice(None)
@@ -38,7 +38,19 @@ def _evaluate_window(x: Array, key: Key) -> Array:
 
 
 def _transpose_window(g: Array, x: Array, key: Key) -> list[Sparse]:
-    return [Sparse(lambda total, consume: update(total, g, key=key, add=True, consume=consume))]
+    def mark(mask: Array, consume: bool) -> Array:
+        if mask.shape != x.shape:  # It keeps length 1 along the axes that nothing has cut.
+            sizes = zip(key, mask.shape, x.shape, strict=True)
+            shape = tuple([own if entry == WHOLE else size for entry, own, size in sizes])
+            mask = np.full(shape, mask) if type(mask) is np.ndarray else broadcast_to(mask, shape)
+        if type(mask) is np.ndarray:
+            return _evaluate_update(mask, True, key, False, consume)
+        return update(mask, repeated(np.True_, window_shape(mask.shape, key)), key=key, add=False)
+
+    def add_to(total: Array, consume: bool) -> Array:
+        return update(total, g, key=key, add=True, consume=consume)
+
+    return [Sparse(add_to, mark)]
 
 
 window: Primitive = linear(

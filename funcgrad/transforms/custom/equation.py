@@ -21,9 +21,9 @@ from funcgrad.core.ir import Array, Params, Program, Var, inner_programs, is_ine
 from funcgrad.core.primitive import Primitive, with_active
 from funcgrad.core.recording import evaluate
 from funcgrad.core.sources import Source, is_library_file
-from funcgrad.interpreters.backward_pass import unmasked
 from funcgrad.interpreters.segments import is_concrete
 from funcgrad.primitives.control import wrapper
+from funcgrad.primitives.logic import unmasked
 from funcgrad.transforms.custom.isolation import CapturedValueError
 from funcgrad.transforms.custom.linearity import transpose_of
 
