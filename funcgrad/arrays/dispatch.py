@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.registry import TRAITS, Traits, unsupported_option
+from funcgrad.arrays.roots import follow_root, remember_root
 from funcgrad.arrays.traced_array import (
     TracedArray,
     contents,
@@ -76,6 +77,7 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         result = wrap_all(result, traits.ordered and is_ordered(args))
     if traits.squared and type(result) is TracedArray:
         result._squared = lambda: traits.squared(*values, **options)
+        remember_root(result, result._squared)
     return result
 
 
@@ -284,6 +286,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
     )
     if ufunc is np.absolute and outs is None and not choice and where is True:
         remember_square(stored[0], inputs[0])
+    elif outs is None and not choice and where is True:
+        follow_root(ufunc, inputs, stored[0])
     return stored if ufunc.nout > 1 else stored[0]
 
 

@@ -19,6 +19,7 @@ from funcgrad.arrays.dispatch import (
     store,
 )
 from funcgrad.arrays.dynamic_slices import remember_terms
+from funcgrad.arrays.roots import follow_root
 from funcgrad.arrays.subscripts import read_item, write_item
 from funcgrad.arrays.traced_array import (
     TracedArray,
@@ -80,7 +81,7 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
     array = wrap(result, weak, ordered)
     if not result.shape and result.dtype.kind in "iu":
         remember_terms(array, ufunc, operands)
-    return array
+    return follow_root(ufunc, operands, array)
 
 
 def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
@@ -117,7 +118,10 @@ def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, An
         result = trace.process(primitive, (x, y), _NO_PARAMS)
         if is_test or not grad_enabled.get():
             return python_bool(result) if is_test and weak else wrap(result, weak, ordered)
-        return new_traced_array(result, trace, weak, ordered)
+        array = new_traced_array(result, trace, weak, ordered)
+        if self._root or (kind is TracedArray and other._root):
+            follow_root(ufunc, (other, self) if reflected else (self, other), array)
+        return array
 
     return quick
 
@@ -142,7 +146,8 @@ def _power(self: TracedArray, other: Any) -> Any:
 def _unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
     x = self._value if self._view is None else self._view.read(self)
     if x.dtype is _DOUBLE or x.dtype is _SINGLE:
-        return wrap(_SAME_TYPE_UNARY[ufunc](x), weak, self._ordered)
+        result = wrap(_SAME_TYPE_UNARY[ufunc](x), weak, self._ordered)
+        return follow_root(ufunc, (self,), result) if self._root else result
     is_power = ufunc is np.square and not self.ndim  # NumPy squares only arrays with np.square.
     return _operate(np.power, self, 2) if is_power else _operate(ufunc, self)
 
@@ -179,7 +184,9 @@ def _array_ufunc(
         if len(inputs) == 1 and ufunc in _SAME_TYPE_UNARY and ufunc is not np.square:
             x = self._value if self._view is None else self._view.read(self)
             if x.dtype is _DOUBLE or x.dtype is _SINGLE:
-                return wrap(_SAME_TYPE_UNARY[ufunc](x), False, self._ordered)
+                result = wrap(_SAME_TYPE_UNARY[ufunc](x), False, self._ordered)
+                is_rooted = self._root or ufunc is np.sqrt
+                return follow_root(ufunc, inputs, result) if is_rooted else result
         elif len(inputs) == 2 and not self._weak:
             reflected = inputs[0] is not self
             quick = _QUICK.get((ufunc, reflected))

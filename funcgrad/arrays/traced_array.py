@@ -22,6 +22,7 @@ from funcgrad.primitives.shapes import holds_tracer
 
 if TYPE_CHECKING:
     from funcgrad.arrays.dynamic_slices import Terms
+    from funcgrad.arrays.roots import Root
     from funcgrad.arrays.views import View
 
 _NUMBER_ADVICE = (
@@ -63,8 +64,8 @@ class _JudgedByInstance(type):
 class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     """Behaves as an ndarray does. `operators` and `dispatch` supply most of its methods."""
 
-    __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_squared", "_terms",
-                 "_value", "_version", "_view", "_weak", "_writes")  # fmt: skip
+    __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_root", "_squared",
+                 "_terms", "_value", "_version", "_view", "_weak", "_writes")  # fmt: skip
     _value: Array
     _view: View | None
     """The way to this array from the one whose memory it shares."""
@@ -84,6 +85,8 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     """Set only for what would be Python's bool, which counts as an int among Python's numbers."""
     _squared: Callable[[], Array] | None
     """Set only for a norm: makes its square without taking the root."""
+    _root: Root | None
+    """How it follows from a square root that may be 0."""
     _terms: Terms
     """Set only for some integer scalars: how they follow from earlier ones."""
 
@@ -187,7 +190,7 @@ def new_traced_array(
 ) -> TracedArray:
     traced = TracedArray()
     traced._value = value
-    traced._view = None
+    traced._view = traced._root = None
     traced._owner = owner
     traced._weak = weak
     traced._ordered = ordered

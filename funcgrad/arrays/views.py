@@ -218,7 +218,7 @@ def write(traced: TracedArray, change: Callable[[Array, bool], Array]) -> None:
         consume = is_sole_holder(link, "_value")
         link._value = change(link._value, consume)
         link._version += 1
-        link._squared = None
+        link._squared = link._root = None
         if link is not chain[-1]:
             change = _putting_back(link)
     if hasattr(traced, "_writes"):
@@ -282,7 +282,7 @@ def _write_to_owner(chain: list[TracedArray], key: tuple[Array, ...], new: Any) 
     *links, owner = chain
     for link in links:
         assert link._view is not None
-        link._value, link._squared = Var.like(link), None
+        link._value, link._squared, link._root = Var.like(link), None, None
         link._view.parent_version = link._view.writes_seen = -1
     write(owner, lambda whole, consume: setitem(whole, key, new, consume=consume))
 

@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcgrad import numpy as fnp
+from funcgrad.arrays.traced_array import TracedArray, contents, wrap
 from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Shape, Sizes, count, counts, layer_input
 from funcgrad.nn.windows import Window, batch_first, batch_last, fold, require_room, unfold
+from funcgrad.primitives.logic import end_masks
 
 Padding: TypeAlias = str | int | Sequence[int | tuple[int, int]]
 
@@ -44,7 +46,7 @@ def conv(
     columns = np.moveaxis(patches, (rank + 1, rank), (0, 1))
     columns = columns.reshape(strips, groups, matrices.shape[2], math.prod(strip))
     # Broadcast by hand, so that the weight's gradient is a product for each strip as well.
-    y = np.broadcast_to(matrices, (strips, *matrices.shape)) @ columns
+    y = _unmasked(np.broadcast_to(matrices, (strips, *matrices.shape)) @ columns)
     y = np.swapaxes(y.reshape(strips, len(w), *strip), 0, 1)
     return batch_first(y.reshape(len(w), *places), x.shape[: -rank - 1])
 
@@ -69,10 +71,15 @@ def conv_transpose(
     lengths = _transposed_lengths(x.shape[-rank:], windows, output_padding)
     columns = batch_last(x, rank)
     places, matrices = columns.shape[1:], w.reshape(groups, len(w) // groups, -1)
-    patches = matrices.mT @ columns.reshape(*matrices.shape[:2], math.prod(places))
+    patches = _unmasked(matrices.mT @ columns.reshape(*matrices.shape[:2], math.prod(places)))
     patches = patches.reshape(groups * w.shape[1], *w.shape[2:], *places)
     y = fold(np.moveaxis(patches, 0, rank), range(-rank - 1, -1), windows, lengths)
     return batch_first(y, x.shape[: -rank - 1])
+
+
+def _unmasked(product: Array) -> Array:
+    """The mask of a ReLU, carried through the product, would cost a copy of every patch."""
+    return wrap(end_masks(contents(product))) if type(product) is TracedArray else product
 
 
 def make_windows(kernel: Shape, stride: Sizes, padding: Padding, dilation: Sizes) -> list[Window]:

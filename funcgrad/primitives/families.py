@@ -23,7 +23,7 @@ SINGULAR_PARTIALS: set[Rule] = set()
 _FINITE_DERIVATIVES = {
     *("add", "subtract", "multiply", "negative", "square", "absolute", "conjugate", "copysign"),
     *("sin", "cos", "tanh", "arctan", "expit", "erf", "logaddexp", "hypot", "remainder"),
-    *("maximum", "minimum", "where", "convert", "real", "imag", "complex"),
+    *("maximum", "minimum", "where", "convert", "real", "imag", "complex", "with_derivative"),
 }
 
 

@@ -91,3 +91,10 @@ def unmasked(cotangent: Any) -> Any:
 
 
 stop_gradient = Elementwise("stop_gradient", lambda x: x, lambda x: x)
+
+with_derivative = Elementwise("with_derivative", lambda x, y: x, lambda x, y: x, [None, 1])
+"""`x`, with the derivatives of `y`, which has its type and equals it but for rounding."""
+
+end_masks = Elementwise("end_masks", lambda x: x, lambda x: x, [1])
+"""`x`. Reverse mode applies a mask here, for work through which carrying one would be costly."""
+end_masks.mask, end_masks.is_simple = None, False

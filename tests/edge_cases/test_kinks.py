@@ -1,6 +1,7 @@
 """Kinks, ties and singular points: faults that users of other libraries have met."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
@@ -89,3 +90,43 @@ def test_squared_norm_keeps_its_curvature_at_zero():
     """The square of a norm is smooth, although the norm is not."""
     hess = fg.hessian(lambda v: fnp.linalg.norm(v) ** 2)(np.zeros(2))
     assert_allclose(hess, 2 * np.eye(2))
+
+
+ROOTS = {
+    "sqrt": lambda p: fnp.sqrt(p[0] ** 2 + p[1] ** 2),
+    "power": lambda p: fnp.sum(p * p) ** 0.5,
+    "hypot": lambda p: fnp.hypot(p[0], p[1]),
+    "norm": fnp.linalg.norm,
+}
+
+
+@pytest.mark.parametrize("root", ROOTS.values(), ids=ROOTS)
+def test_kernels_of_a_distance_are_smooth_at_zero(root):
+    def kernels(p):
+        r = root(p)
+        squares = fnp.exp(-(r**2)), fnp.square(r / 2), -3 * r * r, (p[0] + 2) * r**4.0
+        return fnp.stack(squares) + p[0]
+
+    origin, curvatures = np.zeros(2), np.multiply.outer([-2, 0.5, -6, 0], np.eye(2))
+    with np.errstate(all="ignore"):
+        for run in (fg.jacfwd(kernels), fg.jacrev(kernels), fg.jit(fg.jacrev(kernels))):
+            np.testing.assert_array_equal(run(origin), [[1, 0]] * 4)
+        np.testing.assert_array_equal(fg.hessian(kernels)(origin), curvatures)
+        assert fg.grad(lambda p: (root(p) / 2) ** 3)(origin).tolist() == [0, 0]
+
+
+def test_the_square_of_a_root_keeps_numpys_value():
+    x = np.array([0.0, 2.0, -1.0])
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(fg.jit(lambda x: np.sqrt(x) ** 2)(x), np.sqrt(x) ** 2)
+
+
+def test_a_root_is_forgotten_by_a_write_and_by_no_grad():
+    def f(x):
+        written, kept = np.sqrt(x), np.sqrt(x)
+        written[0] = 1.0
+        with fg.no_grad():
+            constant = kept * kept
+        return np.sum(written**2 + constant)
+
+    assert fg.jit(fg.grad(f))(np.array([1.0, 4.0])).tolist() == [0, 1]

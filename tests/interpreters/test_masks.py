@@ -161,3 +161,13 @@ def test_loop_that_reads_and_writes_elements_carries_no_mask():
         return fg.fori_loop(1, len(x), step, (np.exp(x), np.sqrt(x)))[0][-1]
 
     assert "bool[50]" not in str(fg.make_ir(fg.grad(f))(np.ones(50)))
+
+
+@pytest.mark.parametrize(
+    "f", [np.linalg.det, lambda a: np.linalg.inv(a).sum((-2, -1))], ids=["det", "inv"]
+)
+def test_missing_matrix_of_a_stack(f):
+    stack = np.stack([ROWS[:2], ROWS[::2]])
+    with np.errstate(all="ignore"):
+        slope = fg.grad(lambda s: np.where([False, True], f(s * stack), 0).sum())(1.5)
+    assert_allclose(slope, fg.jacfwd(lambda s: f(s * stack[1]))(1.5))

@@ -3,6 +3,7 @@
 import numpy as np
 
 import funcgrad.numpy as fnp
+from funcgrad import nn
 from tests.harness import Case, booleans, complexes, floats, integers, positive
 from tests.shorthand import each
 
@@ -48,6 +49,8 @@ CASES = [
     each(*COMPARISONS, *EXTREMA, np.hypot, np.arctan2, np.copysign, args=[floats(2, 1), V]),
     each(np.logaddexp, np.logaddexp2, np.nextafter, np.heaviside, args=[floats(2, 1), V]),
     Case(np.ldexp, V, integers(5)),
+    Case(lambda x, h: (fnp.sqrt(x) / h) ** 3, positive(5), positive(), name="power_of_root"),
+    Case(nn.conv, floats(2, 4), floats(3, 2, 2)),
     each(
         *ARITHMETIC, *DIVISIONS, *BITWISE, np.power, np.left_shift, np.right_shift,
         args=[integers(6, dtype=np.int8), integers(6, low=1, dtype=np.int32)],

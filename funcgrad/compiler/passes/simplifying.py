@@ -55,8 +55,8 @@ def broadcast_last(primitive: Primitive, operands: Sequence[Array], params: Para
     return shapes.broadcast_to(primitive(*smaller, **params), broadcast_shape(*operands))
 
 
-@rewrites("stop_gradient")
-def _identity(x: Array) -> Array:
+@rewrites("stop_gradient", "with_derivative", "end_masks")
+def _identity(x: Array, *_: Array) -> Array:
     return x
 
 

@@ -36,6 +36,7 @@ det: Primitive = stacks.on_stacks(
     lambda a: stacks.stacked(a, ()),
     jvp=lambda tangents, out, a: np.sum(_cofactors(a) * tangents[0], (-2, -1)),
     vjp=lambda g, needed, out, a: [np.expand_dims(g, (-2, -1)) * _cofactors(a)],
+    mask=stacks.number_mask,
 )
 
 

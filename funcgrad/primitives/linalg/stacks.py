@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,15 @@ def stacked(a: Array, shape: Shape, dtype: np.dtype[Any] | None = None) -> Var:
     return Var(a.shape[:-2] + shape, a.dtype if dtype is None else dtype)
 
 
+def matrix_mask(mask: Array, pullback: Any, **_: Any) -> Iterator[Array]:
+    """The mask rule of a matrix result: a matrix counts if any entry of its result does."""
+    return itertools.repeat(np.any(mask, (-2, -1), keepdims=True))
+
+
+def number_mask(mask: Array, pullback: Any, **_: Any) -> Iterator[Array]:
+    return itertools.repeat(reshape(mask, (*mask.shape, 1, 1)))
+
+
 def on_stacks(name: str, evaluate: Rule, infer: Rule, **rules: Any) -> Primitive:
     """A primitive that works on each matrix of a stack, so that `vmap` only deepens the stack."""
 
@@ -97,7 +107,8 @@ def solver(name: str, evaluate: Rule, **rules: Any) -> Primitive:
             return primitive(*all_mapped(size, mapped, operands), **params)
         return solve_broadcast(primitive, *operands, **params)
 
-    primitive = Primitive(name, evaluate, lambda a, b, *_, **__: Var.like(b), batch=batch, **rules)
+    rules |= {"batch": batch, "mask": matrix_mask}
+    primitive = Primitive(name, evaluate, lambda a, b, *_, **__: Var.like(b), **rules)
     STACKED.add(primitive)
     return primitive
 

@@ -22,6 +22,7 @@ _CHEAP = MOVES | named(
     "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan", "isinf",
     "isfinite", "signbit", "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift",
     "right_shift", "where", "stop_gradient", "convert", "bitcast", "real", "imag", "complex",
+    "with_derivative", "end_masks",
 )  # fmt: skip
 
 _WORTH_STORING = 1 << 26

@@ -26,7 +26,7 @@ _FEW = 8
 
 _KEEPS_ZEROS = REARRANGEMENTS | named(
     "negative", "convert", "square", "absolute", "conjugate", "stop_gradient",
-    "multiply", "divide", "add", "subtract", "where",
+    "multiply", "divide", "add", "subtract", "where", "end_masks",
 )  # fmt: skip
 
 
