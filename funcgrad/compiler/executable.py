@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from funcgrad.compiler.caching import remembered
 from funcgrad.compiler.codegen.blocks import Writer
 from funcgrad.compiler.llvm.builder import Function, Module
-from funcgrad.compiler.llvm.machine import MachineCode, vector_bytes
+from funcgrad.compiler.llvm.machine import MachineCode, ObjectCode, assembled, vector_bytes
 from funcgrad.compiler.loops.expressions import forget_nodes
 from funcgrad.compiler.loops.fusion import fuse
 from funcgrad.compiler.loops.literals import Literals
@@ -57,6 +60,24 @@ def _written(block: Block, literals: Literals) -> Writer:
     return writer
 
 
+class _Built(NamedTuple):
+    code: ObjectCode
+    callbacks: list[str]
+    scratch_bytes: int
+
+    def is_portable(self) -> bool:
+        return "inttoptr (" not in self.code.source
+
+
+def _built(program: Program) -> _Built:
+    try:
+        literals = Literals()
+        writer = _written(planned(program, literals), literals)
+    finally:
+        forget_nodes()
+    return _Built(assembled(writer.f.module), writer.callbacks, writer.arena.size)
+
+
 def _keep_on_heap(size: int) -> None:
     """glibc returns freed memory to the system, to be faulted in again by the next call, unless
     it has seen a block of about that size freed. This one is never touched."""
@@ -66,18 +87,13 @@ def _keep_on_heap(size: int) -> None:
 class Executable:
     """Call it with one array for each input; it returns new arrays."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, cache: bool = False) -> None:
         with compiling:
-            try:
-                literals = Literals()
-                writer = _written(planned(program, literals), literals)
-            finally:
-                forget_nodes()
-            self.code = MachineCode(writer.f.module.text())
+            build = functools.partial(_built, program)
+            built = remembered(program, build, _Built.is_portable) if cache else build()
+            self._object, self.callbacks, self.scratch_bytes = built
+            self.code = MachineCode(self._object)
             self._address = self.code.address("main")
-        self.callbacks = writer.callbacks
-        self.scratch_bytes = writer.arena.size
-        self._kept = literals.arrays, writer.kept
         self._results = [(x.shape, x.dtype) for x in program.outputs]
         self._scalars = [n for n, x in enumerate(program.outputs) if not x.shape]
         self._scratch = self.scratch_bytes + ALIGNMENT if self.scratch_bytes > _STACK_ARENA else 0
@@ -85,7 +101,7 @@ class Executable:
 
     @property
     def llvm(self) -> str:
-        return self.code.text()
+        return self._object.text()
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         return self.run(tuple(map(np.asarray, arguments)))

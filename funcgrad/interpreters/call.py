@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 class Compiled:
     """Compiles on first use. Calling it works on tracers too."""
 
-    def __init__(self, program: Program, device: Device | None = None) -> None:
-        self.program, self.device = program, device
+    def __init__(self, program: Program, device: Device | None = None, cache: bool = False) -> None:
+        self.program, self.device, self.cache = program, device, cache
         self._derived: dict[Hashable, Any] = {}
         self._executable: Executable | None = None
 
@@ -45,7 +45,7 @@ class Compiled:
             from funcgrad.compiler.executable import Executable, compiling
 
             with compiling, untraced():
-                self._executable = self._executable or Executable(self.program)
+                self._executable = self._executable or Executable(self.program, self.cache)
         return self._executable
 
     def __call__(self, *operands: Value) -> list[Value]:
@@ -53,6 +53,10 @@ class Compiled:
         if trace is not None and trace.inlines:
             return evaluate(self.program, operands)  # It is becoming part of a larger program.
         return call(*operands, program=self.program, compiled=self)
+
+    def like(self, program: Program) -> Compiled:
+        """Another program, with the same options."""
+        return Compiled(program, self.device, self.cache)
 
     def derived(self, key: Hashable, make: Callable[[], Any]) -> Any:
         if key not in self._derived:
@@ -67,7 +71,7 @@ def _transformed(
     def make() -> tuple[Compiled, Flags]:
         wanted = (False,) * len(compiled.program.outputs)
         program, produced = transform(compiled.program, given, wanted)
-        return Compiled(program, compiled.device), produced
+        return compiled.like(program), produced
 
     return compiled.derived((key, given), make)
 
@@ -83,7 +87,7 @@ def _reverse(
     needed: Sequence[Any], *operands: Value, program: Program, compiled: Compiled
 ) -> tuple[list[Value], Any]:
     def run(part: Program, arguments: Sequence[Value]) -> list[Value]:
-        return compiled.derived(part, lambda: Compiled(part))(*arguments)
+        return compiled.derived(part, lambda: compiled.like(part))(*arguments)
 
     step, count = reversal(program, tuple(map(bool, needed)), 0), len(program.outputs)
     results = run(step.forward, operands)

@@ -9,7 +9,6 @@ import numpy as np
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array, Equation, Program, Value, inner_programs, is_inexact
 from funcgrad.core.programs import map_inner_programs, without_effects
-from funcgrad.interpreters.call import Compiled
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.control import call
 from funcgrad.primitives.logic import select, stop_gradient
@@ -25,9 +24,7 @@ def quiet(equation: Equation) -> Equation:
         return equation
     if equation.primitive is call:
         loud = equation.params["compiled"]
-        compiled = loud.derived(
-            "quiet", lambda: Compiled(without_effects(loud.program), loud.device)
-        )
+        compiled = loud.derived("quiet", lambda: loud.like(without_effects(loud.program)))
         return equation._replace(params={"program": compiled.program, "compiled": compiled})
     params = equation.params
     if equation.primitive.name == "checkpoint":

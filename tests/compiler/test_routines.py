@@ -72,6 +72,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import funcgrad as fg
 from funcgrad.compiler.llvm import machine
+from funcgrad.compiler.runtime import entry  # Numba compiles this, for the real processor.
 
 triple, cpu, features, instruction = sys.argv[1:]
 llvm.initialize_all_targets()
@@ -79,14 +80,15 @@ llvm.initialize_all_asmprinters()
 llvm.get_process_triple, machine._host = lambda: triple, lambda: (cpu, features)
 emitted = []
 
-class Assembled(machine.MachineCode):
-    def __init__(self, text, effort=2):
-        self._context, target = llvm.create_context(), machine.target_machine(effort)
-        emitted.append(target.emit_assembly(machine.optimised(text, target, self._context)))
-    address = keep_forever = lambda self, name="": 64
-    text = lambda self: ""
+def assembled(module, effort=2):
+    with machine._compiled(module.text(), effort) as (target, parsed):
+        emitted.append(target.emit_assembly(parsed))
 
-machine.MachineCode = Assembled
+class Unloaded:
+    __init__ = keep_forever = lambda self, code=None: None
+    address = lambda self, name: 64
+
+machine.assembled, machine.MachineCode = assembled, Unloaded
 from funcgrad.compiler.runtime import threads
 threads.THREADS = 1
 
@@ -94,7 +96,7 @@ def f(w, x, i):
     step = lambda h, row: (np.tanh(h @ w) + np.sin(row), np.sort(np.log(np.exp(h[i]) + 1)))
     return np.sum(fg.scan(step, x[0], x)[1] ** 2) + np.linalg.slogdet(w)[1]
 
-fg.jit(fg.grad(f)).lower(np.ones((37, 37)), np.ones((5, 999, 37)), np.arange(9)).llvm
+fg.jit(fg.grad(f)).lower(np.ones((37, 37)), np.ones((5, 999, 37)), np.arange(9)).callbacks
 assert instruction in emitted[-1], emitted[-1]
 """
 
@@ -105,6 +107,8 @@ assert instruction in emitted[-1], emitted[-1]
         ("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", ".2d"),
         ("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx512f", "zmm"),
         ("x86_64-unknown-linux-gnu", "x86-64", "+sse2", "mulpd"),
+        ("x86_64-pc-windows-msvc", "x86-64-v3", "+avx", "ymm"),
+        ("arm64-apple-darwin", "apple-m1", "+neon", ".2d"),
     ],
     ids=lambda processor: processor[1],
 )

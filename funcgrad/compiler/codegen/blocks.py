@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
 from funcgrad.compiler.codegen.calls import CallSite
 from funcgrad.compiler.codegen.nests import emit_nest, from_origins
-from funcgrad.compiler.llvm.builder import Function, address
+from funcgrad.compiler.llvm.builder import Function
+from funcgrad.compiler.llvm.links import Link, array_data
 from funcgrad.compiler.loops.steps import Block, Nest, Takeover
 from funcgrad.compiler.loops.storage import Arena, byte_size, touched
 from funcgrad.compiler.runtime.entry import data_pointer
@@ -32,8 +32,6 @@ class Writer:
         self._arrays = {pointer: place for place, pointer in enumerate(arrays)}
         self.arena = Arena()
         self.callbacks: list[str] = []
-        self.kept: list[Any] = []
-        """Python objects whose addresses are in the code."""
         self.depth = self._stack = 0
         self.countdown = Countdown(f)
 
@@ -64,7 +62,7 @@ class Writer:
 
         def pointer(var: Var) -> str:
             if (buffer := buffers.of(var)) in self.constants:
-                return address(self.constants[buffer].ctypes.data)
+                return f.linked(Link(array_data, (self.constants[buffer],)), buffer)
             if buffer not in pointers:
                 pointers[buffer] = self.allocate(byte_size(buffer), spans.setdefault(buffer, []))
             if spans.get(buffer):  # Made anew at each use, so that no register is held for it.

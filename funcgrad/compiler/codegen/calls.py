@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from funcgrad.compiler.llvm.builder import address
+from funcgrad.compiler.llvm.links import Link
 from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.steps import Unfused
 from funcgrad.compiler.loops.storage import byte_size
 from funcgrad.compiler.passes.operations import raise_if
 from funcgrad.compiler.routines.table import ROUTINES
-from funcgrad.compiler.runtime.callbacks import bridge, evaluator
+from funcgrad.compiler.runtime.callbacks import CALL, Evaluator
 from funcgrad.core.ir import Var
 from funcgrad.primitives import control
 
@@ -35,12 +35,9 @@ class CallSite:
         return self.writer.allocate(size, self._spans)
 
     def evaluate_in_python(self) -> None:
-        self.writer.kept.append(function := evaluator(self.equation))
-        arguments = (
-            f"ptr {address(id(function))}",
-            f"ptr {self.f.table(self.inputs + self.outputs)}",
-        )
-        self.f.return_if_failed(self.f.call("i64", bridge()["call"], *arguments))
+        function = self.f.linked(Link(id, (Evaluator(self.equation),)))
+        table = self.f.table(self.inputs + self.outputs)
+        self.f.return_if_failed(self.f.call("i64", CALL, f"ptr {function}", f"ptr {table}"))
 
     def emit(self) -> int:
         f, primitive, cycles = self.f, self.equation.primitive, 1

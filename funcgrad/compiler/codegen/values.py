@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.compiler.llvm.builder import Function, Module, Operand
+from funcgrad.compiler.llvm.links import Link
 from funcgrad.compiler.llvm.vectors import (
     converted,
     lane_list,
@@ -189,7 +190,7 @@ class Values:
             part = resized(f, value, dtype, self.width, group)
             f.store(llvm_type(dtype, len(group)), part, pointer(group[0]), dtype.itemsize)
 
-    def _lane_by_lane(self, function: str | int, args: Sequence[Node], width: int) -> str:
+    def _lane_by_lane(self, function: str | Link, args: Sequence[Node], width: int) -> str:
         f, dtype, result = self.f, args[0].dtype, "zeroinitializer"
         for lane in range(min(width, self.active)):
             arguments = [

@@ -6,11 +6,13 @@ import contextlib
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from funcgrad.compiler.llvm.links import Link, c_library
+
 Operand = str | int
 
 
 def address(location: int) -> str:
-    """A pointer to something that outlives the code, such as a C function or a constant array."""
+    """A pointer that holds in this process only. A program's code uses `Function.linked`."""
     return f"inttoptr (i64 {location} to ptr)"
 
 
@@ -20,6 +22,8 @@ class Module:
         self.definitions: list[str] = []
         self.named: dict[Hashable, str] = {}
         """Functions that have been defined, by any key that their makers choose."""
+        self.links: dict[Hashable, tuple[int, Link]] = {}
+        """The entries of the table `@links`, which is filled when the code is loaded."""
 
     def define(self, function: Function, name: str | None = None, attributes: str = "") -> str:
         """Adds a function and returns its name. An unnamed one is private, and is added once."""
@@ -31,7 +35,12 @@ class Module:
         return self.named[body]
 
     def text(self) -> str:
-        return "\n".join([*self.declarations, *self.definitions])
+        # The memory manager reserves whole pages up front, by sizes that leave out its own table
+        # of functions such as memcpy. Ours ends early in a page, so that that one fits after it.
+        count = len(self.links)
+        count = count if 0 < count % 512 <= 256 else count + -count % 512 + 1
+        table = f"@links = dso_local externally_initialized global [{count} x ptr] zeroinitializer"
+        return "\n".join([table, *self.declarations, *self.definitions])
 
 
 class Function:
@@ -112,15 +121,27 @@ class Function:
     def smaller(self, a: Operand, b: Operand) -> str:
         return self.call("i64", "llvm.smin.i64", f"i64 {a}", f"i64 {b}")
 
-    def call(self, returns: str, callee: str | int, *arguments: str, attributes: str = "") -> Any:
-        """`callee` is an address, a value, or the name of an intrinsic or a C function, which is
-        declared. Each argument is a type, a space and a value."""
+    def linked(self, link: Link, key: Hashable = None) -> str:
+        """A pointer to something outside the code. `key` names a link that cannot be hashed."""
+        place, _ = self.module.links.setdefault(key or link, (len(self.module.links), link))
+        entry = f"getelementptr (ptr, ptr @links, i64 {place})"
+        return self.let(f"load ptr, ptr {entry}, !invariant.load !{{}}")
+
+    def call(
+        self, returns: str, callee: str | int | Link, *arguments: str, attributes: str = ""
+    ) -> Any:
+        """`callee` is an address, a link, a value, or the name of an intrinsic or a C function.
+        Each argument is a type, a space and a value."""
         if isinstance(callee, int):
             callee = address(callee)
-        elif callee[0] not in "@%":
+        elif isinstance(callee, Link):
+            callee = self.linked(callee)
+        elif callee.startswith("llvm."):
             kinds = ", ".join(map(_type_of, arguments))
             self.module.declarations[f"declare {returns} @{callee}({kinds})"] = None
             callee = "@" + callee
+        elif callee[0] not in "@%":
+            callee = self.linked(Link(c_library, (callee,)))
         instruction = f"call {returns} {callee}({', '.join(arguments)}) {attributes}"
         return self.do(instruction) if returns == "void" else self.let(instruction)
 

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import functools
 import sys
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from funcgrad.compiler.llvm.builder import Module
+from funcgrad.compiler.llvm.links import Link
 from funcgrad.compiler.runtime.fork import fork_safe
 
 llvm.initialize_native_target()
@@ -15,10 +20,6 @@ llvm.initialize_native_asmprinter()
 
 # Any thread may be inside LLVM, if only to free a function, when another forks.
 fork_safe(llvm.ffi.lib._lock._lock, waits=True)
-
-# The memory manager reserves whole pages up front, by sizes that leave out the table through which
-# C functions are called. One writable word earns a page, and the table fits in the rest of it.
-_WRITABLE_PAGE = "@writable = global i64 1\n"
 
 
 @functools.cache
@@ -28,6 +29,13 @@ def _host() -> tuple[str, str]:
     except RuntimeError:
         features = ""
     return llvm.get_host_cpu_name(), features
+
+
+def processor() -> tuple[str, str, str]:
+    """The triple, the name and the features that code is made for."""
+    triple = llvm.get_process_triple()
+    # LLVM's loader is complete only for ELF. The calling convention stays that of Windows.
+    return triple + "-elf" * ("windows" in triple), *_host()
 
 
 def is_x86() -> bool:
@@ -41,8 +49,8 @@ def vector_bytes() -> int:
 
 
 def target_machine(effort: int = 2) -> Any:
-    cpu, features = _host()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
+    triple, cpu, features = processor()
+    target = llvm.Target.from_triple(triple)
     # The small code model reaches constants without spending a register on their address. On x86
     # it needs code and data close together, which llvmlite's own memory manager sees to.
     model = {"reloc": "pic", "codemodel": "small"} if is_x86() else {}
@@ -62,7 +70,7 @@ def _passes() -> Any:
 
 
 def optimised(text: str, machine: Any, context: Any) -> Any:
-    module = llvm.parse_assembly(_WRITABLE_PAGE + text, context)
+    module = llvm.parse_assembly(text, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     with (
@@ -73,25 +81,62 @@ def optimised(text: str, machine: Any, context: Any) -> Any:
     return module
 
 
-class MachineCode:
-    """The code of one module, freed with this object."""
+class ObjectCode(NamedTuple):
+    """A module after LLVM, and before it has a place in memory."""
 
-    def __init__(self, text: str, effort: int = 2) -> None:
-        # A context of its own, since LLVM frees constants and types only with their context.
-        self._context = llvm.create_context()
-        machine = target_machine(effort)
-        self._module = optimised(text, machine, self._context)
-        self._engine = llvm.create_mcjit_compiler(self._module, machine, use_lmm=True)
+    binary: bytes
+    links: list[Link]
+    source: str
+
+    def text(self) -> str:
+        """The optimised IR."""
+        with _compiled(self.source) as (_, module):
+            return str(module)
+
+
+@contextlib.contextmanager
+def _compiled(text: str, effort: int = 2) -> Iterator[tuple[Any, Any]]:
+    # A context of its own, since LLVM frees constants and types only with their context.
+    with (
+        llvm.create_context() as context,
+        target_machine(effort) as machine,
+        optimised(text, machine, context) as module,
+    ):
+        yield machine, module
+
+
+def assembled(module: Module, effort: int = 2) -> ObjectCode:
+    links = [link for _, link in module.links.values()]
+    with _compiled(text := module.text(), effort) as (machine, parsed):
+        return ObjectCode(machine.emit_object(parsed), links, text)
+
+
+def permanent(module: Module, *names: str, effort: int = 2) -> dict[str, int]:
+    """The addresses of functions that a thread may be running while the interpreter shuts down."""
+    code = MachineCode(assembled(module, effort))
+    addresses = {name: code.address(name) for name in names}
+    code.keep_forever()
+    return addresses
+
+
+class MachineCode:
+    """Object code in memory, freed with this object."""
+
+    def __init__(self, code: ObjectCode) -> None:
+        addresses = [find(*arguments) for find, arguments in code.links]
+        self._links, self._context, machine = code.links, llvm.create_context(), target_machine()
+        empty = llvm.parse_assembly("", self._context)
+        empty.triple = machine.triple
+        self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.binary))
         self._engine.finalize_object()
+        table = self._engine.get_global_value_address("links")
+        (ctypes.c_size_t * len(addresses)).from_address(table)[:] = addresses
 
     def address(self, name: str) -> int:
         return self._engine.get_function_address(name)
 
-    def text(self) -> str:
-        return str(self._module)
-
     def keep_forever(self) -> None:
-        """For code that a thread may be running while the interpreter shuts down."""
         self._engine.detach()
         self._context.detach()
 

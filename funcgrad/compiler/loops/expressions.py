@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.compiler.llvm.links import Link
+
 BOOL, I32, I64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -159,13 +161,13 @@ def bitcast(x: Node, dtype: np.dtype[Any]) -> Node:
     return x if x.dtype == dtype else node("bitcast", dtype, (x,))
 
 
-def extern(function: str | int, *args: Node) -> Node:
-    """A C function, by its name in libm or by its address, called once for each lane. Its result
+def extern(function: str | Link, *args: Node) -> Node:
+    """A C function, by its name in libm or by a link, called once for each lane. Its result
     has the dtype of the first argument."""
     return node("extern", args[0].dtype, args, function)
 
 
-def unless_rare(usual: Node, rare: Node, function: str | int, *args: Node) -> Node:
+def unless_rare(usual: Node, rare: Node, function: str | Link, *args: Node) -> Node:
     """`usual`, except in the lanes where `rare` holds, which take `extern(function, *args)`.
     The calls are skipped when there is no such lane."""
     return node("rare", usual.dtype, (usual, rare, *args), function)

@@ -11,6 +11,7 @@ import math
 
 from numba.extending import get_cython_function_address
 
+from funcgrad.compiler.llvm.links import Link
 from funcgrad.compiler.llvm.machine import vector_bytes
 from funcgrad.compiler.llvm.vectors import llvm_type
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
@@ -64,7 +65,7 @@ def _emit_own(site: Site) -> None:
         columns = f.smaller(width, f.subtract(n, f.multiply(places[0], width)))
         values = pointers[0], *a[-2:], pointers[2], n, pointers[1], *b[-2:], rows, columns, k
         kinds = ["ptr", "i64", "i64", "ptr", "i64", "ptr", *["i64"] * 5]
-        f.call("void", tiled_product(out.dtype), *map("{} {}".format, kinds, values))
+        f.call("void", Link(tiled_product, (out.dtype,)), *map("{} {}".format, kinds, values))
     f.do("ret void")
     in_parallel(site.f, f.module.define(f), site.inputs + site.outputs, chunks)
 
@@ -91,7 +92,7 @@ def _emit(site: Site) -> None:
     arguments = [*flags, *sizes[:3], one, site.inputs[1], sizes[3], site.inputs[0], sizes[4]]
     arguments += [zero, site.outputs[0], sizes[5]]
     name = "sgemm" if out.dtype.itemsize == 4 else "dgemm"
-    routine = get_cython_function_address("scipy.linalg.cython_blas", name)
+    routine = Link(get_cython_function_address, ("scipy.linalg.cython_blas", name))
     f.call("void", routine, *[f"ptr {argument}" for argument in arguments])
 
 

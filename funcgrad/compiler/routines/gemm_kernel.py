@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.compiler.llvm.builder import Function, Module, Operand
-from funcgrad.compiler.llvm.machine import MachineCode, is_x86, vector_bytes
+from funcgrad.compiler.llvm.machine import is_x86, permanent, vector_bytes
 from funcgrad.compiler.llvm.vectors import lane_list, llvm_type, mangled, splat
 from funcgrad.compiler.loops.expressions import I64
 
@@ -261,7 +261,4 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     blocks.free()
     f.do("ret void")
     module.define(f, "product")
-    code = MachineCode(module.text())
-    location = code.address("product")
-    code.keep_forever()
-    return location
+    return permanent(module, "product")["product"]

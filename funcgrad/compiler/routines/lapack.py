@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from threadpoolctl import ThreadpoolController
 
 from funcgrad.compiler.llvm.builder import Function, Operand
+from funcgrad.compiler.llvm.links import Link, address_of
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES
 from funcgrad.compiler.loops.storage import ALIGNMENT
 from funcgrad.compiler.routines.table import Site
@@ -144,7 +144,11 @@ class Lapack:
                 pointers.append(
                     argument if isinstance(argument, str) else self._reference(argument)
                 )
-        self.f.call("void", routine, *[f"ptr {pointer}" for pointer in pointers])
+        self.f.call(
+            "void",
+            Link(get_cython_function_address, (library, full_name)),
+            *[f"ptr {pointer}" for pointer in pointers],
+        )
 
     def _reference(self, argument: Argument) -> str:
         content = _constant(argument).tobytes()
@@ -156,14 +160,20 @@ class Lapack:
 @functools.cache
 def _thread_controls() -> tuple[int, ...]:
     """The addresses of the functions that get and set OpenBLAS's threads, if SciPy uses it."""
+    from threadpoolctl import ThreadpoolController
+
     importlib.import_module(_BLAS)
     libraries = ThreadpoolController().select(internal_api="openblas").lib_controllers
     # NumPy's own copy has 64-bit integers, and so a suffix on each name.
     for library, prefix in itertools.product(libraries, ("scipy_openblas", "openblas")):
         with contextlib.suppress(AttributeError):
             pair = [library.dynlib[f"{prefix}_{verb}_num_threads"] for verb in ("get", "set")]
-            return tuple(ctypes.cast(each, ctypes.c_void_p).value or 0 for each in pair)
+            return tuple(map(address_of, pair))
     return ()
+
+
+def _thread_control(which: int) -> int:
+    return _thread_controls()[which]
 
 
 @contextlib.contextmanager
@@ -172,7 +182,7 @@ def _on_one_thread(f: Function) -> Iterator[None]:
 
     A caller that finds the count at 1 leaves it alone, so concurrent ones always restore it.
     """
-    get, put = _thread_controls()
+    get, put = Link(_thread_control, (0,)), Link(_thread_control, (1,))
     has_more = f.compare(count := f.call("i32", get), "sgt", 1, "i32")
     with f.when(has_more):
         f.call("void", put, "i32 1")

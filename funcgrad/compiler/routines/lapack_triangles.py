@@ -27,7 +27,7 @@ def _cholesky(lapack: Lapack, a: str, factor: str, has_failed: str) -> None:
     f, size, item = lapack.f, lapack.a.shape[-1], lapack.dtype.itemsize
     if _suits_panels(lapack.a):
         failed = f.call(
-            "i1", triangular_kernel.address("cholesky"), f"ptr {a}", f"ptr {factor}", f"i64 {size}"
+            "i1", triangular_kernel.CHOLESKY, f"ptr {a}", f"ptr {factor}", f"i64 {size}"
         )
     else:
         lapack.call("potrf", Flag("U"), size, lapack.copy_operand(a, factor), size, lapack.info)
@@ -82,7 +82,7 @@ def _substitute_by_panels(
         sizes = *a_strides, sign * down, along, size, f.smaller(width, f.subtract(count, first))
         arguments = [f"ptr {f.offset(*pointer, 'double')}" for pointer in pointers]
         arguments += [*(f"i64 {each}" for each in sizes), f"i1 {int(unit)}"]
-        f.call("void", triangular_kernel.address("substitute"), *arguments)
+        f.call("void", triangular_kernel.SUBSTITUTE, *arguments)
     f.do("ret void")
     in_parallel(site.f, f.module.define(f), site.inputs + site.outputs, chunks)
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from funcgrad.compiler.llvm.builder import Function, Module, Operand
-from funcgrad.compiler.llvm.machine import MachineCode, vector_bytes
+from funcgrad.compiler.llvm.links import Link
+from funcgrad.compiler.llvm.machine import permanent, vector_bytes
 from funcgrad.compiler.llvm.vectors import llvm_type, mangled, splat
 
 LARGEST = 768
@@ -182,12 +183,11 @@ def _addresses() -> dict[str, int]:
     parts = _define_move(module, True), _define_sweep(module), _define_move(module, False)
     _define_substitute(module, *parts)
     _define_cholesky(module, *parts)
-    code = MachineCode(module.text())
-    addresses = {name: code.address(name) for name in ("substitute", "cholesky")}
-    code.keep_forever()
-    return addresses
+    return permanent(module, "substitute", "cholesky")
 
 
-def address(name: str) -> int:
-    """Of "substitute" or "cholesky", which are compiled once in a process."""
+def _address(name: str) -> int:
     return _addresses()[name]
+
+
+SUBSTITUTE, CHOLESKY = Link(_address, ("substitute",)), Link(_address, ("cholesky",))

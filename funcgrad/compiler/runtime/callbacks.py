@@ -13,15 +13,11 @@ from typing import Any
 import numpy as np
 
 from funcgrad.compiler.llvm.builder import Function, Module
-from funcgrad.compiler.llvm.machine import MachineCode
+from funcgrad.compiler.llvm.links import Link, c_api
+from funcgrad.compiler.llvm.machine import permanent
 from funcgrad.core.ir import Equation, Var
 from funcgrad.core.sources import attributed_to
 from funcgrad.core.trace import untraced
-
-
-def c_api(name: str) -> int:
-    """The address of a function of Python's C API."""
-    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
 def _define(
@@ -58,15 +54,19 @@ def _poll(f: Function) -> str:
 
 
 @functools.cache
-def bridge() -> dict[str, int]:
+def _bridge() -> dict[str, int]:
     """The addresses of `call(function, table of pointers)` and of `poll()`, for Ctrl-C."""
     module = Module()
     _define(module, "call", ["ptr %function", "ptr %pointers"], _call)
     _define(module, "poll", [], _poll)
-    code = MachineCode(module.text(), effort=0)
-    addresses = {name: code.address(name) for name in ("call", "poll")}
-    code.keep_forever()
-    return addresses
+    return permanent(module, "call", "poll", effort=0)
+
+
+def _bridge_address(name: str) -> int:
+    return _bridge()[name]
+
+
+CALL, POLL = Link(_bridge_address, ("call",)), Link(_bridge_address, ("poll",))
 
 
 def take_exception(status: int) -> BaseException:
@@ -80,14 +80,17 @@ def _array_at(location: int, like: Var) -> np.ndarray:
     return np.ndarray(like.shape, like.dtype, memoryview(memory))
 
 
-def evaluator(equation: Equation) -> Callable[[int], None]:
+class Evaluator:
     """Evaluates `equation` on a table of pointers to its operands and then its results."""
-    primitive, inputs, outputs, params, source = equation
-    types = [Var.like(x) for x in (*inputs, *outputs)]
-    count, table_type = len(inputs), ctypes.c_size_t * len(types)
 
-    def run(table: int) -> None:
-        arrays = list(map(_array_at, table_type.from_address(table), types))
+    def __init__(self, equation: Equation) -> None:
+        self._equation, self._count = equation._replace(inputs=()), len(equation.inputs)
+        self._types = [Var.like(x) for x in (*equation.inputs, *equation.outputs)]
+
+    def __call__(self, table: int) -> None:
+        (primitive, _, _, params, source), count = self._equation, self._count
+        pointers = (ctypes.c_size_t * len(self._types)).from_address(table)
+        arrays = list(map(_array_at, pointers, self._types))
         # Copies, since the user's code, or an exception's traceback, may keep what it is given.
         operands = [x.copy() if x.shape else x[()] for x in arrays[:count]]
         quiet: Any = {} if primitive.effect or "callback" in primitive.name else {"all": "ignore"}
@@ -97,5 +100,3 @@ def evaluator(equation: Equation) -> Callable[[int], None]:
             arrays[count:], result if primitive.multiple else [result], strict=True
         ):
             target[...] = value
-
-    return run

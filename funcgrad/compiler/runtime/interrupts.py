@@ -6,11 +6,13 @@ Only the calling thread can ask. In a long kernel it leaves the answer in a `WAT
 from __future__ import annotations
 
 import contextlib
+import ctypes
 from collections.abc import Iterator
 
 from funcgrad.compiler.llvm.builder import Function
+from funcgrad.compiler.llvm.links import Link, c_api
 from funcgrad.compiler.loops.expressions import I64
-from funcgrad.compiler.runtime.callbacks import bridge
+from funcgrad.compiler.runtime.callbacks import POLL
 from funcgrad.core.ir import Var
 
 _CYCLES_BETWEEN_POLLS = 50_000_000
@@ -20,6 +22,12 @@ LONG_STEP, LONG_KERNEL = 1_000_000, 500_000_000
 
 WATCH = Var((2,), I64)
 """A long kernel's extra buffer: the status with which it was stopped, and the calling thread."""
+
+
+def _this_thread(f: Function) -> str:
+    kind = f"i{8 * ctypes.sizeof(ctypes.c_ulong)}"
+    number = f.call(kind, Link(c_api, ("PyThread_get_thread_ident",)))
+    return number if kind == "i64" else f.let(f"zext {kind} {number} to i64")
 
 
 class Countdown:
@@ -37,7 +45,7 @@ class Countdown:
     def poll(self, cycles: int) -> None:
         """Counts `cycles` of work. The function returns the status if a signal's handler raises."""
         with self._when_due(cycles):
-            self.f.return_if_failed(self.f.call("i64", bridge()["poll"]))
+            self.f.return_if_failed(self.f.call("i64", POLL))
 
     def poll_in_kernel(self, cycles: int, watch: str) -> None:
         f = self.f
@@ -45,8 +53,8 @@ class Countdown:
             f.leave("ret void")
         with self._when_due(cycles):
             caller = f.load("i64", f.offset(watch, 8))
-            with f.when(f.compare(f.call("i64", "pthread_self"), "eq", caller)):
-                status = f.call("i64", bridge()["poll"])
+            with f.when(f.compare(_this_thread(f), "eq", caller)):
+                status = f.call("i64", POLL)
                 f.do(f"store atomic i64 {status}, ptr {watch} monotonic, align 8")
 
 
@@ -54,6 +62,6 @@ class Countdown:
 def watching(f: Function) -> Iterator[str]:
     """Gives a `WATCH` for the kernel that is called inside."""
     watch = f.slot("[2 x i64]", "zeroinitializer")
-    f.store("i64", f.call("i64", "pthread_self"), f.offset(watch, 8))
+    f.store("i64", _this_thread(f), f.offset(watch, 8))
     yield watch
     f.return_if_failed(f.load("i64", watch))

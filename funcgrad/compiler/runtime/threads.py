@@ -14,9 +14,9 @@ import numba
 import numpy as np
 
 from funcgrad.compiler.llvm.builder import Function, Module, Operand, address
-from funcgrad.compiler.llvm.machine import MachineCode, is_x86
+from funcgrad.compiler.llvm.links import Link, c_api, c_library
+from funcgrad.compiler.llvm.machine import is_x86, permanent
 from funcgrad.compiler.loops.scheduling import MAX_CHUNKS
-from funcgrad.compiler.runtime.callbacks import c_api
 from funcgrad.compiler.runtime.fork import after_fork
 
 # Cache lines of the shared state.
@@ -31,17 +31,15 @@ THREADS: int = min(numba.config.NUMBA_NUM_THREADS, MAX_CHUNKS)  # type: ignore[a
 class _Pool:
     def __init__(self) -> None:
         lines = _WORKERS + THREADS
-        allocate = ctypes.CDLL(None).calloc  # Never freed: workers may outlive the interpreter.
-        allocate.restype = ctypes.c_void_p
+        # Never freed: workers may outlive the interpreter.
+        allocate = ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 3)(c_library("calloc"))
         self.base = -(-allocate(lines + 1, 64) // 64) * 64
         self.state = np.ctypeslib.as_array((ctypes.c_int64 * 8 * lines).from_address(self.base))
         module = Module()
         self.help = self._define_help(module)
         self._define_run(module)
         self._define_worker(module)
-        self.code = MachineCode(module.text())
-        self.run, self.worker = self.code.address("run"), self.code.address("worker")
-        self.code.keep_forever()
+        self.run, self.worker = permanent(module, "run", "worker").values()
         self.start()
         after_fork(self.start)
 
@@ -142,6 +140,10 @@ class _Pool:
 _pool = functools.cache(_Pool)
 
 
+def _run_address() -> int:
+    return _pool().run
+
+
 def new_task(module: Module, buffers: int) -> tuple[Function, list[str]]:
     """The start of a function for `in_parallel`, and the first pointers of its table."""
     f = Function(module, ["ptr %buffers", "i64 %chunk"])
@@ -160,4 +162,4 @@ def in_parallel(f: Function, task: str, pointers: list[str], chunks: int) -> Non
     if chunks == 1:
         f.call("void", task, table, "i64 0")
     else:
-        f.call("void", _pool().run, f"ptr {task}", table, f"i64 {chunks}")
+        f.call("void", Link(_run_address), f"ptr {task}", table, f"i64 {chunks}")

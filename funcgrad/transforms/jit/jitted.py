@@ -110,10 +110,16 @@ class Jitted:
     """A function compiled by `jit`."""
 
     def __init__(
-        self, function: Callable[..., Any], argnums: Any, argnames: Any, device: Any = None
+        self,
+        function: Callable[..., Any],
+        argnums: Any,
+        argnames: Any,
+        device: Any = None,
+        cache: bool = False,
     ) -> None:
         named_after(function, "jit")(self)
         self._function, self._device = function, find_device(device)
+        self._cache = cache
         self._numbers, self._names = static_parameters(function, argnums, argnames)
         self._traced: dict[Signature, Traced] = {}
         self._direct: dict[Hashable, Callable[..., Any]] = {}
@@ -161,6 +167,7 @@ class Jitted:
                 is_static, change = signature.difference(earlier[-1])
                 self._count_retrace("static" if is_static else "shape", change)
             traced = _trace(self._function, signature, "jit", self._device)
+            traced.compiled.cache = self._cache
             statics = [x.value for x in signature.leaves if type(x) is Static]
             given = {each: self._given.get(each, []) for each in earlier}
             self._given = given | {signature: statics + brought_by((args, kwargs))}
@@ -194,7 +201,13 @@ class Jitted:
     def __reduce__(self) -> Any:
         if _is_importable(self):
             return self.__qualname__  # type: ignore[attr-defined]
-        return Jitted, (self._function, tuple(self._numbers), tuple(self._names), self._device)
+        return Jitted, (
+            self._function,
+            tuple(self._numbers),
+            tuple(self._names),
+            self._device,
+            self._cache,
+        )
 
     def __repr__(self) -> str:
         return f"jit({function_name(self._function)})"
@@ -220,18 +233,24 @@ def jit(
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Sequence[str] | None = None,
     device: Any = None,
+    cache: bool = False,
 ) -> Any:
     """`fun`, compiled to machine code for each combination of shapes, dtypes and static values.
 
     Python runs once for each, so loops unroll and branches may not depend on traced values.
     Booleans, strings, functions and None are static, as are the arguments named here.
     With `device` "gpu" or a `jax.Device`, XLA compiles it, and JAX arrays stay on the device.
+    With `cache`, our own machine code is kept on disk, for later runs and other processes.
     """
     if fun is None:
         return functools.partial(
-            jit, static_argnums=static_argnums, static_argnames=static_argnames, device=device
+            jit,
+            static_argnums=static_argnums,
+            static_argnames=static_argnames,
+            device=device,
+            cache=cache,
         )
-    return Jitted(fun, static_argnums, static_argnames, device)
+    return Jitted(fun, static_argnums, static_argnames, device, cache)
 
 
 def make_ir(

@@ -34,7 +34,7 @@ from funcgrad.compiler.loops.maths.floats import (
     power_of_two,
 )
 from funcgrad.compiler.loops.maths.logarithms import exponent_and_rest, log_of_normal
-from funcgrad.compiler.loops.maths.scipy_calls import address_of
+from funcgrad.compiler.loops.maths.scipy_calls import link_to
 
 _ARCTANH_REST = series(lambda n: 2 * n + 5)
 """(arctanh(s) - s - s³/3) / s⁵, as a function of s²"""
@@ -106,5 +106,5 @@ def zeta(order: Node, offset: Node) -> Node:
     for n in range(9, -1, -1):
         total = total + term(q + n)
     is_usual = (q > 0) & (q < 1e9) & (x > 1) & (x < 30)
-    exact = address_of("zeta", 2), x, q, constant(0, I32)
+    exact = link_to("zeta", 2), x, q, constant(0, I32)
     return convert(unless_rare(total, ~is_usual, *exact), offset.dtype)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from funcgrad.compiler.llvm.links import Link, address_of
 from funcgrad.compiler.loops.expressions import F64, I32, Node, constant, convert, extern
 
 NAMES = """
@@ -42,14 +43,18 @@ def c_function(name: str, count: int) -> Any:
     return kind(lambda *args: getattr(special, name)(*args[:-1]))
 
 
-def address_of(name: str, count: int) -> int:
-    return ctypes.cast(c_function(name, count), ctypes.c_void_p).value or 0
+def _address(name: str, count: int) -> int:
+    return address_of(c_function(name, count))
+
+
+def link_to(name: str, count: int) -> Link:
+    return Link(_address, (name, count))
 
 
 def scipy_call(name: str) -> Callable[..., Node]:
     def formula(*args: Node) -> Node:
-        address = address_of(name, len(args))
-        result = extern(address, *[convert(x, F64) for x in args], constant(0, I32))
+        link = link_to(name, len(args))
+        result = extern(link, *[convert(x, F64) for x in args], constant(0, I32))
         return convert(result, args[0].dtype)
 
     return formula
