@@ -39,8 +39,8 @@ for _name in """
     add subtract multiply negative square conjugate absolute copysign nextafter real imag where
     less less_equal greater greater_equal equal not_equal isnan isinf isfinite signbit
     bitwise_and bitwise_or bitwise_xor invert left_shift right_shift floor ceil trunc rint
-    sqrt cbrt exp exp2 expm1 log log2 log10 log1p hypot logaddexp logaddexp2
-    sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh
+    cbrt exp exp2 expm1 log log2 log10 log1p hypot logaddexp logaddexp2
+    sin cos tan arctan arctan2 cosh tanh arctanh
 """.split():  # noqa: SIM905
     lowers(_name)(getattr(jnp, _name))
 
@@ -52,6 +52,34 @@ lowers("with_derivative")(lambda x, _: x)
 lowers("complex")(lambda real, imag: lax.complex(*jnp.broadcast_arrays(real, imag)))
 lowers("bitcast")(lambda x, dtype: x.view(dtype))
 lowers("sign")(lambda x: jnp.where(x == 0, 0, jnp.sign(x)))
+
+
+def _on_either_side(function: Rule, z: Array) -> Array:
+    """On a branch cut, the sign of a zero imaginary part picks the side. XLA ignores it."""
+    if z.dtype.kind != "c":
+        return function(z)
+    above = function(lax.complex(z.real, jnp.abs(z.imag)))
+    return jnp.where(jnp.signbit(z.imag), jnp.conjugate(above), above)
+
+
+for _name in ("sqrt", "arcsin", "arccos", "arccosh"):
+    lowers(_name)(functools.partial(_on_either_side, getattr(jnp, _name)))
+
+
+@lowers("arcsinh")
+def _arcsinh(z: Array) -> Array:
+    if z.dtype.kind != "c":
+        return jnp.arcsinh(z)
+    turned = _on_either_side(jnp.arcsin, lax.complex(-z.imag, z.real))
+    return lax.complex(turned.imag, -turned.real)
+
+
+@lowers("sinh")
+def _sinh(z: Array) -> Array:
+    """XLA subtracts two complex exponentials, which cancel near 0."""
+    if z.dtype.kind != "c":
+        return jnp.sinh(z)
+    return lax.complex(jnp.sinh(z.real) * jnp.cos(z.imag), jnp.cosh(z.real) * jnp.sin(z.imag))
 
 
 @lowers("convert")
@@ -125,10 +153,14 @@ def _integer_power(x: Array, y: Array) -> Array:
     ]
 
 
+def _complex_power(x: Array, y: Array) -> Array:
+    return jnp.where((x == 0) & (y.real > 0), 0, jnp.power(x, y))
+
+
 def _known_power(exponent: float, x: Array, y: Array) -> Array:
     x = jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, y.shape))
     if exponent == 0.5:
-        return jnp.sqrt(x)
+        return _on_either_side(jnp.sqrt, x)
     # Inverting first keeps a small result from passing through an overflow.
     return lax.integer_pow(1 / x if exponent < 0 else x, abs(int(exponent)))
 
@@ -143,7 +175,7 @@ def _choose_power(equation: Equation) -> Rule:
             is_small and exponent <= _LARGEST_UNROLLED_POWER and not exponent % 1
         ):
             return functools.partial(_known_power, exponent)
-    return _integer_power if is_integer else jnp.power
+    return _integer_power if is_integer else _complex_power if y.dtype.kind == "c" else jnp.power
 
 
 LOWERINGS["power"] = _choose_power

@@ -1,4 +1,4 @@
-"""Those of SciPy's special functions for which JAX has SciPy's accuracy over the whole range."""
+"""Those of SciPy's special functions that JAX computes well over their whole range."""
 
 from __future__ import annotations
 
@@ -35,8 +35,8 @@ _FUNCTIONS: dict[str, Rule] = {
     "ndtr": special.ndtr,
     "ndtri": special.ndtri,
     "log_ndtr": _log_ndtr,
-    "gammaln": special.gammaln,
-    "psi": special.digamma,
+    "gammaln": lambda x: jnp.where(x == -jnp.inf, x, special.gammaln(x)),
+    "psi": lambda x: jnp.where(x == 0, -1 / x, special.digamma(x)),
     "i0e": special.i0e,
     "i1e": special.i1e,
     "expit": lax.logistic,
