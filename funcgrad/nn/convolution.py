@@ -1,24 +1,19 @@
-"""Convolution and its transpose, each as sliding windows and matrix products."""
+"""Convolution and its transpose: their arguments, and the checks on them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from funcgrad import numpy as fnp
-from funcgrad.arrays.traced_array import TracedArray, contents, wrap
 from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Shape, Sizes, count, counts, layer_input
-from funcgrad.nn.windows import Window, batch_first, batch_last, fold, require_room, unfold
-from funcgrad.primitives.logic import end_masks
+from funcgrad.nn.correlation import Geometry, correlate, correlate_transposed
+from funcgrad.nn.windows import Window, require_room
 
 Padding: TypeAlias = str | int | Sequence[int | tuple[int, int]]
 
-_SHORTEST_STRIP = 128
 
 
 def conv(
@@ -38,17 +33,7 @@ def conv(
     _require_channels(x, w, w.shape[1] * groups, "(out, in / groups, *kernel)")
     windows = make_windows(w.shape[2:], stride, padding, dilation)
     require_room(x.shape[-rank:], windows)
-    patches = unfold(batch_last(x, rank), range(-rank - 1, -1), windows)
-    places, matrices = patches.shape[-rank - 1 :], w.reshape(groups, len(w) // groups, -1)
-    strips = _count_strips(places, matrices.shape[1])
-    strip = places[0] // strips, *places[1:]
-    patches = patches.reshape(*patches.shape[: rank + 1], strips, *strip)
-    columns = np.moveaxis(patches, (rank + 1, rank), (0, 1))
-    columns = columns.reshape(strips, groups, matrices.shape[2], math.prod(strip))
-    # Broadcast by hand, so that the weight's gradient is a product for each strip as well.
-    y = _unmasked(np.broadcast_to(matrices, (strips, *matrices.shape)) @ columns)
-    y = np.swapaxes(y.reshape(strips, len(w), *strip), 0, 1)
-    return batch_first(y.reshape(len(w), *places), x.shape[: -rank - 1])
+    return correlate(x, w, Geometry(tuple(windows), x.shape[-rank:], groups))
 
 
 def conv_transpose(
@@ -69,17 +54,7 @@ def conv_transpose(
     _require_channels(x, w, len(w), "(in, out / groups, *kernel)")
     windows = make_windows(w.shape[2:], stride, padding, dilation)
     lengths = _transposed_lengths(x.shape[-rank:], windows, output_padding)
-    columns = batch_last(x, rank)
-    places, matrices = columns.shape[1:], w.reshape(groups, len(w) // groups, -1)
-    patches = _unmasked(matrices.mT @ columns.reshape(*matrices.shape[:2], math.prod(places)))
-    patches = patches.reshape(groups * w.shape[1], *w.shape[2:], *places)
-    y = fold(np.moveaxis(patches, 0, rank), range(-rank - 1, -1), windows, lengths)
-    return batch_first(y, x.shape[: -rank - 1])
-
-
-def _unmasked(product: Array) -> Array:
-    """The mask of a ReLU, carried through the product, would cost a copy of every patch."""
-    return wrap(end_masks(contents(product))) if type(product) is TracedArray else product
+    return correlate_transposed(x, w, Geometry(tuple(windows), lengths, groups))
 
 
 def make_windows(kernel: Shape, stride: Sizes, padding: Padding, dilation: Sizes) -> list[Window]:
@@ -138,12 +113,3 @@ def _require_channels(x: Array, w: Array, channels: int, layout: str) -> None:
         wanted = ", ".join(["...", str(channels), *["length"] * (w.ndim - 2)])
         fix = f"Channels come first: the weight is {layout}, so the input must be ({wanted})."
         raise StructureError(explain(problem, fix))
-
-
-def _count_strips(places: Shape, channels: int) -> int:
-    """How many matrix products share the places of the output.
-
-    One for each row keeps the operands in cache. But each has a weight's gradient of its own to be
-    summed, so that pays only if a row is long beside the number of output channels.
-    """
-    return places[0] if math.prod(places[1:]) >= max(_SHORTEST_STRIP, 4 * channels) else 1

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -172,6 +173,26 @@ def _contract(a: Array, b: Array, labels: Labels) -> Array:
         a, b = a.astype(np.float32), b.astype(np.float32)
     order = [*batch, *(name for name in left + right if name in free)]
     return lax.dot_general(a, b, axes).transpose([order.index(name) for name in out])
+
+
+@lowers("convolution")
+def _convolution(a: Array, b: Array, result: str, geometry: Any) -> Array:
+    """JAX's transposes of a convolution are convolutions too."""
+    windows, lengths, groups = geometry
+    convolve = functools.partial(
+        lax.conv_general_dilated,
+        window_strides=[each.stride for each in windows],
+        padding=[(each.before, each.after) for each in windows],
+        rhs_dilation=[each.dilation for each in windows],
+        feature_group_count=groups,
+    )
+    if result == "y":
+        return convolve(a, b)
+    if result == "x":
+        like = jax.ShapeDtypeStruct((len(b), a.shape[1] * groups, *lengths), a.dtype)
+        return jax.linear_transpose(lambda x: convolve(x, a), like)(b)[0]
+    shape = b.shape[1], a.shape[1] // groups, *(each.size for each in windows)
+    return jax.linear_transpose(lambda w: convolve(a, w), jax.ShapeDtypeStruct(shape, a.dtype))(b)[0]
 
 
 @lowers("fft")
