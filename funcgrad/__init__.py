@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from funcgrad import errors, nn, numpy, random, scipy, tree
+    from funcgrad import errors, interop, nn, numpy, random, scipy, tree
     from funcgrad.inspection import find_nan, gradcheck, make_graph, name
     from funcgrad.transforms.callbacks import callback, debug_print
     from funcgrad.transforms.checkpointing import checkpoint
@@ -31,6 +31,7 @@ __version__ = "0.1.0"
 __all__ = [
     "callback", "checkpoint", "cond", "custom_jvp", "custom_vjp", "debug_print", "enable_grad",
     "errors", "find_nan", "fori_loop", "grad", "gradcheck", "hessian", "hvp", "implicit",
+    "interop",
     "is_grad_enabled", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "linearize", "make_graph",
     "make_ir", "name", "nn", "no_grad", "numpy", "parallel_map", "random", "scan", "scipy",
     "set_grad_enabled", "sparse_hessian", "sparse_jacobian", "stop_gradient", "switch", "tree",

@@ -15,7 +15,6 @@ from funcgrad.nn.windows import Window, require_room
 Padding: TypeAlias = str | int | Sequence[int | tuple[int, int]]
 
 
-
 def conv(
     x: Array,
     w: Array,

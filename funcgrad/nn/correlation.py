@@ -1,8 +1,8 @@
 """The arithmetic of convolutions: sliding windows and matrix products, or for XLA one primitive.
 
-`sum(conv(x, w) * y)` is linear in each of `x`, `w` and `y`. Its gradient in any one, given the other
-two, is the transposed convolution, the weight's gradient or the convolution itself. So one primitive
-with a choice of result holds all derivatives.
+`sum(conv(x, w) * y)` is linear in each of `x`, `w` and `y`. Its gradient in any one, given the
+other two, is the transposed convolution, the weight's gradient or the convolution itself. So one
+primitive with a choice of result holds all derivatives.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcgrad import numpy as fnp
 from funcgrad.arrays.traced_array import TracedArray, contents, wrap
 from funcgrad.compiler.passes.rewriting import rewrites
 from funcgrad.compiler.xla.devices import is_tracing_for_xla
@@ -61,7 +60,9 @@ def _is_for_xla(data: Array, w: Array) -> bool:
 def _as_primitive(result: str, data: Array, w: Array, geometry: Geometry) -> Array:
     batch = data.shape[: 1 - w.ndim]
     data, w = to_value(data.reshape(-1, *data.shape[len(batch) :])), to_value(w)
-    out = convolution(*((data, w) if result == "y" else (w, data)), result=result, geometry=geometry)
+    out = convolution(
+        *((data, w) if result == "y" else (w, data)), result=result, geometry=geometry
+    )
     return to_user([out.reshape(batch + out.shape[1:])])[0]
 
 
@@ -113,7 +114,7 @@ def _weight(x: Array, y: Array, geometry: Geometry) -> Array:
 
 def _evaluate(a: Array, b: Array, result: str, geometry: Geometry) -> Array:
     compute = {"x": _input, "w": _weight, "y": _output}[result]
-    return to_value(compute(fnp.asarray(a), fnp.asarray(b), geometry))
+    return to_value(compute(*to_user([a, b]), geometry))
 
 
 def _infer(a: Array, b: Array, result: str, geometry: Geometry) -> Var:
@@ -161,7 +162,10 @@ def _batch(
     """With one weight for all, examples join the batch. Otherwise each is a group of its own."""
     names = _others(result)
     if "w" in names and not mapped[names.index("w")]:
-        axis, merged = 0, [_merged(x, 0) if on else x for x, on in zip(operands, mapped, strict=True)]
+        axis, merged = (
+            0,
+            [_merged(x, 0) if on else x for x, on in zip(operands, mapped, strict=True)],
+        )
     else:
         axis, geometry = _CHANNEL_AXES[result], geometry._replace(groups=size * geometry.groups)
         pairs = zip(all_mapped(size, mapped, operands), names, strict=True)

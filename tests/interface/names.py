@@ -13,7 +13,7 @@ from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.dispatch import IMPLEMENTATIONS, qualified_name
 from tests import catalogue
 
-MODULES = [fg, fg.tree, fg.errors, fg.random, fg.nn]
+MODULES = [fg, fg.tree, fg.errors, fg.random, fg.nn, fg.interop]
 
 
 @functools.cache

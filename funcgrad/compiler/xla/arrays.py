@@ -192,7 +192,9 @@ def _convolution(a: Array, b: Array, result: str, geometry: Any) -> Array:
         like = jax.ShapeDtypeStruct((len(b), a.shape[1] * groups, *lengths), a.dtype)
         return jax.linear_transpose(lambda x: convolve(x, a), like)(b)[0]
     shape = b.shape[1], a.shape[1] // groups, *(each.size for each in windows)
-    return jax.linear_transpose(lambda w: convolve(a, w), jax.ShapeDtypeStruct(shape, a.dtype))(b)[0]
+    return jax.linear_transpose(lambda w: convolve(a, w), jax.ShapeDtypeStruct(shape, a.dtype))(b)[
+        0
+    ]
 
 
 @lowers("fft")

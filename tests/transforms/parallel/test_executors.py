@@ -34,6 +34,7 @@ def fork():
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as executor:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+            warnings.filterwarnings("ignore", ".*JAX is multithreaded", RuntimeWarning)
             # The workers start here, in the middle of a trace.
             fg.grad(lambda x: fg.parallel_map(np.sin, executor=executor)(x).sum())(XS[:2])
         yield executor
