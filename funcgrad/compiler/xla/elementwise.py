@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from funcgrad.compiler.xla.table import LOWERINGS, is_real, lowers
+from funcgrad.compiler.xla.table import EXPANSIONS, LOWERINGS, is_real, lowers
 from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Equation, Var
 from funcgrad.core.primitive import Rule
-from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.families import Elementwise, broadcast_shape
+from funcgrad.primitives.shapes import broadcast_to
 
 _LARGEST_UNROLLED_POWER = 16
 _NEVER_REWRITTEN = frozenset(["where", "negative", "absolute", "maximum", "minimum", "bitcast"])
@@ -46,12 +47,17 @@ for _name in """
 
 lowers("maximum", is_real)(jnp.maximum)
 lowers("minimum", is_real)(jnp.minimum)
-lowers("stop_gradient")(lambda x: x)
 lowers("end_masks")(lambda x: x)
 lowers("with_derivative")(lambda x, _: x)
 lowers("complex")(lambda real, imag: lax.complex(*jnp.broadcast_arrays(real, imag)))
 lowers("bitcast")(lambda x, dtype: x.view(dtype))
 lowers("sign")(lambda x: jnp.where(x == 0, 0, jnp.sign(x)))
+
+EXPANSIONS.update(
+    stop_gradient=lambda x: x,
+    end_masks=lambda x: x,
+    with_derivative=lambda x, y: broadcast_to(x, broadcast_shape(x, y)),
+)
 
 
 def _on_either_side(function: Rule, z: Array) -> Array:
