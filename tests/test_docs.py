@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.extras import skipped_without_extras
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```python *\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
@@ -28,7 +30,8 @@ def test_page_runs(page, tmp_path, monkeypatch):
     module = types.ModuleType("page_" + page.stem.replace("-", "_"))
     monkeypatch.setitem(sys.modules, module.__name__, module)
     for block in blocks(page.read_text(encoding="utf-8")):
-        exec(compile(block, str(page), "exec"), vars(module))
+        with skipped_without_extras():
+            exec(compile(block, str(page), "exec"), vars(module))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
