@@ -18,7 +18,8 @@ NUMPY = [
     "numpy.testing", *[f"numpy.polynomial.{name}" for name in [*BASES, "polyutils"]],
 ]  # fmt: skip
 SCIPY = [f"scipy.{module.name}" for module in pkgutil.iter_modules(funcgrad.scipy.__path__)]
-SCIPY = sorted([*[name for name in SCIPY if "._" not in name], "scipy.spatial.distance"])
+SCIPY += ["scipy.optimize.elementwise", "scipy.spatial.distance"]
+SCIPY = sorted(name for name in SCIPY if "._" not in name)
 UNLISTED = re.compile(r"\w+valnd|fix|in1d|row_stack|trapz|distance_matrix")
 """What is new or deprecated, and so would make the page depend on the versions installed."""
 

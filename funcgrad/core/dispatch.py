@@ -23,12 +23,6 @@ PROVIDERS = {"scipy.special": "funcgrad.scipy.special"}
 _LIBRARY_ADVICE = {
     "pandas": "pandas cannot hold traced values: convert its objects with .to_numpy() first.",
     "scipy.sparse": "With a sparse matrix A, write `x @ A.T` for `A @ x`, or `(X.T @ A.T).T`.",
-    "scipy.optimize": "Do not differentiate a solver's steps: wrap the call with "
-    "funcgrad.implicit, which takes the derivative from the equation that it solves.",
-    "scipy.interpolate": "Use np.interp, or CubicSpline or interp1d from "
-    "funcgrad.scipy.interpolate.",
-    "scipy.integrate._quad": "Sum over the nodes of np.polynomial.legendre.leggauss, or use "
-    "simpson or solve_ivp from funcgrad.scipy.integrate.",
     "scipy": "Import it from funcgrad.scipy. If you have, it has no rule: write it with supported "
     "functions, or give it one with funcgrad.custom_jvp.",
 }

@@ -31,6 +31,26 @@ class Detacher:
         self.contents: list[Array] = []
         self.differentiating: set[Trace] = set()
         self._numbers: dict[int, tuple[int, Tracer]] = {}
+        self._host = next((x for x in open_traces() if type(x) is _SubstitutingTrace), None)
+
+    @property
+    def orders(self) -> int:
+        """How many derivatives may be taken. Another solver's search for values takes none."""
+        host = self._host
+        if host is None or not host.is_plain:
+            return len(self.differentiating)
+        return len(self.differentiating - host.detacher.outer - {host})
+
+    @property
+    def tracers(self) -> list[Tracer]:
+        return [tracer for _, tracer in self._numbers.values()]
+
+    def marked(self, value: Array) -> Array:
+        """A result that depends on tracers, where there are no `orders`."""
+        assert self._host is not None
+        host = self._host.detacher
+        host.differentiating |= self.differentiating & host.outer
+        return self._host.marked(value)
 
     def plain(self, value: Array) -> Array:
         if not is_concrete(value):
@@ -39,6 +59,10 @@ class Detacher:
             self.differentiating.add(value.trace)
             value = value.known_value()
         return value
+
+    def contents_of(self, value: Array) -> Array:
+        """`plain`, and the value gets a number."""
+        return self.contents[self.number(value)] if isinstance(value, Tracer) else value
 
     def number(self, tracer: Tracer) -> int:
         if id(tracer) not in self._numbers:
@@ -54,15 +78,19 @@ class Detacher:
         parameter: Callable[[int], Array] | None = None,
     ) -> Array:
         """`function(t, y)`, in which `parameter(n)` stands in for tracer number n."""
-        with _SubstitutingTrace(self, parameter or self.contents.__getitem__) as trace:
+        with self.substituting(parameter) as trace:
             return trace.substituted(function(t, y))
+
+    def substituting(self, parameter: Callable[[int], Array] | None = None) -> _SubstitutingTrace:
+        return _SubstitutingTrace(self, parameter)
 
 
 class _SubstitutingTrace(Trace):
-    def __init__(self, detacher: Detacher, parameter: Callable[[int], Array]) -> None:
+    def __init__(self, detacher: Detacher, parameter: Callable[[int], Array] | None) -> None:
         super().__init__(detacher.name)
         self.tracks_sources = self.inlines = False
-        self.detacher, self.parameter = detacher, parameter
+        self.detacher, self.is_plain = detacher, parameter is None
+        self.parameter = parameter or detacher.contents.__getitem__
         self.stand_ins: dict[int, Array] = {}
 
     def substituted(self, value: Array) -> Array:
@@ -83,8 +111,8 @@ class _SubstitutingTrace(Trace):
             out = primitive(*values, **params)
         if not primitive.is_differentiable or not any(isinstance(x, Tracer) for x in operands):
             return out
-        return list(map(self._marked, out)) if primitive.multiple else self._marked(out)
+        return list(map(self.marked, out)) if primitive.multiple else self.marked(out)
 
-    def _marked(self, value: Array) -> Array:
+    def marked(self, value: Array) -> Array:
         """Should the function keep it for a later call, that is an error, not a lost derivative."""
         return KnownTracer(self, value) if is_inexact(value) else value

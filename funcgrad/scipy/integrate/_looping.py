@@ -16,10 +16,10 @@ from funcgrad.interpreters.operands import row_of, split
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.logic import stop_gradient
+from funcgrad.scipy._refining import Orders, Refinable
 from funcgrad.scipy.integrate._methods import interpolated, method_named, stage_slopes, stepped
 from funcgrad.scipy.integrate._probes import System, probed
 from funcgrad.scipy.integrate._problems import Control, Problem, since_start
-from funcgrad.scipy.integrate._refining import Orders, Refinable
 from funcgrad.scipy.integrate._stepsizes import accepted_step, direction, first_size
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
 from funcgrad.transforms.control.staging import make_scan, repeat_while

@@ -1,97 +1,147 @@
-"""Roots, where values are known. SciPy finds one, and Newton's steps from it carry derivatives."""
+"""Roots and fixed points, of one unknown or many."""
 
 from __future__ import annotations
 
-import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import optimize
 
-from funcgrad.arrays.registry import implements, unsupported_option
-from funcgrad.arrays.traced_array import holds_traced_array, unwrap, wrap
-from funcgrad.core.errors import explain
-from funcgrad.core.ir import Array
-from funcgrad.primitives.shapes import asarray
-from funcgrad.scipy._detaching import Detacher, UnknownValueError, with_value
-from funcgrad.transforms.derivatives.jacobians import jacfwd
-
-ADVICE = (
-    "Wrap the call with funcgrad.implicit, which takes the derivative of a solution from the "
-    "equation that it solves."
+from funcgrad.core.ir import Array, Var
+from funcgrad.primitives.casts import cast
+from funcgrad.scipy._calls import (
+    COUNT,
+    FLAG,
+    MESSAGE,
+    Arguments,
+    Field,
+    Problem,
+    Values,
+    counts,
+    extra_arguments,
+    host,
+    solves,
+    unknown_like,
 )
-_FAR = 1e-2
-"""A step of Newton's this long, relative to the root, is more than any tolerance explains."""
+from funcgrad.scipy._hosting import REAL, Flat, UserFunction
+from funcgrad.scipy.optimize._fits import least_squares_equation
+from funcgrad.scipy.optimize._newton import coupled_steps, separate_steps
+
+_MOST_COUPLED = 200
+"""`newton` and `fixed_point` are meant for separate elements, but few can as well be coupled."""
 
 
-def _no_derivative(reason: str) -> Exception:
-    problem = f"differentiates a root that has no derivative, since {reason}"
-    return RuntimeError(explain(problem, "Start closer to a root, and make sure it is simple."))
+def root_equation(
+    orders: int,
+    functions: Sequence[Flat],
+    x: Array,
+    converged: Array,
+    data: Values,
+    *,
+    is_fixed_point: bool = False,
+    is_separate: bool = False,
+) -> tuple[Values, Array]:
+    def residual(z: Array) -> Array:
+        value = cast(functions[0](z.reshape(x.shape))[0], z.dtype).reshape(z.shape)
+        return value - z if is_fixed_point else value
+
+    if is_separate:
+        root, fault = separate_steps(residual, x, converged, orders)
+    else:
+        root, fault = coupled_steps(residual, np.ravel(x), np.all(converged), orders)
+    return {"x": root}, fault
 
 
-def _traced_root(residual: Any, root: Array, detacher: Detacher) -> Array:
-    def flat(x: Any) -> Array:
-        return np.ravel(asarray(unwrap(residual(x.reshape(root.shape)[()]))))
+def _first(result: Any) -> Any:
+    return result[0]
 
-    x = np.ravel(root)
-    jacobian = detacher.plain(
-        unwrap(jacfwd(lambda x: wrap(flat(x)), holomorphic=np.iscomplexobj(x))(x))
+
+def _report(like: Var) -> dict[str, Field]:
+    fields = {"root": Field("x", like), "converged": Field("success", FLAG)}
+    return fields | counts("iterations", "function_calls")
+
+
+@solves(optimize.bisect, optimize.brenth, optimize.brentq, optimize.ridder, optimize.toms748)
+def _bracketed(name: str, arguments: Arguments) -> Problem:
+    arguments["f"] = UserFunction(name, arguments["f"], [REAL], extra_arguments(arguments))
+    layout = Field("x", REAL), _report(REAL)
+    return Problem(root_equation, [arguments["f"]], layout, lambda r: r[1].converged, brief=_first)
+
+
+@solves(optimize.newton)
+def _newton(name: str, arguments: Arguments) -> Problem:
+    like, extra = unknown_like(arguments["x0"], flat=False), tuple(arguments.pop("args", ()))
+    host(name, arguments, "func fprime fprime2", [like], extra)
+    functions = [arguments["func"]]
+    if like.size == 1:
+        layout: Any = Field("x", like), _report(like)
+        return Problem(root_equation, functions, layout, lambda r: r[1].converged, brief=_first)
+    flags = Var(like.shape, FLAG.dtype)
+    layout = Field("x", like), Field("success", flags), Field("flat", flags)
+    settings = {"is_separate": like.size > _MOST_COUPLED}
+    return Problem(root_equation, functions, layout, lambda r: r[1], {}, settings, _first)
+
+
+@solves(optimize.root_scalar)
+def _root_scalar(name: str, arguments: Arguments) -> Problem:
+    extra, start = extra_arguments(arguments), arguments.get("x0")
+    like = REAL if start is None else unknown_like(start, flat=False)
+    several = any(_is_true(arguments.get(key)) for key in ("fprime", "fprime2"))
+    arguments["f"] = UserFunction(name, arguments["f"], [like], extra, several=several)
+    host(name, arguments, "fprime fprime2", [like], extra)
+    return Problem(root_equation, [arguments["f"]], _report(like), lambda r: r.converged)
+
+
+def _is_true(option: Any) -> bool:
+    """Whether an option that may be a function says that the main function returns more."""
+    return not callable(option) and bool(option)
+
+
+@solves(optimize.fsolve)
+def _fsolve(name: str, arguments: Arguments) -> Problem:
+    like = unknown_like(arguments["x0"])
+    host(name, arguments, "func fprime", [like], extra_arguments(arguments))
+    report = {"fvec": Field("fvec", like)} | counts("nfev")
+    layout = Field("x", like), report, Field("status", COUNT), MESSAGE
+    return Problem(
+        root_equation, [arguments["func"]], layout, lambda r: r[2] == 1, brief=_first, warns=True
     )
-    try:
-        inverse = np.linalg.inv(jacobian)
-    except np.linalg.LinAlgError:
-        raise _no_derivative("the function's Jacobian is singular there") from None
-    if np.any(np.abs(inverse @ detacher.plain(flat(wrap(x)))) > _FAR * (1 + np.abs(x))):
-        raise _no_derivative("the function is not near 0 there, as at a jump")
-    # Each of Newton's steps with a constant Jacobian makes one more order of derivative right.
-    for _ in range(len(detacher.differentiating) + 1):
-        x = x - inverse @ flat(wrap(x))
-    return with_value(root, x.reshape(root.shape))
 
 
-def _solve(solver: Any, options: dict[str, Any]) -> Any:
-    """`options` are the solver's arguments by name, the function and its start first."""
-    detacher, (name, start, *_) = Detacher(solver.__name__), options
-    function, extra = options[name], options.pop("args", ())
-    extra = extra if isinstance(extra, tuple) else (extra,)
-
-    def for_scipy(option: Any) -> Any:
-        def evaluate(x: Array, extra: Any) -> Array:
-            return asarray(unwrap(option(x, *extra)))
-
-        if callable(option):
-            return lambda x: np.array(detacher.run(evaluate, np.array(x)[()], extra))[()]
-        return detacher.plain(asarray(unwrap(option))) if holds_traced_array([option]) else option
-
-    plain = {key: for_scipy(option) for key, option in options.items()}
-    first = np.array(plain[start], ndmin=int(solver is optimize.fsolve)) * 1.0
-    # Whatever the function caches on its first call must keep its derivatives.
-    detacher.plain(asarray(unwrap(function(first, *extra))))
-    if not detacher.differentiating:
-        found = solver(**plain)
-        if not detacher.differentiating:
-            return found
-    root, *report = solver(**plain | {"full_output": True})
-    if not (report[1] == 1 if solver is optimize.fsolve else _has_converged(*report)):
-        raise _no_derivative("the solver did not converge")
-    root = wrap(_traced_root(lambda x: function(x, *extra), np.asarray(root), detacher))
-    return (root, *report) if options.get("full_output") else root
+@solves(optimize.root)
+def _root(name: str, arguments: Arguments) -> Problem:
+    method, extra = arguments.get("method", "hybr").lower(), extra_arguments(arguments)
+    like = unknown_like(arguments["x0"], flat=method in ("hybr", "lm"))
+    several = _is_true(arguments.get("jac")) and method in ("hybr", "lm")
+    arguments["fun"] = fun = UserFunction(name, arguments["fun"], [like], extra, several=several)
+    host(name, arguments, "jac", [like], extra)
+    layout = {
+        "x": Field("x", like),
+        "fun": Field("fun", lambda: Var((fun.result.size,), like.dtype)),
+        "success": Field("success", FLAG),
+        "message": MESSAGE,
+    } | counts("status", "nfev")
+    return Problem(least_squares_equation if method == "lm" else root_equation, [fun], layout)
 
 
-def _has_converged(outcome: Any, *_: Any) -> bool:
-    return bool(np.all(getattr(outcome, "converged", outcome)))
+@solves(optimize.fixed_point)
+def _fixed_point(name: str, arguments: Arguments) -> Problem:
+    like = unknown_like(arguments["x0"], flat=False)
+    host(name, arguments, "func", [like], tuple(arguments.pop("args", ())))
+    settings = {"is_fixed_point": True, "is_separate": like.size > _MOST_COUPLED}
+    return Problem(
+        root_equation, [arguments["func"]], Field("x", like), lambda _: True, {}, settings
+    )
 
 
-def _register(solver: Any) -> None:
-    @implements(solver, raw=True)
-    def find_root(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return _solve(solver, inspect.signature(solver).bind(*args, **kwargs).arguments)
-        except UnknownValueError:
-            raise unsupported_option(
-                solver, "unknown values (jit, vmap or a loop)", ADVICE
-            ) from None
-
-
-for _name in ("bisect", "brenth", "brentq", "fsolve", "newton", "ridder", "toms748"):
-    _register(getattr(optimize, _name))
+@solves(
+    optimize.anderson, optimize.broyden1, optimize.broyden2, optimize.diagbroyden,
+    optimize.excitingmixing, optimize.linearmixing, optimize.newton_krylov,
+)  # fmt: skip
+def _quasi_newton(name: str, arguments: Arguments) -> Problem:
+    """They raise an error if they fail, unless they were told how many steps to take."""
+    like = unknown_like(arguments["xin"], flat=False)
+    host(name, arguments, "F", [like], ())
+    converged = (lambda _: True) if arguments.get("iter") is None else (lambda _: False)
+    return Problem(root_equation, [arguments["F"]], Field("x", like), converged)

@@ -79,5 +79,5 @@ def _batch(size: int, mapped: Sequence[bool], *operands: Array, maker: Refinable
     return outs, [True] * len(outs)
 
 
-solve = wrapper("solve_ivp")
+solve = wrapper("solver")
 solve.forward, solve.reverse, solve.batch = _forward, _reverse, _batch
