@@ -18,7 +18,7 @@ NUMPY = [
     "numpy.testing", *[f"numpy.polynomial.{name}" for name in [*BASES, "polyutils"]],
 ]  # fmt: skip
 SCIPY = [f"scipy.{module.name}" for module in pkgutil.iter_modules(funcgrad.scipy.__path__)]
-SCIPY += ["scipy.optimize.elementwise", "scipy.spatial.distance"]
+SCIPY += ["scipy.optimize.elementwise", "scipy.sparse.linalg", "scipy.spatial.distance"]
 SCIPY = sorted(name for name in SCIPY if "._" not in name)
 UNLISTED = re.compile(r"\w+valnd|fix|in1d|row_stack|trapz|distance_matrix")
 """What is new or deprecated, and so would make the page depend on the versions installed."""
@@ -48,6 +48,7 @@ OBJECTS = """\
 | `vectorize`, `ndenumerate` | Their arrays |
 | `poly1d`, `Polynomial`, `Chebyshev` and the other series | Coefficients, arguments and fits |
 | `random.default_rng()`, `random.RandomState` | The methods named under `numpy.random` |
+| `scipy.sparse`'s classes, `LinearOperator` | See [Sparse matrices](sparse-matrices.md) |
 | `scipy.interpolate.CubicSpline`, `interp1d` | Their tables and arguments |
 | `scipy.spatial.KDTree`, `cKDTree` | Their points, and the points of their queries |
 """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import sys
 from collections.abc import Callable
@@ -29,22 +30,17 @@ from funcgrad.arrays.traced_array import (
     keeps_c_order,
     known,
     new_traced_array,
-    snapshot,
     wrap,
 )
 from funcgrad.arrays.weak_types import are_python_numbers, as_in_python, python_bool
 from funcgrad.core.dispatch import implementation
-from funcgrad.core.errors import StructureError, explain
-from funcgrad.core.ir import Array, Var
+from funcgrad.core.errors import explain
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.core.primitive import PRIMITIVES, Primitive
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives import arithmetic, elementary  # noqa: F401
 from funcgrad.primitives.casts import cast
-from funcgrad.primitives.families import zeros_like
-from funcgrad.primitives.gathering import gather, scatter
-from funcgrad.primitives.shapes import move_axis
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 _SAME_TYPE_UNARY: dict[np.ufunc, Primitive] = {
@@ -69,8 +65,8 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         return NotImplemented
     if ufunc in (np.equal, np.not_equal) and isinstance(operands[1], str | None):
         return np.full(operands[0].shape, ufunc is np.not_equal)[()]
-    if ufunc is np.matmul and is_sparse(operands[1]):
-        return wrap(times_sparse(contents(operands[0]), operands[1]))
+    if is_sparse(operands[-1]):  # By name, since that layer lies above this one.
+        return importlib.import_module("funcgrad.scipy.sparse._classes").reflected(ufunc, *operands)
     if weak := are_python_numbers(operands):
         operands = tuple(as_in_python(ufunc, operands))
     result, ordered = apply_ufunc(ufunc, operands), is_ordered(operands)
@@ -298,15 +294,3 @@ for _name, _method in _METHODS.items():
 def is_sparse(value: Any) -> bool:
     module = sys.modules.get("scipy.sparse")
     return module is not None and module.issparse(value)
-
-
-def times_sparse(x: Array, matrix: Any) -> Array:
-    if matrix.ndim != 2 or x.shape[-1:] != matrix.shape[:1]:
-        problem = f"multiplies an array of shape {x.shape} by a sparse one of {matrix.shape}"
-        raise StructureError(explain(problem, "`x @ A` needs a row of A for each column of x."))
-    entries = matrix.tocoo()
-    rows, columns = (cast(snapshot(index), "int64") for index in entries.coords)
-    weights = snapshot(entries.data).reshape((-1,) + (1,) * (x.ndim - 1))
-    products = gather(move_axis(x, -1, 0), rows) * weights
-    zeros = zeros_like(Var((matrix.shape[1], *x.shape[:-1]), products.dtype))
-    return move_axis(scatter(zeros, products, columns, add=True), 0, -1)

@@ -20,7 +20,13 @@ from funcgrad.compiler.loops.scheduling import schedule
 from funcgrad.compiler.loops.steps import Block
 from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size, plan_memory
 from funcgrad.compiler.passes.pipeline import simplified
-from funcgrad.compiler.routines import gemm, lapack_factors, lapack_triangles, sorting  # noqa: F401
+from funcgrad.compiler.routines import (  # noqa: F401
+    gemm,
+    lapack_factors,
+    lapack_triangles,
+    sorting,
+    sparse,
+)
 from funcgrad.compiler.runtime.callbacks import take_exception
 from funcgrad.compiler.runtime.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
 from funcgrad.compiler.runtime.fork import fork_safe

@@ -22,7 +22,8 @@ PROVIDERS = {"scipy.special": "funcgrad.scipy.special"}
 
 _LIBRARY_ADVICE = {
     "pandas": "pandas cannot hold traced values: convert its objects with .to_numpy() first.",
-    "scipy.sparse": "With a sparse matrix A, write `x @ A.T` for `A @ x`, or `(X.T @ A.T).T`.",
+    "scipy.sparse": "Wrap the function in funcgrad.traceable, or make the matrix and take the "
+    "solver from funcgrad.scipy.sparse. With SciPy's own matrix A, `x @ A.T` gives `A @ x`.",
     "scipy": "Import it from funcgrad.scipy. If you have, it has no rule: write it with supported "
     "functions, or give it one with funcgrad.custom_jvp.",
 }

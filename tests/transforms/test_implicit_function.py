@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.optimize
+import scipy.sparse.linalg
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
@@ -111,3 +112,89 @@ def test_a_singular_jacobian_names_the_residual(derivative):
 
     with raises_here(np.linalg.LinAlgError, "Jacobian of parabola is singular"):
         derivative(fg.implicit(parabola)(np.sqrt))(0.0)
+
+
+def contraction(steps, scale=1.0):
+    """Each step halves the distance to the root, `scale * a`."""
+
+    @fg.implicit(lambda x, a: x - scale * a)
+    def relax(a):
+        return scale * a * (1 - 0.5**steps)
+
+    return relax
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-9, 1e9])
+@pytest.mark.parametrize("derivative", [fg.grad, fg.jacfwd, lambda f: fg.jit(fg.grad(f))])
+def test_a_solver_that_stopped_early_has_no_derivative(derivative, scale):
+    with raises_here(RuntimeError, "relax, which did not converge"):
+        derivative(contraction(6, scale))(2.0)
+    assert_allclose(derivative(contraction(16, scale))(2.0), scale)
+
+
+def test_convergence_to_a_root_at_zero():
+    assert_allclose(fg.grad(fg.implicit(lambda x, a: np.sin(x) - a)(lambda a: a + 1e-5))(0.0), 1)
+
+
+def test_an_unused_solution_need_not_have_converged():
+    assert fg.grad(lambda a: np.where(a > 5, contraction(1)(a), 3 * a))(2.0) == 3
+
+
+def second_difference(x):
+    return np.diff(x, 2, prepend=0, append=0)
+
+
+@fg.implicit(lambda x, a: x**3 + x - second_difference(x) - a)
+def chain(a):
+    def newton(a):
+        x = np.zeros_like(a)
+        for _ in range(9):
+            matrix = scipy.sparse.diags([3 * x**2 + 3, -1.0, -1.0], [0, 1, -1], format="csc")
+            x -= scipy.sparse.linalg.spsolve(matrix, x**3 + x - second_difference(x) - a)
+        return x
+
+    return fg.callback(newton, a, a)
+
+
+@pytest.mark.parametrize("compiled", [fg.jit, lambda f: f])
+def test_a_sparse_system_to_second_order(compiled):
+    a, t = np.random.default_rng(0).uniform(-1, 1, (2, 600))
+
+    def loss(a):
+        return np.sum(np.sin(chain(a)))
+
+    slope = (loss(a + 1e-5 * t) - loss(a - 1e-5 * t)) / 2e-5
+    gradients = compiled(fg.vmap(fg.grad(loss)))(np.stack([a, a + 1e-5 * t, a - 1e-5 * t]))
+    assert_allclose([gradients[0] @ t, fg.jvp(loss, (a,), (t,))[1]], slope, rtol=1e-6)
+    bend = compiled(lambda a: fg.jvp(fg.grad(loss), (a,), (t,))[1])(a)
+    assert_allclose(bend, (gradients[1] - gradients[2]) / 2e-5, atol=1e-8)
+
+
+def test_a_hundred_thousand_unknowns_with_a_dense_row():
+    def residual(x, a):
+        return np.concatenate([np.diff(x) - a[1:], [np.mean(x) - a[0]]])
+
+    @fg.implicit(residual)
+    def heights(a):
+        return np.cumsum(a) - np.mean(np.cumsum(a)) + a[0]
+
+    size = 100_000
+    gradient = fg.grad(lambda a: heights(a)[-1])(np.ones(size))
+    assert_allclose(gradient, np.r_[1, np.arange(1, size) / size], atol=1e-9)
+
+
+def test_a_sparse_residual_with_only_a_reverse_rule():
+    shift = fg.custom_vjp(lambda x: np.roll(x, 1))
+    shift.defvjp(lambda x: (np.roll(x, 1), None), lambda _, g: (np.roll(g, -1),))
+    opaque = fg.custom_vjp(lambda x: 3 * x)
+    opaque.defvjp(lambda x: (3 * x, None), lambda _, g: (3 * np.where(g > 0, g, g),))
+    matrix = 3 * np.eye(600) + np.roll(np.eye(600), 1, 0)
+    solve = fg.implicit(lambda x, a: opaque(x) + shift(x) - a)(lambda a: np.linalg.solve(matrix, a))
+    assert_allclose(
+        fg.grad(lambda a: solve(a)[5])(np.ones(600)), np.linalg.inv(matrix)[5], atol=1e-14
+    )
+
+
+def test_a_singular_sparse_jacobian():
+    with raises_here(np.linalg.LinAlgError, "is singular"):
+        fg.grad(lambda a: fg.implicit(lambda x, a: x * x - a)(np.sqrt)(a)[1])(np.arange(600.0))

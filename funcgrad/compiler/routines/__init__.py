@@ -1,1 +1,1 @@
-"""Library routines that compiled code calls: matrix products, LAPACK and sorting."""
+"""Library routines that compiled code calls: dense and sparse products, LAPACK and sorting."""

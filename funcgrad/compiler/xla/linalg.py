@@ -19,6 +19,7 @@ from funcgrad.primitives.linalg import determinants
 from funcgrad.primitives.linalg.elimination import divide, identity_like, lu, row_order, take_rows
 from funcgrad.primitives.linalg.stacks import diagonal
 from funcgrad.primitives.linalg.triangular import left_divide
+from funcgrad.primitives.sparse.products import entry_by_entry
 
 
 @lowers("triangular_solve")
@@ -116,6 +117,7 @@ def _cofactors(a: Array, *directions: Array) -> Array:
 
 EXPANSIONS.update(
     lu_solve=_two_substitutions,
+    sparse_product=entry_by_entry,
     slogdet=_sign_and_logarithm,
     det=_determinant,
     cofactors=_cofactors,

@@ -32,6 +32,8 @@ CONSTRUCTORS.update([
 
 @implements(np.array, raw=True)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **how: Any) -> Any:
+    if hasattr(type(object), "_as_traced_array"):  # A traced np.matrix.
+        object = object._as_traced_array()
     if not holds_traced_array([object]):
         made = np.array(object, dtype, copy=copy, ndmin=ndmin, **how)
         if isinstance(object, np.ndarray) and np.may_share_memory(made, object):

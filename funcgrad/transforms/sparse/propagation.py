@@ -18,6 +18,7 @@ from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import record
 from funcgrad.interpreters.programs import batch_program
 from funcgrad.primitives import control
+from funcgrad.primitives.sparse.products import entry_by_entry, sparse_product
 from funcgrad.transforms.parallel.chunks import in_turn, over_chunks
 from funcgrad.transforms.sparse import rules
 from funcgrad.transforms.sparse.capacity import require_room
@@ -99,11 +100,11 @@ class _Walk:
         return self._last_uses.setdefault(program, found)
 
     def equation(self, equation: Equation, facts: list[Fact]) -> list[Fact]:
-        primitive, _, outputs, params, _ = equation
+        primitive, inputs, outputs, params, _ = equation
         if primitive in control.INLINED:
             return self.program(params["program"], facts)
         if primitive is over_chunks:
-            in_order = record(lambda *xs: in_turn(*xs, **params), equation.inputs, "a pattern")[0]
+            in_order = record(lambda *xs: in_turn(*xs, **params), inputs, "a pattern")[0]
             return self.program(in_order, facts)
         if primitive is control.barrier:
             return facts
@@ -111,6 +112,9 @@ class _Walk:
             return self.cond(facts, **params)
         if all(fact.ids is None for fact in facts):
             return self.independent(equation, facts)
+        if primitive is sparse_product:
+            by_entry = record(lambda *xs: [entry_by_entry(*xs, **params)], inputs, "a pattern")[0]
+            return self.program(by_entry, facts)
         if primitive is control.scan:
             return self.scan(facts, **params)
         if primitive is control.while_loop:

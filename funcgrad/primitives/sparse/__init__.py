@@ -1,0 +1,1 @@
+"""Sparse matrices, each a fixed pattern and a vector of entries: their products and solves."""

@@ -1,0 +1,161 @@
+"""Our subclass of each of SciPy's sparse classes. Given only constants, it runs SciPy's code."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from funcgrad.arrays.traced_array import TracedArray, holds_traced_array
+from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.numpy.forwarding import StandIn, replace, writable_if_new
+from funcgrad.scipy.sparse import _arithmetic, _rearranging
+from funcgrad.scipy.sparse._rearranging import is_shared, moved
+from funcgrad.scipy.sparse._storage import (
+    OURS,
+    Ledger,
+    Numbering,
+    Sparse,
+    adopted,
+    dense,
+    is_held,
+    is_traced,
+    plain,
+    scipy_class,
+    stored,
+)
+from funcgrad.scipy.sparse._stored_zeros import guarded_data, marked
+
+_FORMATS = ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
+_COMPOSED = ("__pow__", "asformat", "asfptype", "conj", "getH", "getformat", "get_shape", "trace")
+"""SciPy's own code for these only calls other public methods."""
+_STEPWISE = """__bool__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ argmax argmin count_nonzero
+    nonzero""".split()  # noqa: SIM905
+"""Their results have no derivative, so SciPy computes them wherever the values are known."""
+_IN_PLACE = ("__setitem__", "setdiag", "__imul__", "__itruediv__")
+
+METHODS = _rearranging.METHODS | _arithmetic.METHODS
+
+
+def _on_values(name: str) -> Callable[..., Any]:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        self, *rest = plain(args, f"needs the values of a sparse matrix for {name}")
+        return adopted(getattr(scipy_class(self), name)(self, *rest, **kwargs))
+
+    return method
+
+
+def _refused(name: str) -> Callable[..., Any]:
+    def method(self: Sparse, *_: Any, **__: Any) -> Any:
+        problem = f"calls {name} of a {scipy_class(self).__name__} with traced entries"
+        raise UnsupportedError(explain(problem, "Convert it with .tocsr(), or work on `.data`."))
+
+    return method
+
+
+def _dispatching(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    """Takes `self` in SciPy's own class too, which is how `traceable` uses it."""
+    traced = METHODS.get(name) or (_on_values if name in _STEPWISE else _refused)(name)
+    traced = original if name in _COMPOSED else traced
+
+    @functools.wraps(original)
+    def method(self: Sparse, *args: Any, **kwargs: Any) -> Any:
+        if is_held(self) or is_traced([*args, *kwargs.values()]):
+            result = traced(self if name in _IN_PLACE else adopted(self), *args, **kwargs)
+            return marked(result, [self, *args])
+        if not holds_traced_array([*args, *kwargs.values()]):
+            result = original(self, *args, **kwargs)
+            return result if result is self else adopted(result)
+        result = original(self, *plain(args), **{key: plain(x) for key, x in kwargs.items()})
+        return result if result is self else writable_if_new(adopted(result), ())
+
+    return method
+
+
+def _constructed(
+    cls: Any, source: Any, shape: Any = None, dtype: Any = None, copy: bool = False, **how: Any
+) -> Sparse:
+    """`cls(source)`, in which the entries are traced."""
+    format, kind = cls.__name__.split("_")
+    if sparse.issparse(source):
+        made = adopted(source).asformat(format, copy=copy)
+        made = moved(made, lambda numbers: cls(numbers, shape=shape, **how))
+        return made if dtype is None else made.astype(dtype, copy=False)
+    data, *indices = source if type(source) is tuple else (source,)
+    is_triplets = len(indices) == 1 and format != "dia"
+    if is_triplets and format != "coo":
+        triplets = _constructed(getattr(sparse, f"coo_{kind}"), source, shape, dtype, True)
+        return triplets.asformat(format)
+    numbering, values = Numbering(), dense(data)
+    numbers = numbering.of(values)
+    out = cls((numbers, *plain(indices)) if indices else numbers, shape=shape, copy=copy, **how)
+    made = numbering.result(out, dtype or values.dtype)
+    if type(data) is TracedArray and data.dtype == made.dtype and is_shared(stored(out), numbers):
+        made.data = data
+    return made
+
+
+def _initialiser(original: Any) -> Callable[..., None]:
+    names = list(inspect.signature(original).parameters)[1:]
+
+    @functools.wraps(original.__init__)
+    def initialise(self: Sparse, arg1: Any, *args: Any, **kwargs: Any) -> None:
+        given = dict(zip(names, args, strict=False)) | kwargs
+        options = {name: plain(value) for name, value in given.items()}
+        entries = arg1[0] if type(arg1) is tuple and arg1 else None
+        # SciPy keeps the array that it is given, which may be written to later.
+        is_kept = type(entries) is TracedArray and entries.ndim > 0 and not options.get("copy")
+        if is_kept or is_traced(arg1 if entries is None else entries):
+            self.__dict__.update(vars(_constructed(original, arg1, **options)))
+            marked(self, [arg1], dense_counts=entries is None)
+        else:
+            original.__init__(self, plain(arg1), **options)
+
+    return initialise
+
+
+def _count(name: str, original: Any) -> property:
+    def get(self: Sparse) -> int:
+        ledger = stored(self)
+        return getattr(original, name).fget(ledger.numbers if type(ledger) is Ledger else self)
+
+    return property(get)
+
+
+def _subclass(original: Any) -> type:
+    public = [name for name in dir(original) if not name.startswith("_")]
+    members: dict[str, Any] = {
+        name: _dispatching(name, member)
+        for name in {*public, *METHODS, *_STEPWISE, *_COMPOSED}
+        if inspect.isfunction(member := inspect.getattr_static(original, name, None))
+    }
+    members |= {
+        "__init__": _initialiser(original),
+        "__deepcopy__": lambda self, memo: self.copy(),
+        "__module__": "funcgrad.scipy.sparse",
+        "__doc__": original.__doc__,
+        **{name: _count(name, original) for name in ("nnz", "size")},
+        **{x: property(_dispatching(x, getattr(original, x).fget)) for x in ("real", "imag")},
+    }
+    if original.__name__.startswith(("coo", "csc", "csr")):
+        members["data"] = guarded_data
+    return type(original)(original.__name__, (original, StandIn), members)
+
+
+def reflected(ufunc: np.ufunc, array: Any, matrix: Sparse) -> Any:
+    """An operator with a traced array on its left, and a matrix of any class on its right."""
+    name = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.matmul: "matmul"}.get(ufunc)
+    if name is None:
+        return NotImplemented
+    return marked(METHODS[f"__r{name}__"](adopted(matrix), array), [matrix])
+
+
+for _format in _FORMATS:
+    for _kind in ("array", "matrix"):
+        _original = getattr(sparse, f"{_format}_{_kind}")
+        OURS[_original] = _subclass(_original)
+        replace(_original, OURS[_original])
