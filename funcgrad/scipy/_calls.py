@@ -38,7 +38,8 @@ Values = dict[str, Array]
 
 Equation = Callable[..., tuple[Values, Array]]
 """`equation(orders, functions, x, converged, data, **settings)` gives results by their names, with
-their derivatives, and a fault. `data["is_varied"]` tells which arrays are being differentiated."""
+their derivatives, and a fault. `data["is_varied"]` tells which arrays are being differentiated,
+and `data["error"]` is the solver's own estimate, if it has one."""
 
 COUNT, FLAG = Var((), np.dtype(np.int64)), Var((), np.dtype(bool))
 MESSAGE = "The solver's message is not kept under jit, vmap or a loop."
@@ -90,8 +91,12 @@ def _places(layout: Any, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ..
 
 def _at(result: Any, path: tuple[Any, ...]) -> Any:
     for key in path:
-        result = result.get(key) if isinstance(result, dict) else result[key]
+        result = result[key] if type(key) is int else _member(result, key)
     return result
+
+
+def _member(report: Any, key: str) -> Any:
+    return report.get(key) if isinstance(report, dict) else getattr(report, key, None)
 
 
 def _replaced(result: Any, path: tuple[Any, ...], value: Any) -> Any:
@@ -121,6 +126,7 @@ def _rule(
     if not orders:
         return found
     x, data = found.get("x"), values["data"] | {"is_varied": values["is_varied"]}
+    data["error"] = found.get("error", 0.0)
     with np.errstate(all="ignore"):
         finer, fault = equation(orders, functions, x, values["converged"], data, **settings)
     results = dict(found)

@@ -49,8 +49,8 @@ def test_integer_argument_beyond_64_bits():
 @pytest.mark.parametrize(
     ("f", "advice"),
     [
-        (lambda a: scipy.optimize.brentq(lambda x: x * x - a, 0, 3), "funcgrad.implicit"),
-        (lambda a: scipy.interpolate.CubicSpline([0, 1], [1, 2])(a), "np.interp"),
+        (lambda a: scipy.optimize.brentq(lambda x: x * x - a, 0, 3), "funcgrad.scipy"),
+        (lambda a: scipy.interpolate.CubicSpline([0, 1], [1, 2])(a), "funcgrad.scipy"),
     ],
 )
 def test_advice_suits_the_part_of_scipy(f, advice):

@@ -27,6 +27,32 @@ def decay(y0, rate):
     ).y
 
 
+def single_integrals(p, b):
+    return [
+        integrate.quad(lambda x, c: np.exp(-p * x * x) / (c + x), b, np.inf, (b,))[0],
+        integrate.quad_vec(lambda x: np.cos(p * x * np.arange(2)), b, 0)[0],
+        integrate.fixed_quad(lambda x: np.sin(p * x), 0, b)[0],
+    ]
+
+
+def multiple_integrals(p):
+    def product(x, y, c):
+        return np.exp(c * x * y)
+
+    return [
+        integrate.dblquad(product, 0, 1, 0, lambda x: p * x, (p,))[0],
+        integrate.nquad(product, [lambda y, c: (y, c), (0, 1)], (p,))[0],
+    ]
+
+
+def volume(p):
+    """Of a thin slice, whose derivative needs few inner integrals."""
+    return integrate.tplquad(
+        lambda z, y, x: z, 1, p, 0, lambda x: x, lambda x, y: y, lambda x, y: 2 * x
+    )[0]
+
+
+SINGLE = [integrate.quad, integrate.quad_vec, integrate.fixed_quad]
 RULES = [integrate.trapezoid, integrate.simpson, integrate.cumulative_trapezoid]
 
 CASES = [
@@ -34,6 +60,18 @@ CASES = [
     Case(on_samples, floats(4, 2), grid(4, 2), axis=[0], name="samples_on_grids"),
     Case(on_samples, complexes(2, 6), axis=[0, 1], dx=[0.5], name="even_samples"),
     Case(on_samples, integers(3), name="integer_samples"),
+    Case(single_integrals, positive(), positive(), covers=SINGLE, slack=100),
+    Case(
+        multiple_integrals,
+        positive(),
+        covers=[integrate.dblquad, integrate.nquad],
+        orders=1,
+        static=False,
+        slack=100,
+    ),
+    Case(
+        volume, floats(low=1, high=1), covers=[integrate.tplquad], orders=1, static=False, slack=100
+    ),
     Case(decay, floats(1), positive(), covers=[integrate.solve_ivp], orders=1),
     Case(
         lambda y0, rate: integrate.odeint(

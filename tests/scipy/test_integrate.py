@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
 from funcgrad.errors import ConcretizationError, EscapedTracerError, UnsupportedError
-from funcgrad.scipy.integrate import odeint, quad, simpson, solve_ivp
+from funcgrad.scipy.integrate import odeint, simpson, solve_ivp
 
 TIGHT = {"rtol": 1e-8, "atol": 1e-10}
 TIMES = np.array([0.0, 0.3, 0.35, 1.0, 2.0])
@@ -282,8 +282,6 @@ def test_bad_input():
     ]:
         with pytest.raises((TypeError, ValueError), match=words):
             fg.grad(lambda t: solve_ivp(slope, (0, t), y0, **options).y.sum())(1.0)  # noqa: B023
-    with pytest.raises(UnsupportedError, match="(?s)quad.*leggauss"):
-        fg.grad(lambda b: quad(np.sin, 0, b)[0])(1.0)
 
 
 @pytest.mark.parametrize("x", [[0, 1, 1, 2, 3], [0, 0, 1, 2], [0, 1, 2, 2], [0, 1, 1, 3], [4]])

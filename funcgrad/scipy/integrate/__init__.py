@@ -6,7 +6,18 @@ watches the sensitivities (`_probes`). `_replaying` does that where values are k
 where only types are.
 """
 
+from scipy import integrate as _integrate
+
 from funcgrad.numpy.forwarding import forward as _forward
-from funcgrad.scipy.integrate import _samples, _solvers  # noqa: F401
+from funcgrad.scipy._refusing import refuses_solvers as _refuses_solvers
+from funcgrad.scipy.integrate import _quadrature, _samples, _solvers  # noqa: F401
+
+_refuses_solvers(_integrate, "cubature qmc_quad tanhsinh", "Use quad, quad_vec or nquad.")
+_refuses_solvers(_integrate, "nsum", "Sum a fixed number of terms.")
+_refuses_solvers(
+    _integrate,
+    "solve_bvp",
+    "Use scipy.optimize.root, on a grid or around solve_ivp.",
+)
 
 __getattr__, __dir__ = _forward(__name__)

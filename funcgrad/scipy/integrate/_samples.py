@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from funcgrad.arrays.registry import Operand, implements, refuses
+from funcgrad.arrays.registry import Operand, implements
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-
-refuses(
-    integrate.quad, integrate.quad_vec, integrate.dblquad, integrate.tplquad, integrate.nquad,
-    advice="Sum over the nodes of np.polynomial.legendre.leggauss, use simpson on a grid, or "
-    "integrate with funcgrad.scipy.integrate.solve_ivp.",
-)  # fmt: skip
 
 
 @implements(integrate.trapezoid, ordered=True)
