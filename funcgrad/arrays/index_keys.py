@@ -12,7 +12,9 @@ from funcgrad.core.errors import explain
 from funcgrad.core.ir import Shape
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.primitives.shapes import asarray
-from funcgrad.primitives.slicing import WHOLE
+from funcgrad.primitives.slicing import WHOLE, Key
+
+_STATIC_BOUNDS = {int, type(None)}
 
 _SLICE_ADVICE = (
     "Its length must not depend on values: write x[i : i + 3] with the same `i` in both bounds."
@@ -41,6 +43,26 @@ def static_slice(entry: slice) -> slice:
         return operator.index(concrete(value, "slices with a traced bound", _SLICE_ADVICE))
 
     return slice(bound(entry.start), bound(entry.stop), bound(entry.step))
+
+
+def simple_window(key: Any, shape: Shape) -> Key | None:
+    """The window for the commonest keys: valid Python integers, and slices of them. Else None."""
+    entries = key if type(key) is tuple else (key,)
+    if len(entries) > len(shape):
+        return None
+    window: list[int | slice] = [WHOLE] * len(shape)
+    for axis, entry in enumerate(entries):
+        if type(entry) is int and -shape[axis] <= entry < shape[axis]:
+            window[axis] = entry % shape[axis]
+        elif type(entry) is slice and is_static(entry):
+            window[axis] = entry
+        else:
+            return None
+    return None if window.count(WHOLE) == len(window) else tuple(window)
+
+
+def is_static(key: slice) -> bool:
+    return {type(key.start), type(key.stop), type(key.step)} <= _STATIC_BOUNDS
 
 
 def _entry(entry: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcgrad.arrays.dynamic_slices import Span
-from funcgrad.arrays.index_keys import entries_of, index_error, is_mask, static_slice
+from funcgrad.arrays.index_keys import entries_of, index_error, is_mask, simple_window
 from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape
@@ -57,11 +57,8 @@ class MaskedKey(NamedTuple):
 
 def getitem(x: Array, key: Any) -> Array:
     """`x[key]`, also for a plain `x` with a traced key."""
-    if x.shape:
-        if type(key) is int and 0 <= key < x.shape[0]:
-            return window(x, key=(key,) + (WHOLE,) * (len(x.shape) - 1))
-        if type(key) is slice and len(x.shape) == 1:
-            return window(x, key=(static_slice(key),))
+    if (simple := simple_window(key, x.shape)) is not None:
+        return window(x, key=simple)
     entries = entries_of(key, x.shape)
     selection = select_from(entries, x.shape)
     if selection.key is not None:
@@ -77,6 +74,10 @@ def getitem(x: Array, key: Any) -> Array:
 def setitem(x: Array, key: Any, new: Any, *, add: bool = False, consume: bool = False) -> Array:
     """`x` after `x[key] = new`, or after `np.add.at(x, key, new)`."""
     new = stored_as(new, x.dtype)
+    if (simple := simple_window(key, x.shape)) is not None:
+        if new.shape != (shape := window_shape(x.shape, simple)):
+            new = _fitted(new, shape)
+        return update(x, new, key=simple, add=add, consume=consume)
     entries = entries_of(key, x.shape)
     if (masked := _masked(entries, x.shape)) and masked.takes(new.shape):
         new = _fitted(new, masked.after)

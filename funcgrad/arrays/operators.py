@@ -42,6 +42,8 @@ from funcgrad.core.tracer import Tracer
 from funcgrad.primitives import arithmetic, elementary  # noqa: F401
 from funcgrad.primitives.casts import cast
 
+Binary = Callable[[TracedArray, Any], Any]
+
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 _SAME_TYPE_UNARY: dict[np.ufunc, Primitive] = {
     ufunc: PRIMITIVES[ufunc.__name__]
@@ -54,6 +56,9 @@ _SAME_TYPE_UNARY: dict[np.ufunc, Primitive] = {
         np.log1p,
         np.sin,
         np.cos,
+        np.tan,
+        np.arctan,
+        np.expm1,
         np.tanh,
     )
 }
@@ -80,20 +85,20 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
     return follow_root(ufunc, operands, array)
 
 
-def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
-    """Most operations are on floats of one dtype, which need no promotion. Others give None."""
+def _quick_binary(ufunc: np.ufunc, reflected: bool, otherwise: Binary) -> Binary:
+    """Most operations are on floats of one dtype, which need no promotion."""
     primitive, is_test = PRIMITIVES.get(ufunc.__name__), ufunc in COMPARISONS.values()
 
     def quick(self: TracedArray, other: Any) -> Any:
         x = self._value if self._view is None else self._view.read(self)
         dtype, kind, trace = x.dtype, type(other), current_trace.get()
         if (dtype is not _DOUBLE and dtype is not _SINGLE) or trace is None:
-            return None
+            return otherwise(self, other)
         ordered = self._ordered or len(x.shape) < 2
         if kind is TracedArray:
             y = other._value if other._view is None else other._view.read(other)
             if y.dtype is not dtype:
-                return None
+                return otherwise(self, other)
             weak, ordered = (
                 self._weak and other._weak,
                 ordered and (other._ordered or len(y.shape) < 2),
@@ -104,9 +109,9 @@ def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, An
             y, weak = trace.constants.snapshot(other), False
             ordered = ordered and other.flags.c_contiguous
         else:
-            return None
+            return otherwise(self, other)
         if type(x) is np.ndarray and type(y) in (np.ndarray, dtype.type):
-            return None
+            return otherwise(self, other)
         if reflected:
             x, y = y, x
         if primitive is None:
@@ -122,15 +127,11 @@ def _quick_binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, An
     return quick
 
 
-def _binary(ufunc: np.ufunc, reflected: bool) -> Callable[[TracedArray, Any], Any]:
-    quick = _QUICK.get((ufunc, reflected))
-
+def _binary(ufunc: np.ufunc, reflected: bool) -> Binary:
     def method(self: TracedArray, other: Any) -> Any:
-        if quick is not None and (result := quick(self, other)) is not None:
-            return result
         return _operate(ufunc, other, self) if reflected else _operate(ufunc, self, other)
 
-    return method
+    return _quick_binary(ufunc, reflected, method) if ufunc in _QUICK_UFUNCS else method
 
 
 def _power(self: TracedArray, other: Any) -> Any:
@@ -148,9 +149,10 @@ def _unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
     return _operate(np.power, self, 2) if is_power else _operate(ufunc, self)
 
 
+_QUICK_UFUNCS = (np.add, np.subtract, np.multiply, np.divide, np.matmul, *COMPARISONS.values())
 _QUICK = {
-    (ufunc, reflected): _quick_binary(ufunc, reflected)
-    for ufunc in (np.add, np.subtract, np.multiply, np.divide, np.matmul, *COMPARISONS.values())
+    (ufunc, reflected): _quick_binary(ufunc, reflected, lambda self, other: None)
+    for ufunc in (*_QUICK_UFUNCS, np.maximum, np.minimum)
     for reflected in (False, True)
 }
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from funcgrad.arrays.bytecode import is_in_compiled_shuffle, is_updating
 from funcgrad.arrays.dynamic_slices import with_spans
-from funcgrad.arrays.index_keys import entries_of, is_basic
+from funcgrad.arrays.index_keys import entries_of, is_basic, simple_window
 from funcgrad.arrays.indexing import MaskedKey, getitem, masked_key, setitem
-from funcgrad.arrays.traced_array import TracedArray, boxed, contents, is_ordered, unwrap, wrap
+from funcgrad.arrays.traced_array import TracedArray, boxed, contents, unwrap, wrap
 from funcgrad.arrays.views import (
     SMALL_VIEW,
     Borrowed,
@@ -28,26 +28,18 @@ from funcgrad.core.errors import ConcretizationError, MutationError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.methods import ARITHMETIC
 from funcgrad.primitives.shapes import asarray, holds_tracer
-from funcgrad.primitives.slicing import WHOLE, window
-
-_STATIC_BOUNDS = {int, type(None)}
-
-
-def _is_static(key: slice) -> bool:
-    return {type(key.start), type(key.stop), type(key.step)} <= _STATIC_BOUNDS
+from funcgrad.primitives.slicing import window
 
 
 def read_item(array: TracedArray, key: Any) -> Any:
     if array._view is not None and (part := _read_without_contents(array, key)) is not None:
         return part
-    if type(key) is slice and array._value.shape and _is_static(key):
+    if (simple := simple_window(key, array._value.shape)) is not None:
         # The commonest read, which needs none of the general checks.
-        whole_key = (key,) + (WHOLE,) * (len(array._value.shape) - 1)
-        part = wrap(window(contents(array), key=whole_key))
-        if type(part) is TracedArray:
-            part._view = View(array, lambda whole: window(whole, key=whole_key), (key, key))
-            part._writes, part._ordered = array._writes, key.step is None and is_ordered(array)
-        return part
+        value = window(contents(array), key=simple)
+        if not value.shape:
+            return wrap(value)
+        return view_of(array, value, lambda whole: window(whole, key=simple), (key, key))
     plain_key = unwrap(key)
     try:
         value = getitem(contents(array), plain_key)

@@ -15,6 +15,9 @@ COPY_LIMIT = 1 << 20
 _SHARING_LIMIT = 256
 """Bytes. For a smaller array, another copy is cheaper than a look for an earlier one."""
 
+_COMPARED_IN_PLACE = 1 << 15
+"""Bytes. For a larger array, making two strings of bytes costs more than NumPy's comparison."""
+
 _lock = threading.Lock()
 _holders: dict[int, set[Constants]] = {}
 _waiting: dict[int, np.ndarray] = {}
@@ -137,4 +140,8 @@ def _compact_copy(array: np.ndarray) -> np.ndarray:
 
 
 def _same_bytes(a: np.ndarray, b: np.ndarray) -> bool:
-    return a.shape == b.shape and a.dtype == b.dtype and a.tobytes() == b.tobytes()
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return False
+    if a.nbytes > _COMPARED_IN_PLACE and a.dtype.kind in "iuf" and a.itemsize <= 8:
+        return bool((a.view(bits := f"u{a.itemsize}") == b.view(bits)).all())
+    return a.tobytes() == b.tobytes()

@@ -18,22 +18,31 @@ from funcgrad.primitives.cotangents import (
     EVERYWHERE,
     Edit,
     Masked,
+    Outer,
     Sparse,
     is_full,
     moved_mask,
     same_mask,
+    summed_outers,
 )
-from funcgrad.primitives.families import zeros_like
+from funcgrad.primitives.families import PARTIALS, zeros_like
 from funcgrad.primitives.logic import unmasked
 from funcgrad.primitives.reductions import sum_to_shape
 from funcgrad.primitives.shapes import broadcast_to
 
-Tape: TypeAlias = list[tuple[Shape, Any, Any]]
+Tape: TypeAlias = list[tuple[Any, ...]]
 """For each node its shape, its dtype, and None or the step that made it:
-(primitive, pullback, operands' nodes, params, source, results' nodes if there are several),
-or for an elementwise step on plain arrays, a list of (operand's node, partial, what it reads)."""
+(primitive, pullback, operands' nodes, params, source, results' nodes if there are several).
+In place of that, an elementwise step on plain arrays has three items for each of its one or two
+edges: the partial's place in `PARTIALS`, the operand's node, and what the partial reads."""
 
+_FORMS = {Masked, Outer, Sparse}
 _SPENT = (), None, None
+_EDGES = {5: (2,), 8: (2, 5)}
+"""Where the edges begin, by the length of the entry."""
+
+_LARGE = 1 << 12
+"""From this many elements, work in place saves more than it costs to find out that it is safe."""
 
 
 class Pullback:
@@ -50,7 +59,7 @@ class Pullback:
         self, cotangents: Sequence[Any], *, keep_masks: bool = False, once: bool = False
     ) -> list[Any]:
         """`once` frees each step's saved values as soon as it is done, and uses up the tape."""
-        backward = _Pass(self.tape)
+        backward = _Pass(self.tape, self.inputs)
         for node, cotangent in zip(self.outputs, cotangents, strict=True):
             if node and cotangent is not None:
                 backward.accumulate(node, cotangent)
@@ -75,45 +84,66 @@ class _Holder:
 class _Pass:
     """One walk back over a tape. `totals` has each node's cotangent so far."""
 
-    __slots__ = ("ahead", "tape", "totals")
+    __slots__ = ("ahead", "outers", "tape", "totals")
 
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: Tape, inputs: Sequence[int]) -> None:
         self.tape = tape
         self.totals: list[Any] = [None] * len(tape)
         self.ahead = Lookahead(tape)
+        self.outers: dict[int, list[Outer]] = {node: [] for node in inputs}
+        """The inputs' outer products, which are summed at the end by one matrix product."""
 
     def walk(self, once: bool) -> None:
         tape, totals = self.tape, self.totals
         for node in range(len(tape) - 1, 0, -1):
-            step = tape[node][2]
-            if type(step) is list:
-                if (g := totals[node]) is None:
-                    continue
-                totals[node] = None
-                if type(g) is Masked and type(g := with_built_mask(g)) is Masked:
-                    self._pull_masked_edges(step, g)
-                    continue
-                for operand, partial, saved in step:
-                    new, entry, total = partial(g, saved), tape[operand], totals[operand]
-                    if new.shape != entry[0] or new.dtype is not entry[1] or type(total) is Masked:
-                        total = None
-                        self.accumulate(operand, new)
-                    else:
-                        totals[operand] = new if total is None else total + new
-                g = new = total = saved = None
-            elif step is not None:
-                self._pull_step(node, step)
+            entry = tape[node]
+            if (step := entry[2]) is None:
+                continue
             if once:
                 tape[node] = _SPENT
+            if type(step) is not int:
+                self._pull_step(node, entry[0], step)
+                continue
+            if (g := totals[node]) is None:
+                continue
+            totals[node] = None
+            if type(g) is Masked and type(g := with_built_mask(g)) is Masked:
+                self._pull_masked_edges(entry, g)
+                continue
+            for edge in _EDGES[len(entry)]:
+                target, total = tape[operand := entry[edge + 1]], totals[operand]
+                if target[0] != entry[0]:
+                    total = None
+                    self._pull_broadcast_edge(entry[edge : edge + 3], g)
+                    continue
+                new = PARTIALS[entry[edge]](g, entry[edge + 2])
+                if new.dtype is target[1] and total is None:
+                    totals[operand] = new
+                elif new.dtype is target[1] and type(total) is not Masked and new.size < _LARGE:
+                    totals[operand] = total + new
+                else:
+                    total = None
+                    self.accumulate(operand, new)
+            g = new = total = None
+        for node, terms in self.outers.items():
+            if terms:
+                self.accumulate(node, summed_outers(terms))
+
+    def _pull_broadcast_edge(self, edge: tuple[Any, ...], g: Array) -> None:
+        partial, operand, saved = edge
+        if type(saved) is tuple and not saved:  # A constant factor is applied after the sum.
+            g = sum_to_shape(g, self.tape[operand][0])
+        self.accumulate(operand, PARTIALS[partial](g, saved))
 
     @np.errstate(all="ignore")  # The derivatives of what was not selected do not matter.
-    def _pull_masked_edges(self, edges: list[Any], g: Masked) -> None:
+    def _pull_masked_edges(self, entry: tuple[Any, ...], g: Masked) -> None:
         value, mask, reach = g.value, g.mask, g.reach
-        for operand, partial, saved in edges:
-            new, entry, total = partial(value, saved), self.tape[operand], self.totals[operand]
+        for edge in _EDGES[len(entry)]:
+            target, total = self.tape[operand := entry[edge + 1]], self.totals[operand]
+            new = PARTIALS[entry[edge]](value, entry[edge + 2])
             applied = g.applied and new is value
-            fits = new.shape == entry[0] and new.dtype is entry[1]
-            if fits and total is None and reach > ENTRYWISE and type(entry[2]) is list:
+            fits = target[0] == entry[0] and new.dtype is target[1]
+            if fits and total is None and reach > ENTRYWISE and type(target[2]) is int:
                 self.totals[operand] = Masked(new, mask, applied, reach)
             elif fits and type(total) is Masked and total.mask is mask and total.reach == reach:
                 total.value, total.applied = total.value + new, total.applied and applied
@@ -121,7 +151,7 @@ class _Pass:
                 total = None
                 self.accumulate(operand, Masked(new, mask, applied, reach))
 
-    def _pull_step(self, node: int, step: tuple[Any, ...]) -> None:
+    def _pull_step(self, node: int, shape: Shape, step: tuple[Any, ...]) -> None:
         primitive, pullback, operands, params, source, outputs = step
         tape, totals = self.tape, self.totals
         if source is not None:
@@ -131,7 +161,7 @@ class _Pass:
         elif totals[node] is None:
             return
         elif primitive.overwrites and getattr(totals[node], "reach", 0) < EVERYWHERE:
-            results = self._pull_write(node, pullback, operands, params["add"])
+            results = self._pull_write(node, shape, pullback, operands, params["add"])
         elif type(totals[node]) is Masked:
             g = with_built_mask(_Holder(totals, node).value)
             is_masked = type(g) is Masked
@@ -146,15 +176,19 @@ class _Pass:
         for operand, new in zip(operands, results, strict=False):
             if operand and new is not None:
                 entry = tape[operand]
-                is_plain = type(new) is np.ndarray and totals[operand] is None
+                is_plain = type(new) not in _FORMS and totals[operand] is None
                 if is_plain and new.shape == entry[0] and new.dtype is entry[1]:
                     totals[operand] = new
+                elif type(new) is Outer and operand in self.outers:
+                    self.outers[operand].append(new)
                 else:
-                    self.accumulate(operand, new)
+                    self.accumulate(operand, summed_outers([new]) if type(new) is Outer else new)
 
-    def _pull_write(self, node: int, pullback: Any, operands: Sequence[int], adds: bool) -> Any:
+    def _pull_write(
+        self, node: int, shape: Shape, pullback: Any, operands: Sequence[int], adds: bool
+    ) -> Any:
         """Works in place. The entries that were overwritten leave the mask, if one is kept."""
-        shape, holder = self.tape[node][0], _Holder(self.totals, node)
+        holder = _Holder(self.totals, node)
         if type(holder.value) is Masked:
             kept = holder = holder.value
             kept.value, kept.applied = unmasked(kept), True
@@ -206,18 +240,20 @@ class _Pass:
 
     def accumulate(self, node: int, new: Any) -> None:
         """Adds a cotangent of any form, first undoing the broadcast and the cast of its operand."""
-        shape, dtype, _ = self.tape[node]
+        shape, dtype = (entry := self.tape[node])[0], entry[1]
         total = _Holder(self.totals, node)
         if total.value is None or type(total.value) is Masked:
             if type(new) is Masked and self._keeps(node, new):
                 self.totals[node] = _masked_sum(total.value, new, shape, dtype)
                 return
-            new = unmasked(new)
+            if type(new) is Masked:
+                new = unmasked(new)
             if type(new) is Sparse and new.mark and self.ahead.heeds(node, new.reach):
                 self.totals[node] = _marked_sum(total.value, new, new.mark, new.reach, shape, dtype)
                 return
-            total.value = unmasked(total.value)
-        self.totals[node] = _sum(total, unmasked(new), shape, dtype)
+            if total.value is not None:
+                total.value = unmasked(total.value)
+        self.totals[node] = _sum(total, new, shape, dtype)
 
 
 def _pull_several(
@@ -266,15 +302,36 @@ def _marked_sum(
     return total
 
 
+def _is_few(new: Masked, total: Array) -> bool:
+    """Whether a plain mask selects little of a large total, as that of a maximum does."""
+    return (
+        type(total) is type(new.value) is type(new.mask) is np.ndarray
+        and (new.value.shape, new.value.dtype) == (total.shape, total.dtype)
+        and total.size >= _LARGE
+        and 32 * np.count_nonzero(new.mask) < new.mask.size
+    )
+
+
 def _sum(holder: Any, new: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
     consume = holder.value is not None and is_sole_holder(holder, "value")
     total = holder.value
+    if type(new) is Masked:
+        if consume and _is_few(new, total):
+            return np.add(total, new.value, out=total, where=new.mask)
+        new = unmasked(new)
     if type(new) is Sparse:
         return new.add_to(zeros_like(Var(shape, dtype)) if total is None else total, consume)
     if new.shape != shape:
-        new = sum_to_shape(broadcast_to(new, np.broadcast_shapes(new.shape, shape)), shape)
+        new = _fitted(new, shape)
     if new.dtype is not dtype:
         new = cast(new, dtype)
     if consume and type(total) is np.ndarray and type(new) is np.ndarray:
         return np.add(total, new, out=total)
     return new if total is None else total + new
+
+
+def _fitted(new: Array, shape: Shape) -> Array:
+    """Undoes the operand's broadcast, and does that of a cotangent that lacks some axes."""
+    if len(new.shape) < len(shape) or 1 in new.shape:
+        new = broadcast_to(new, np.broadcast_shapes(new.shape, shape))
+    return sum_to_shape(new, shape)

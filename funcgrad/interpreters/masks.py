@@ -70,7 +70,7 @@ class Lookahead:
             return False
         if reach <= ENTRYWISE:
             return self._is_singular(node)
-        return type(step) is list or step[0].mask is not None or step[0].takes_masks
+        return type(step) is int or step[0].mask is not None or step[0].takes_masks
 
     def overwrites_singular(self, node: int) -> bool:
         """Whether the array as it was before any write is singular. What was written since does
@@ -102,9 +102,9 @@ class Lookahead:
 
     def _operands(self, node: int) -> Iterator[int | None]:
         """The nodes to which the step passes a mask on, or None if it is itself singular."""
-        step = self._tape[node][2]
-        if type(step) is list:
-            for operand, partial, _ in step:
+        entry = self._tape[node]
+        if type(step := entry[2]) is int:
+            for partial, operand in zip(entry[2::3], entry[3::3], strict=True):
                 yield None if partial in SINGULAR_PARTIALS else operand
         elif step is not None and (primitive := step[0]).mask is not None:
             if primitive.mask is same_mask and primitive.is_singular:

@@ -14,6 +14,8 @@ from funcgrad.interpreters.backward_pass import Pullback, Tape
 from funcgrad.interpreters.tangents import stated_tangent
 from funcgrad.primitives.families import Elementwise, zeros_like
 
+_new = object.__new__
+
 
 class ReverseTracer(KnownTracer):
     __slots__ = ("node",)
@@ -52,25 +54,29 @@ class ReverseTrace(Trace):
         if type(primitive) is not Elementwise or self.parent or params or not primitive.is_simple:
             return self._process_any(primitive, operands, params)
         # Nearly every operation of an uncompiled gradient comes this way, so it is written out.
-        x, y = operands[0], operands[-1]
-        first = x.node if type(x) is ReverseTracer and x.trace is self else 0
-        if len(operands) == 1:
-            if not first:
-                return self.pass_on(primitive, operands, params)
-            second, out = 0, primitive.evaluate(x := x.value)
+        x, y, first, second = operands[0], operands[-1], 0, 0
+        if type(x) is ReverseTracer and x.trace is self:
+            first, x = x.node, x.value
+        if len(operands) == 2 and type(y) is ReverseTracer and y.trace is self:
+            second, y = y.node, y.value
+        elif not first:
+            return self.pass_on(primitive, operands, params)
+        out = primitive.evaluate(x, y) if len(operands) == 2 else primitive.evaluate(x)
+        if not (partials := primitive.partials):
+            return out
+        result, values = _new(ReverseTracer), (x, y, out, params)
+        result.shape = shape = out.shape
+        result.dtype = dtype = out.dtype
+        result.trace, result.value, result.node = self, out, len(self.tape)
+        one, other = first and partials[0], second and partials[1]
+        if one and other:
+            saved, also = one[0](values), other[0](values)
+            self.tape.append((shape, dtype, one[2], first, saved, other[2], second, also))
+        elif only := one or other:
+            self.tape.append((shape, dtype, only[2], first if one else second, only[0](values)))
         else:
-            second = y.node if type(y) is ReverseTracer and y.trace is self else 0
-            if not (first or second):
-                return self.pass_on(primitive, operands, params)
-            x, y = x.value if first else x, y.value if second else y
-            out = primitive.evaluate(x, y)
-        values, edges, partials = (x, y, out, params), [], primitive.partials
-        if first and (partial := partials[0]):
-            edges.append((first, partial[1], partial[0](values)))
-        if second and (partial := partials[1]):
-            edges.append((second, partial[1], partial[0](values)))
-        self.tape.append((out.shape, out.dtype, edges))
-        return ReverseTracer(self, out, len(self.tape) - 1)
+            self.tape.append((shape, dtype, None))
+        return result
 
     def _process_any(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         values, nodes = self.split(operands)
@@ -87,7 +93,8 @@ class ReverseTrace(Trace):
         if not primitive.multiple:
             if out.dtype.kind not in "fc":
                 return out
-            tape.append((out.shape, out.dtype, (primitive, pullback, nodes, params, source, None)))
+            step = primitive, pullback, tuple(nodes), params, source, None
+            tape.append((out.shape, out.dtype, step))
             return ReverseTracer(self, out, len(tape) - 1)
         active = getattr(pullback, "active", None) or [True] * len(out)
         results = [

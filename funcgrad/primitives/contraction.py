@@ -16,13 +16,21 @@ import numpy as np
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.tracer import Tracer
-from funcgrad.primitives.cotangents import PRODUCTS, Masked, is_full
+from funcgrad.primitives.cotangents import PRODUCTS, Masked, Outer, is_full
 from funcgrad.primitives.logic import select, unmasked
 from funcgrad.primitives.reductions import reduce_sum
 from funcgrad.primitives.shapes import reshape, transpose
 
 Names = tuple[int, ...]
 Labels = tuple[Names, Names, Names]
+
+MATRIX_LABELS: dict[tuple[int, int], Labels] = {
+    (1, 1): ((1,), (1,), ()),
+    (2, 1): ((0, 1), (1,), (0,)),
+    (1, 2): ((1,), (1, 2), (2,)),
+    (2, 2): ((0, 1), (1, 2), (0, 2)),
+}
+"""Those of `a @ b`, by the ranks of `a` and `b`."""
 
 
 class Roles(NamedTuple):
@@ -89,18 +97,33 @@ def _jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, labels: Labe
 
 
 def _reverse(needed: Sequence[Any], a: Array, b: Array, labels: Labels) -> tuple[Array, Any]:
-    result, (left, right, out) = contract(a, b, labels=labels), labels
-    a, b = a if needed[1] else None, b if needed[0] else None
+    is_plain = type(a) is type(b) is np.ndarray and labels is MATRIX_LABELS.get((a.ndim, b.ndim))
+    pullback = _Pullback(a if needed[1] else None, b if needed[0] else None, labels, is_plain)
+    return a @ b if is_plain else contract(a, b, labels=labels), pullback
 
-    def pullback(g: Any) -> tuple[Any, Any]:
+
+class _Pullback(NamedTuple):
+    """Each factor is kept only if the other one needs a cotangent."""
+
+    a: Any
+    b: Any
+    labels: Labels
+    is_plain: bool
+    """The product is `a @ b`, of plain matrices or vectors."""
+
+    def __call__(self, g: Any) -> tuple[Any, Any]:
+        a, b, (left, right, out), is_plain = self
         if type(g) is Masked:
-            return _pull_masked(g, a, b, labels)
+            return _pull_masked(g, a, b, self.labels)
+        if is_plain and type(g) is np.ndarray and out:
+            return (
+                None if b is None else Outer(g, b) if len(right) == 1 else g @ b.T,
+                None if a is None else Outer(a, g) if len(left) == 1 else a.T @ g,
+            )
         return (
             None if b is None else contract(g, b, labels=(out, right, left)),
             None if a is None else contract(a, g, labels=(left, out, right)),
         )
-
-    return result, pullback
 
 
 def _pull_masked(g: Masked, a: Array | None, b: Array | None, labels: Labels) -> tuple[Any, Any]:

@@ -1,10 +1,10 @@
-"""The two special forms that a cotangent can take on its way back through a program."""
+"""The special forms that a cotangent can take on its way back through a program."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,20 @@ class Sparse:
         self.add_to = add_to
         self.mark = mark
         self.reach = reach
+
+
+class Outer(NamedTuple):
+    """The outer product of two plain vectors. A matrix used at each step of a loop gets many."""
+
+    left: np.ndarray
+    right: np.ndarray
+
+
+def summed_outers(terms: Sequence[Outer]) -> np.ndarray:
+    if len(terms) == 1:
+        return terms[0].left[:, None] * terms[0].right
+    lefts, rights = zip(*terms, strict=True)
+    return np.array(lefts).T @ np.array(rights)
 
 
 def is_full(mask: Array) -> bool:

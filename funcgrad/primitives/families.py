@@ -17,8 +17,12 @@ from funcgrad.primitives.cotangents import moved_mask, same_mask
 
 Partial = Callable[..., Array] | int | None
 
-SINGULAR_PARTIALS: set[Rule] = set()
-"""Those of the primitives that are `is_singular`, by which a tape's short steps are known."""
+PARTIALS: list[Rule] = []
+"""`apply(g, saved)` for every partial. A tape names one by its place here: the garbage collector
+ignores a tuple of numbers and arrays, but would visit one that holds a function again and again."""
+
+SINGULAR_PARTIALS: set[int] = set()
+"""Those of the primitives that are `is_singular`."""
 
 _FINITE_DERIVATIVES = {
     *("add", "subtract", "multiply", "negative", "square", "absolute", "conjugate", "copysign"),
@@ -90,7 +94,7 @@ class Elementwise(Primitive):
         self.is_singular = name not in _FINITE_DERIVATIVES
         """A derivative can be infinite or NaN although the operands are finite."""
         if self.is_singular:
-            SINGULAR_PARTIALS.update(rule[1] for rule in self.partials if rule)
+            SINGULAR_PARTIALS.update(rule[2] for rule in self.partials if rule)
         if partials:
             self.jvp, self.reverse = self._jvp, self._reverse
 
@@ -121,12 +125,17 @@ class Elementwise(Primitive):
         return out, pullback
 
 
-def _partial_rule(partial: Partial) -> tuple[Rule, Rule] | None:
-    """(pick, apply): `pick` saves what the partial reads; `apply(g, saved)` multiplies by it."""
+def _partial_rule(partial: Partial) -> tuple[Rule, Rule, int] | None:
+    """(pick, apply, its place in `PARTIALS`): `pick` saves what the partial reads, and
+    `apply(g, saved)` multiplies by it."""
     if partial is None:
         return None
-    if not callable(partial):
-        return len, lambda g, _: g
+    pick, apply = _pick_and_apply(partial) if callable(partial) else (len, lambda g, _: g)
+    PARTIALS.append(apply)
+    return pick, apply, PARTIALS.index(apply)
+
+
+def _pick_and_apply(partial: Callable[..., Array]) -> tuple[Rule, Rule]:
     code = partial.__code__
     names = list(code.co_varnames[: code.co_argcount])
     takes_g = names[:1] == ["g"]
@@ -141,12 +150,16 @@ def _partial_rule(partial: Partial) -> tuple[Rule, Rule] | None:
 
     pick: Rule = with_parameters
     if not names:
-        pick = operator.itemgetter(slice(0))
+        pick = _nothing
     elif places.keys() >= set(names):
         pick = operator.itemgetter(*map(places.get, names))
     if takes_g:
         return pick, lambda g, saved: partial(g, *saved)
     return pick, lambda g, saved: g * partial(*saved)
+
+
+def _nothing(values: Sequence[Any]) -> tuple[()]:
+    return ()
 
 
 @functools.cache
@@ -155,6 +168,21 @@ def loop_dtypes(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype[Any], ...]:
     if not any(isinstance(kind, np.dtype) for kind in kinds):
         kinds = tuple(map(np.dtype, kinds))  # NumPy would compare two Python integers as objects.
     return ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout))
+
+
+_bare_type = functools.lru_cache(256)(Var)
+
+
+class _Transposed(tuple[Any, ...]):
+    """(transpose, params, *operands) as a pullback. A closure is several objects, and a long tape
+    of them keeps the garbage collector busy."""
+
+    __slots__ = ()
+
+    def __call__(self, g: Array, consume: bool | None = None) -> Any:
+        if consume is None:
+            return self[0](g, *self[2:], **self[1])
+        return self[0](g, *self[2:], **{**self[1], "consume": consume})
 
 
 def linear(
@@ -182,12 +210,10 @@ def linear(
 
     def reverse(needed: Sequence[Any], *operands: Array, **params: Any) -> tuple[Array, Rule]:
         out = primitive(*operands, **params)
-        kept = [Var(x.shape, x.dtype) if x.dtype.kind in "fc" else x for x in operands]
+        kept = [_bare_type(x.shape, x.dtype) if x.dtype.kind in "fc" else x for x in operands]
         if overwrites:
-            return out, lambda g, consume=False: transpose(
-                g, *kept, **params | {"consume": consume}
-            )
-        return out, lambda g: transpose(g, *kept, **params)
+            params["consume"] = False
+        return out, _Transposed((transpose, params, *kept))
 
     primitive = Primitive(
         name,

@@ -19,6 +19,7 @@ from funcgrad.primitives.ufuncs import elementwise
 
 def _comparison(ufunc: np.ufunc, evaluate: Any) -> Elementwise:
     primitive = elementwise(ufunc, evaluate=evaluate)
+    primitive.is_simple = True
 
     def compare(x: Any, y: Any) -> Array:
         try:
@@ -62,7 +63,24 @@ IMPLEMENTATIONS.update({
 })  # fmt: skip
 
 
+_BRANCHLESS = 2048
+"""From this size, the mispredicted branches of `np.where` cost more than a few further calls."""
+
+
+def _kept_bits(condition: Array, x: Array, y: Array) -> Array | None:
+    """`where(condition, x, y)` as a product of integers, if `y` is a float's positive zero."""
+    if x.dtype.char not in "fd" or y.dtype != x.dtype or any(y.tobytes()):
+        return None
+    if x.shape[x.ndim - condition.ndim :] != condition.shape or not x.flags.c_contiguous:
+        return None
+    out, bits = np.empty_like(x), f"i{x.itemsize}"
+    np.multiply(x.view(bits), condition, out=out.view(bits))
+    return out
+
+
 def _evaluate_select(condition: Array, x: Array, y: Array) -> Array:
+    if not y.shape and x.size >= _BRANCHLESS and (kept := _kept_bits(condition, x, y)) is not None:
+        return kept
     out: Array = np.where(condition, x, y)
     return out if out.ndim else out[()]
 

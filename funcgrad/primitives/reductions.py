@@ -69,6 +69,8 @@ def _reduction(name: str, ufunc: np.ufunc, **rules: Any) -> Primitive:
 def _winners(x: Array, out: Array, axes: Axes) -> tuple[Array, Array]:
     """Where `x` attains its extremum, and how often. Beside a NaN the count is 0."""
     places = x == _spread(out, x.shape, axes)
+    if type(places) is np.ndarray and np.count_nonzero(places) == out.size and np.all(out == out):
+        return places, np.ones_like(out)
     return places, reduce_sum(cast(places, x.dtype), axes=axes)
 
 
@@ -107,6 +109,8 @@ reduce_prod = _reduction("prod", np.multiply, jvp=_prod_jvp)
 def sum_to_shape(x: Array, shape: Shape) -> Array:
     """Undoes a broadcast from `shape`."""
     added = x.ndim - len(shape)
+    if x.shape[added:] == shape:
+        return reduce_sum(x, axes=tuple(range(added))) if added else x
     axes = tuple([n for n, size in enumerate(x.shape) if n < added or shape[n - added] != size])
     return reshape(reduce_sum(x, axes=axes) if axes else x, shape)
 

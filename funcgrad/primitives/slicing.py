@@ -13,6 +13,7 @@ import numpy as np
 from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.ownership import is_private_buffer
 from funcgrad.core.primitive import Primitive
+from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.cotangents import Sparse
 from funcgrad.primitives.families import linear, repeated, zeros_like
 from funcgrad.primitives.shapes import all_mapped, broadcast_to
@@ -23,7 +24,7 @@ WHOLE = slice(None)
 
 def window_shape(shape: Shape, key: Key) -> Shape:
     pairs = zip(key, shape, strict=True)
-    return tuple(len(range(size)[entry]) for entry, size in pairs if type(entry) is slice)
+    return tuple([len(range(size)[entry]) for entry, size in pairs if type(entry) is slice])
 
 
 def writable(x: Array, consume: bool) -> np.ndarray:
@@ -48,6 +49,8 @@ def _transpose_window(g: Array, x: Array, key: Key) -> list[Sparse]:
         return update(mask, repeated(np.True_, window_shape(mask.shape, key)), key=key, add=False)
 
     def add_to(total: Array, consume: bool) -> Array:
+        if type(total) is np.ndarray and not isinstance(g, Tracer):
+            return _evaluate_update(total, g, key, True, consume)
         return update(total, g, key=key, add=True, consume=consume)
 
     return [Sparse(add_to, mark)]

@@ -8,16 +8,9 @@ from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import unify
-from funcgrad.primitives.contraction import contract
+from funcgrad.primitives.contraction import MATRIX_LABELS, contract
 from funcgrad.primitives.linalg.stacks import conjugated
 from funcgrad.primitives.shapes import reshape
-
-_MATRIX_LABELS = {
-    (1, 1): ((1,), (1,), ()),
-    (2, 1): ((0, 1), (1,), (0,)),
-    (1, 2): ((1,), (1, 2), (2,)),
-    (2, 2): ((0, 1), (1, 2), (0, 2)),
-}
 
 
 def _require_aligned(a: Array, b: Array) -> None:
@@ -32,25 +25,28 @@ def matmul(a: Array, b: Array) -> Array:
     _require_aligned(a, b)
     if a.dtype is not b.dtype:
         a, b = unify(a, b)
-    left, right, out = _MATRIX_LABELS[min(len(a.shape), 2), min(len(b.shape), 2)]
-    if len(a.shape) > 2 or len(b.shape) > 2:
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        names = tuple(range(3, 3 + len(batch)))
+    if labels := MATRIX_LABELS.get((len(a.shape), len(b.shape))):
+        return contract(a, b, labels=labels)
+    left, right, out = MATRIX_LABELS[min(len(a.shape), 2), min(len(b.shape), 2)]
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    names = tuple(range(3, 3 + len(batch)))
 
-        def stacked(x: Array, own: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
-            """Without the axes along which it is broadcast."""
-            axes = [n for n in range(-len(x.shape[:-2]), 0) if x.shape[n - 2] == batch[n]]
-            shape = (*[batch[n] for n in axes], *x.shape[-2:])
-            return reshape(x, shape), (*[names[n] for n in axes], *own)
+    def stacked(x: Array, own: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+        """Without the axes along which it is broadcast."""
+        axes = [n for n in range(-len(x.shape[:-2]), 0) if x.shape[n - 2] == batch[n]]
+        shape = (*[batch[n] for n in axes], *x.shape[-2:])
+        return reshape(x, shape), (*[names[n] for n in axes], *own)
 
-        (a, left), (b, right), out = stacked(a, left), stacked(b, right), names + out
-    return contract(a, b, labels=(left, right, out))
+    (a, left), (b, right) = stacked(a, left), stacked(b, right)
+    return contract(a, b, labels=(left, right, names + out))
 
 
 @implements(np.dot, ordered=True)
 def dot(a: Array, b: Array, out: None = None) -> Array:
     if not a.shape or not b.shape:
         return np.multiply(a, b)
+    if a.ndim < 3 and b.ndim < 3:
+        return matmul(a, b)
     _require_aligned(a, b)
     left, right = tuple(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
     right[-min(b.ndim, 2)] = left[-1]
