@@ -1,4 +1,4 @@
-"""Substitution and Cholesky factors: by LAPACK if large or complex, and otherwise by `panels`.
+"""Substitution and Cholesky factors: by LAPACK if large or complex, and otherwise by our kernel.
 
 A matrix in C order is its transpose in LAPACK's, so sides and triangles are exchanged.
 """
