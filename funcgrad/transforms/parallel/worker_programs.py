@@ -111,13 +111,19 @@ def for_workers(program: Program) -> tuple[WorkerProgram, Sequence[Array]]:
     return _first_seen(WorkerProgram(fingerprint(general), Compiled(general))), constants
 
 
+def _code(bare: bytes, constants: tuple[Any, ...]) -> CodeType:
+    return marshal.loads(bare).replace(co_consts=constants)
+
+
 class _ProgramPickler(Pickler):
     has_callbacks = False
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is CodeType:
-            # The user's lines, for errors. Later versions of the format vary with reference counts.
-            return marshal.loads, (marshal.dumps(value, 2),)
+            # The user's lines, for errors. Later versions of the format vary with reference counts,
+            # and this one cannot hold every constant (a slice, from Python 3.14 on).
+            bare = value.replace(co_consts=(None,) * len(value.co_consts))
+            return _code, (marshal.dumps(bare, 2), value.co_consts)
         if type(value) is PythonCall:  # Without its cached key, which holds the caller's globals.
             self.has_callbacks = True
             return PythonCall, tuple(getattr(value, x.name) for x in dataclasses.fields(value))

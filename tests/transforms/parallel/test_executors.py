@@ -10,7 +10,6 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
@@ -48,8 +47,9 @@ def spawn():
 
 @pytest.fixture(scope="module")
 def dask():
+    distributed = pytest.importorskip("distributed")
     with (
-        LocalCluster(
+        distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=2,
             host="127.0.0.1",
@@ -57,7 +57,7 @@ def dask():
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.CRITICAL,
         ) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
 
@@ -155,3 +155,13 @@ def test_a_worker_may_die(dask, tmp_path):
     assert (tmp_path / "died").exists()
     assert_allclose(value, np.sin(XS[:4] @ W.T).sum())
     assert_allclose(gradient, np.cos(XS[:4] @ W.T).T @ XS[:4])
+
+
+def test_a_function_with_a_constant_slice_reaches_a_process(spawn):
+    def f(x, i):
+        return x[1:][i] + fg.callback(lambda y: y[:2].sum(), x[0], x)
+
+    mapped = fg.parallel_map(f, (0, None), executor=spawn)
+    assert_allclose(mapped(XS, 1), XS.sum(1))
+    with pytest.raises(IndexError, match=r"x\[1:\]\[i\]"):
+        mapped(XS, 2)
