@@ -8,9 +8,9 @@ import json
 import re
 from pathlib import Path
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
+
+nbformat, nbclient = map(pytest.importorskip, ["nbformat", "nbclient"])
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -18,7 +18,7 @@ each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path
 
 def executed(notebook, folder, **options):
     resources = {"metadata": {"path": str(folder)}}
-    client = NotebookClient(notebook, timeout=300, resources=resources, **options)
+    client = nbclient.NotebookClient(notebook, timeout=300, resources=resources, **options)
     return client.execute()
 
 

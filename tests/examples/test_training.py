@@ -6,8 +6,6 @@ import struct
 import sys
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -19,7 +17,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.fixture
 def example(monkeypatch):
     """Imports an example by name."""
-    matplotlib.use("agg")
+    plt = pytest.importorskip("matplotlib.pyplot")
+    plt.switch_backend("agg")
     monkeypatch.syspath_prepend(EXAMPLES)
     yield importlib.import_module
     plt.close("all")
@@ -34,7 +33,8 @@ def run(example, tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         example(name).main()
         printed = capsys.readouterr()
-        assert "100%" in printed.err and plt.imread(f"{name}.png").std() > 0
+        picture = example("matplotlib.pyplot").imread(f"{name}.png")
+        assert "100%" in printed.err and picture.std() > 0
         return [float(x) for x in re.findall(r"\d+\.\d+", re.search(f"{line}.*", printed.out)[0])]
 
     return numbers

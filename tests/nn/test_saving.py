@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 import funcgrad as fg
 from funcgrad import nn, random
 from tests.nn.references import KEY, assert_close, floats
+
+safetensors = pytest.importorskip("safetensors", exc_type=ImportError)
+pytest.importorskip("safetensors.numpy")
 
 VERSION_1 = Path(__file__).with_name("version_1.safetensors")
 """Never write this again: it stands for the files that users already have."""

@@ -14,7 +14,9 @@ _SECONDS_UNTIL_HUNG = 150
 
 def _kill(child):
     """With the processes that it started, which would hold its pipe open."""
-    if child.returncode is None:
+    if sys.platform == "win32":
+        child.kill()
+    elif child.returncode is None:
         os.killpg(child.pid, signal.SIGKILL)
 
 
@@ -30,7 +32,7 @@ def started(function, *arguments, folder=ROOT, **environment):
         env=os.environ | {"PYTHONPATH": path} | environment,
         stdout=subprocess.PIPE,
         text=True,
-        process_group=0,
+        process_group=None if sys.platform == "win32" else 0,
     ) as child:
         (watchdog := threading.Timer(_SECONDS_UNTIL_HUNG, _kill, [child])).start()
         try:

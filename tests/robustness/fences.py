@@ -3,12 +3,18 @@
 import ctypes
 import math
 import mmap
+import sys
 
 import numpy as np
 
-_NO_ACCESS = 0
-_protect = ctypes.CDLL(None).mprotect
-_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+def _forbid(address, size):
+    span = ctypes.c_void_p(address), ctypes.c_size_t(size)
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.c_ulong()
+        assert ctypes.windll.kernel32.VirtualProtect(*span, no_access, ctypes.byref(before))
+    else:
+        assert ctypes.CDLL(None).mprotect(*span, 0) == 0
 
 
 def fenced_empty(shape, dtype=float, at_end=True):
@@ -18,7 +24,7 @@ def fenced_empty(shape, dtype=float, at_end=True):
     room = -(-size // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for start in (0, page + room):
-        assert _protect(memory.ctypes.data + start, page, _NO_ACCESS) == 0
+        _forbid(memory.ctypes.data + start, page)
     start = page + (room - size) * at_end
     return memory[start : start + size].view(dtype).reshape(shape)
 

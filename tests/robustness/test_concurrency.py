@@ -124,12 +124,16 @@ def _fork_during_compilation():
     return _fork_here(4)
 
 
-def use_processes():
+def use_fork():
     print("before any thread", _in_processes("fork", [_LARGE]))
     has_right_slope(_LARGE)
     print("after threads", _in_processes("fork", [_LARGE, _LARGE + 1]))
     print("from threads", _fork_from_threads())
     print("during compilation", _fork_during_compilation())
+
+
+def spawn_and_exit():
+    has_right_slope(_LARGE)
     print("spawned", _in_processes("spawn", [_LARGE]))
     # The interpreter then exits while this thread, and the pool, are in compiled code.
     spin = fg.jit(lambda x, steps: fg.fori_loop(0, steps, lambda _, y: np.cos(y), x))
@@ -138,15 +142,19 @@ def use_processes():
     print("beside a daemon", has_right_slope(_LARGE))
 
 
-def test_fork_spawn_and_exit():
-    assert output_of(use_processes, NUMBA_NUM_THREADS="3") == [
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_fork():
+    assert output_of(use_fork, NUMBA_NUM_THREADS="3") == [
         "before any thread True",
         "after threads True",
         "from threads True",
         "during compilation True",
-        "spawned True",
-        "beside a daemon True",
     ]
+
+
+def test_spawn_and_exit():
+    lines = output_of(spawn_and_exit, NUMBA_NUM_THREADS="3")
+    assert lines == ["spawned True", "beside a daemon True"]
 
 
 def _thread_count():

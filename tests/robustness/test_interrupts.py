@@ -1,6 +1,8 @@
 """Ctrl-C stops compiled work that would take very long, and the function works afterwards."""
 
 import signal
+import sys
+import threading
 import time
 
 import numpy
@@ -11,6 +13,8 @@ import funcgrad.numpy as np
 from tests.robustness.children import started
 
 _FOREVER = 10**15
+_ON_WINDOWS = sys.platform == "win32"
+"""There Ctrl-C cannot be sent to one process. The console raises it in a thread, as we do."""
 
 
 def _spin(x, steps):
@@ -79,6 +83,8 @@ def be_interrupted():
         before = compiled(x, 2)
         with pytest.raises(KeyboardInterrupt):
             print("started", name)
+            if _ON_WINDOWS:
+                threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
             compiled(x, _FOREVER)
         numpy.testing.assert_array_equal(compiled(x, 2), before)
         print("stopped", name)
@@ -88,7 +94,8 @@ def test_ctrl_c():
     with started(be_interrupted) as child:
         for name in WORK:
             assert child.stdout.readline() == f"started {name}\n"
-            time.sleep(0.1)
-            child.send_signal(signal.SIGINT)
+            if not _ON_WINDOWS:
+                time.sleep(0.1)
+                child.send_signal(signal.SIGINT)
             assert child.stdout.readline() == f"stopped {name}\n"
         assert child.wait() == 0
