@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo docs test
 
 demo: .venv/base
 	$(BIN)/python -m funcgrad
@@ -12,6 +12,9 @@ test: .venv/dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
 
+docs: .venv/docs
+	$(BIN)/mkdocs build --strict
+
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
@@ -19,4 +22,8 @@ test: .venv/dev
 
 .venv/dev: .venv/base
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+.venv/docs: .venv/base
+	$(BIN)/pip install -q -e '.[docs]'
 	touch $@

@@ -25,14 +25,34 @@ Class = TypeVar("Class", bound=type)
 
 
 def leaves(tree: Tree, is_leaf: Callable[[Any], bool] | None = None) -> list[Any]:
-    """The leaves of `tree`, in order."""
+    """The leaves of `tree`, in order.
+
+    Args:
+        tree: A pytree. None holds no leaves.
+        is_leaf: A test for nodes to take as leaves, though they are containers.
+
+    Examples:
+        >>> fg.tree.leaves([1, None, {"x": 2}])
+        [1, 2]
+    """
     return flatten(tree, is_leaf)[0]
 
 
 def map(
     f: Callable[..., Any], tree: Tree, *rest: Tree, is_leaf: Callable[[Any], bool] | None = None
 ) -> Tree:
-    """`tree` with `f(leaf, *the same place in rest)` at each leaf."""
+    """`tree` with `f(leaf, *the same place in rest)` at each leaf.
+
+    Args:
+        f: A function of one leaf from each tree.
+        tree: A pytree.
+        *rest: Further trees of the same structure.
+        is_leaf: A test for nodes to take as leaves, though they are containers.
+
+    Examples:
+        >>> fg.tree.map(lambda x, y: x + y, {"a": 1, "b": [2]}, {"a": 10, "b": [20]})
+        {'a': 11, 'b': [22]}
+    """
     found, structure = flatten(tree, is_leaf)
     others = []
     for other in rest:
@@ -45,7 +65,16 @@ def map(
 
 
 def ravel(tree: Tree) -> tuple[Any, Callable[[Any], Tree]]:
-    """All the leaves as one vector, and the function that turns such a vector back into a tree."""
+    """All the leaves as one vector, and the function that turns such a vector back into a tree.
+
+    Args:
+        tree: A pytree of arrays and numbers.
+
+    Examples:
+        >>> vector, unravel = fg.tree.ravel({"a": np.zeros(2), "b": np.ones(1)})
+        >>> unravel(vector + 1)
+        {'a': array([1., 1.]), 'b': array([2.])}
+    """
     found, structure = flatten(tree)
     arrays = [fnp.asarray(leaf) for leaf in found]
     types = [(array.shape, array.dtype) for array in arrays]
@@ -75,7 +104,18 @@ def register_node(
 ) -> Class:
     """Makes `cls` a container.
 
-    `flatten(node)` gives `(children, static)`, and `unflatten(static, children)` undoes it.
+    Args:
+        cls: The class.
+        flatten: `flatten(node)` gives `(children, static)`.
+        unflatten: `unflatten(static, children)` gives the node again.
+
+    Examples:
+        >>> class Box:
+        ...     def __init__(self, item):
+        ...         self.item = item
+        >>> _ = fg.tree.register_node(Box, lambda box: ([box.item], None), lambda _, xs: Box(*xs))
+        >>> fg.tree.leaves(Box(5))
+        [5]
     """
     trees.register(cls, flatten, unflatten)
     return cls
@@ -84,8 +124,24 @@ def register_node(
 def register_dataclass(
     cls: Class, data_fields: Sequence[str] | None = None, meta_fields: Sequence[str] | None = None
 ) -> Class:
-    """Makes a dataclass a container. `meta_fields`, by default those with
-    `metadata={"static": True}`, are static; `__init__` does not run when it is rebuilt."""
+    """Makes a dataclass a container. `__init__` does not run when it is rebuilt.
+
+    Args:
+        cls: The dataclass, which is returned.
+        data_fields: The names of the fields that hold leaves. By default, those that are not
+            static.
+        meta_fields: The names of the static fields. By default, those with `metadata={"static":
+            True}`.
+
+    Examples:
+        >>> import dataclasses
+        >>> @fg.tree.register_dataclass
+        ... @dataclasses.dataclass
+        ... class Spring:
+        ...     stiffness: float
+        >>> print(fg.grad(lambda spring: spring.stiffness**2)(Spring(3.0)).stiffness)
+        6.0
+    """
     if not dataclasses.is_dataclass(cls):
         problem = f"registers {cls!r}, which is not a dataclass"
         raise TypeError(explain(problem, "Apply @dataclass first, or use tree.register_node."))

@@ -1,12 +1,11 @@
 """A public name is kept for good. After adding or widening one, run `python -m tests.interface`."""
 
-import inspect
 import subprocess
 import sys
 
 import pytest
 
-from tests.interface import names, reference, snapshot
+from tests.interface import names, snapshot
 
 ADVICE = "run `python -m tests.interface`"
 
@@ -17,19 +16,6 @@ def test_nothing_is_removed_or_narrowed():
 
 def test_every_name_of_ours_is_in_the_snapshot():
     assert not names.public_signatures().keys() - snapshot.stored().keys(), ADVICE
-
-
-def test_reference_is_current():
-    assert reference.PATH.read_text(encoding="utf-8") == reference.page(), ADVICE
-
-
-@pytest.mark.parametrize("module", names.MODULES, ids=lambda module: module.__name__)
-def test_every_name_is_described_in_the_reference(module):
-    page = reference.page()
-    for name in module.__all__:
-        if not inspect.ismodule(value := getattr(module, name)):
-            assert reference.summary(value), f"{name} has no docstring"
-            assert f"- `{name}{names.signature(value)}`: " in page
 
 
 def test_import_loads_neither_numba_nor_scipy():

@@ -22,7 +22,16 @@ Structure: TypeAlias = optree.PyTreeSpec
 def flatten(
     tree: Tree, is_leaf: Callable[[Any], bool] | None = None
 ) -> tuple[list[Any], Structure]:
-    """The leaves of `tree`, and the structure that `unflatten` needs to put it back together."""
+    """The leaves of `tree`, and the structure that `unflatten` needs to put it back together.
+
+    Args:
+        tree: A pytree.
+        is_leaf: A test for nodes to take as leaves, though they are containers.
+
+    Examples:
+        >>> fg.tree.flatten({"a": 1, "b": (2, 3)})[0]
+        [1, 2, 3]
+    """
     return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
 
 
@@ -38,7 +47,17 @@ def register(cls: type, split: Callable[..., Any], join: Callable[..., Any], **h
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Tree:
-    """The tree with this structure and these leaves."""
+    """The tree with this structure and these leaves.
+
+    Args:
+        structure: The second result of `flatten`.
+        leaves: One value for each leaf, in order.
+
+    Examples:
+        >>> structure = fg.tree.flatten({"a": 1, "b": (2, 3)})[1]
+        >>> fg.tree.unflatten(structure, [4, 5, 6])
+        {'a': 4, 'b': (5, 6)}
+    """
     return structure.unflatten(leaves)
 
 

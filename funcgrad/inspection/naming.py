@@ -74,6 +74,15 @@ def name(x: Tree, label: str) -> Tree:
     """`x`, labelled so that `graph[label]` finds it. Leaves of a pytree get `label` and their path.
 
     It changes no value and no derivative, and costs nothing in compiled code.
+
+    Args:
+        x: An array or a pytree.
+        label: The name that it has in graphs.
+
+    Examples:
+        >>> graph = fg.make_graph(lambda x: fg.name(2 * x, "double") ** 2)(3.0)
+        >>> print(graph.backward()["double"].grad)
+        12.0
     """
     if not isinstance(label, str):
         problem = f"gives name a {type(label).__name__} as the label"

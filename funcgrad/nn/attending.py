@@ -37,11 +37,23 @@ def attention(
     dropout: float = 0.0,
     key: Array = None,
 ) -> Array:
-    """`softmax(q @ k.T * scale) @ v` on (..., length, size). `scale` is 1 / sqrt(size) by default.
+    """`softmax(q @ k.T * scale) @ v`. A query that may see nothing gives zeros.
 
-    `mask` broadcasts to (..., queries, keys): booleans are true where a query may look, and floats
-    are added to the scores. With `causal`, query i sees keys 0 to i. A query that may see nothing
-    gives zeros.
+    Args:
+        q: The queries, (..., queries, size).
+        k: The keys, (..., keys, size).
+        v: The values, (..., keys, value size).
+        mask: It broadcasts to (..., queries, keys). Booleans are true where a query may look, and
+            floats are added to the scores.
+        causal: Query i sees only the keys 0 to i.
+        scale: By default, 1 / sqrt(size).
+        dropout: The probability of dropping each attention weight.
+        key: The random key for `dropout`.
+
+    Examples:
+        >>> nn.attention(np.ones((2, 4)), np.ones((2, 4)), np.array([[2.0], [4.0]]), causal=True)
+        array([[2.],
+               [3.]])
     """
     q, k, v = floating(q), floating(k), floating(v)
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
@@ -76,6 +88,19 @@ class MultiheadAttention(Module):
 
     `layer(x)` is self-attention, and `layer(x, context)` takes keys and values from `context`.
     `mask` broadcasts to (..., heads, queries, keys), and means what it means to `attention`.
+
+    Args:
+        embed_dim: The number of features, a multiple of `num_heads`.
+        num_heads: The number of heads.
+        key: The random key for the first weights.
+        bias: Whether the projections have biases.
+        dropout: The probability of dropping each attention weight in training. Calls then need
+            `key=`.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> nn.MultiheadAttention(8, 2, key=random.key(0))(np.ones((5, 8)), causal=True).shape
+        (5, 8)
     """
 
     in_proj_weight: Array

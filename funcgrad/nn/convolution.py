@@ -26,7 +26,18 @@ def conv(
 ) -> Array:
     """Cross-correlates (..., in, *spatial) with `w` of shape (out, in / groups, *kernel).
 
-    `padding` is "valid", "same", a number, or for each axis a number or a (before, after) pair.
+    Args:
+        x: The input.
+        w: The weight.
+        stride: The step between windows: one number, or one for each spatial axis.
+        padding: Zeros to add: "valid", "same", a number, or for each axis a number or a (before,
+            after) pair.
+        dilation: The step between the elements of a window, given as `stride` is.
+        groups: Into how many groups the channels are split. Each output sees its own group only.
+
+    Examples:
+        >>> nn.conv(np.array([[1.0, 4.0, 9.0]]), np.array([[[-1.0, 1.0]]]))
+        array([[3., 5.]])
     """
     x, w, rank = _operands(x, w, groups)
     _require_channels(x, w, w.shape[1] * groups, "(out, in / groups, *kernel)")
@@ -47,7 +58,19 @@ def conv_transpose(
 ) -> Array:
     """The transpose of `conv` in `x`, with `w` of shape (in, out / groups, *kernel).
 
-    A strided `conv` maps several lengths to one; `output_padding` is added to the least of them.
+    Args:
+        x: The input, of shape (..., in, *spatial).
+        w: The weight.
+        stride: That of the `conv` which this transposes.
+        padding: Likewise. It is cut from the result.
+        output_padding: A strided `conv` maps several lengths to one. This is added to the least of
+            them.
+        dilation: As for `conv`.
+        groups: As for `conv`.
+
+    Examples:
+        >>> nn.conv_transpose(np.array([[1.0, 2.0]]), np.ones((1, 1, 2)), stride=2)
+        array([[1., 1., 2., 2.]])
     """
     x, w, rank = _operands(x, w, groups)
     _require_channels(x, w, len(w), "(in, out / groups, *kernel)")

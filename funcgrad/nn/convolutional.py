@@ -14,7 +14,24 @@ from funcgrad.nn.module import Module
 
 
 class Conv(Module):
-    """`conv` with a learnt weight and bias. One number as `kernel_size` means a 2-D square."""
+    """`conv` with a learnt weight and bias. One number as `kernel_size` means a 2-D square.
+
+    Args:
+        in_channels: The number of channels of the input.
+        out_channels: That of the output.
+        kernel_size: The kernel's length along each spatial axis.
+        key: The random key for the first weights.
+        stride: As for `conv`.
+        padding: As for `conv`.
+        dilation: As for `conv`.
+        groups: As for `conv`.
+        bias: Whether it adds a learnt bias.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> nn.Conv(3, 8, 3, padding="same", key=random.key(0))(np.ones((2, 3, 6, 6))).shape
+        (2, 8, 6, 6)
+    """
 
     weight: Array
     bias: Array
@@ -48,7 +65,25 @@ class Conv(Module):
 
 
 class ConvTranspose(Module):
-    """`conv_transpose` with a learnt weight and bias. `kernel_size` is as for `Conv`."""
+    """`conv_transpose` with a learnt weight and bias. `kernel_size` is as for `Conv`.
+
+    Args:
+        in_channels: The number of channels of the input.
+        out_channels: That of the output.
+        kernel_size: The kernel's length along each spatial axis.
+        key: The random key for the first weights.
+        stride: As for `conv_transpose`.
+        padding: As for `conv_transpose`.
+        output_padding: As for `conv_transpose`.
+        dilation: As for `conv_transpose`.
+        groups: As for `conv_transpose`.
+        bias: Whether it adds a learnt bias.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> nn.ConvTranspose(3, 8, 2, stride=2, key=random.key(0))(np.ones((3, 5, 5))).shape
+        (8, 10, 10)
+    """
 
     weight: Array
     bias: Array

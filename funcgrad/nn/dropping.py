@@ -11,7 +11,18 @@ from funcgrad.nn.module import Module
 
 
 def dropout(x: Array, p: float = 0.5, *, key: Array = None, training: bool = True) -> Array:
-    """Zeroes each element with probability `p`, and scales the rest up to keep the mean."""
+    """Zeroes each element with probability `p`, and scales the rest up to keep the mean.
+
+    Args:
+        x: The input.
+        p: The probability.
+        key: A random key, which training needs.
+        training: If false, `x` passes unchanged.
+
+    Examples:
+        >>> np.unique(nn.dropout(np.ones(100), 0.5, key=random.key(0)))
+        array([0., 2.])
+    """
     x = floating(x)
     is_known_zero = type(p) in (int, float) and number(p, "p", 1) == 0
     if is_known_zero or not training:
@@ -26,7 +37,15 @@ def dropout(x: Array, p: float = 0.5, *, key: Array = None, training: bool = Tru
 
 
 class Dropout(Module):
-    """`dropout` as a layer."""
+    """`dropout` as a layer.
+
+    Args:
+        p: The probability of zeroing each element.
+
+    Examples:
+        >>> nn.Dropout(0.5)(np.ones(3), training=False)
+        array([1., 1., 1.])
+    """
 
     p: float
 

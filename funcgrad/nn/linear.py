@@ -25,7 +25,19 @@ def affine(x: Array, weight: Array, bias: Array) -> Array:
 
 
 class Linear(Module):
-    """(..., in_features) -> (..., out_features). The weight is (out_features, in_features)."""
+    """(..., in_features) -> (..., out_features). The weight is (out_features, in_features).
+
+    Args:
+        in_features: The length of the input's last axis.
+        out_features: The length of the output's.
+        key: The random key for the first weights.
+        bias: Whether it adds a learnt bias.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> nn.Linear(3, 5, key=random.key(0))(np.ones((8, 3))).shape
+        (8, 5)
+    """
 
     weight: Array
     bias: Array
@@ -49,7 +61,18 @@ class Linear(Module):
 
 
 class MLP(Module):
-    """Linear layers from `sizes[0]` to `sizes[-1]` features, with `activation` between them."""
+    """Linear layers from `sizes[0]` to `sizes[-1]` features, with `activation` between them.
+
+    Args:
+        sizes: The number of features of the input, of each hidden layer, and of the output.
+        key: The random key for the first weights.
+        activation: A function of an array. It does not follow the last layer.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> nn.MLP([3, 16, 2], key=random.key(0))(np.ones((8, 3))).shape
+        (8, 2)
+    """
 
     layers: list[Linear]
     activation: Callable[[Array], Array]
@@ -79,7 +102,18 @@ class MLP(Module):
 
 
 class Embedding(Module):
-    """Integers of shape (...) -> their rows of the weight, (..., embedding_dim)."""
+    """Integers of shape (...) -> their rows of the weight, (..., embedding_dim).
+
+    Args:
+        num_embeddings: The number of rows.
+        embedding_dim: The length of each.
+        key: The random key for the first weights.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> nn.Embedding(100, 4, key=random.key(0))(np.array([7, 7, 42])).shape
+        (3, 4)
+    """
 
     weight: Array
 

@@ -18,6 +18,17 @@ class DataLoader:
 
     Each pass adds one to `epoch`. The shuffled order depends only on `seed` and `epoch`, so setting
     `epoch` resumes a run. Batches are copies.
+
+    Args:
+        data: A pytree of arrays with one length along their first axis.
+        batch_size: The number of examples in a batch.
+        shuffle: Take a new order in each pass.
+        drop_last: Leave out a last batch that is short.
+        seed: Decides the orders.
+
+    Examples:
+        >>> list(nn.DataLoader(np.arange(5), 2))
+        [array([0, 1]), array([2, 3]), array([4])]
     """
 
     def __init__(

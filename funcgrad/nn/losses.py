@@ -16,7 +16,17 @@ _LOWEST_LOG = -100
 
 
 def mse_loss(prediction: Array, target: Array, *, reduction: str = "mean") -> Array:
-    """The squared difference."""
+    """The squared difference.
+
+    Args:
+        prediction: The predicted values.
+        target: The true values, of the same shape.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+
+    Examples:
+        >>> print(nn.mse_loss(np.array([1.0, 3.0]), np.zeros(2)))
+        5.0
+    """
     prediction, target = _paired(prediction, target)
     return _reduced(np.square(prediction - target), reduction)
 
@@ -24,7 +34,18 @@ def mse_loss(prediction: Array, target: Array, *, reduction: str = "mean") -> Ar
 def smooth_l1_loss(
     prediction: Array, target: Array, *, reduction: str = "mean", beta: float = 1.0
 ) -> Array:
-    """The absolute difference less `beta / 2`, rounded into a parabola within `beta` of zero."""
+    """The absolute difference less `beta / 2`, rounded into a parabola within `beta` of zero.
+
+    Args:
+        prediction: The predicted values.
+        target: The true values, of the same shape.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+        beta: The half-width of the parabola. With 0, this is the absolute difference.
+
+    Examples:
+        >>> nn.smooth_l1_loss(np.array([0.5, 3.0]), np.zeros(2), reduction="none")
+        array([0.125, 2.5  ])
+    """
     (prediction, target), beta = _paired(prediction, target), number(beta, "beta")
     gap = prediction - target
     if not beta:
@@ -37,7 +58,18 @@ def smooth_l1_loss(
 def bce_loss(
     prediction: Array, target: Array, *, reduction: str = "mean", weight: Array = None
 ) -> Array:
-    """Binary cross-entropy of probabilities. Each logarithm is kept above -100."""
+    """Binary cross-entropy of probabilities. Each logarithm is kept above -100.
+
+    Args:
+        prediction: Probabilities.
+        target: Probabilities of the same shape, usually 0 or 1.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+        weight: A factor for each loss, which broadcasts to `prediction`.
+
+    Examples:
+        >>> print(round(nn.bce_loss(np.array([0.5]), np.array([1.0])), 4))
+        0.6931
+    """
     prediction, target = _paired(prediction, target)
     check((prediction < 0) | (prediction > 1), prediction, error=_bad_prediction)
     _check_probabilities(target)
@@ -56,7 +88,19 @@ def bce_with_logits_loss(
     weight: Array = None,
     pos_weight: Array = None,
 ) -> Array:
-    """Binary cross-entropy of `sigmoid(prediction)`. `pos_weight` scales the positive term."""
+    """Binary cross-entropy of `sigmoid(prediction)`.
+
+    Args:
+        prediction: Logits, however large.
+        target: Probabilities of the same shape, usually 0 or 1.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+        weight: A factor for each loss, which broadcasts to `prediction`.
+        pos_weight: Likewise, but for the term of the positive class alone.
+
+    Examples:
+        >>> print(nn.bce_with_logits_loss(np.array([-1000.0]), np.array([1.0])))
+        1000.0
+    """
     prediction, target = _paired(prediction, target)
     _check_probabilities(target)
     positive = _share_of(softplus(-prediction), _weighted(target, pos_weight, "pos_weight"))
@@ -75,8 +119,18 @@ def nll_loss(
 ) -> Array:
     """The negative of the log-probability that `prediction` gives to each target.
 
-    Classes lie along `axis`, by default 1 (or 0 for a single example). `target` holds integer
-    labels, shaped as `prediction` without that axis, or probabilities shaped as `prediction`.
+    Args:
+        prediction: The logarithms of probabilities.
+        target: Integer labels, shaped as `prediction` without the axis of the classes, or
+            probabilities shaped as `prediction`.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+        weight: A factor for each class.
+        ignore_index: A label that counts for nothing.
+        axis: The axis of the classes: by default 1, or 0 for a single example.
+
+    Examples:
+        >>> print(nn.nll_loss(np.array([[-0.5, -1.0], [-2.0, -0.1]]), np.array([1, 0])))
+        1.5
     """
     prediction = floating(prediction)
     axis = _class_axis(prediction, axis)
@@ -93,7 +147,22 @@ def cross_entropy_loss(
     axis: int | None = None,
     label_smoothing: float = 0.0,
 ) -> Array:
-    """`nll_loss` of the `log_softmax` of logits. `label_smoothing` mixes in a uniform target."""
+    """`nll_loss` of the `log_softmax` of logits.
+
+    Args:
+        prediction: Logits, however large.
+        target: Integer labels, shaped as `prediction` without the axis of the classes, or
+            probabilities shaped as `prediction`.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+        weight: A factor for each class.
+        ignore_index: A label that counts for nothing.
+        axis: The axis of the classes: by default 1, or 0 for a single example.
+        label_smoothing: The share of a uniform distribution to mix into the target.
+
+    Examples:
+        >>> print(round(nn.cross_entropy_loss(np.zeros((3, 2)), np.array([0, 1, 1])), 4))
+        0.6931
+    """
     prediction, smoothing = floating(prediction), number(label_smoothing, "label_smoothing", 1)
     axis = _class_axis(prediction, axis)
     logs = log_softmax(prediction, axis)

@@ -34,7 +34,20 @@ def load_mnist(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Images (uint8, of shape (n, 28, 28)) and labels (int64) from the IDX files in `folder`.
 
-    With `download`, files that are missing are fetched from `mirror` and their checksums verified.
+    Args:
+        folder: Where the files are, gzipped or not. Its `MNIST/raw` is searched too.
+        train: The 60,000 training digits, or if false the 10,000 test digits.
+        download: Fetch the files that are missing, and verify their checksums.
+        mirror: The address to fetch them from.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> images = bytes([0, 0, 8, 3, 0, 0, 0, 1, 0, 0, 0, 28, 0, 0, 0, 28]) + bytes(28 * 28)
+        >>> _ = Path("t10k-images-idx3-ubyte").write_bytes(images)
+        >>> _ = Path("t10k-labels-idx1-ubyte").write_bytes(bytes([0, 0, 8, 1, 0, 0, 0, 1, 7]))
+        >>> images, labels = nn.load_mnist(".", train=False)
+        >>> images.shape, labels
+        ((1, 28, 28), array([7]))
     """
     folder, part = Path(folder).expanduser(), "train" if train else "t10k"
     if folder.is_file():

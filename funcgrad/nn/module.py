@@ -49,6 +49,15 @@ class Module(metaclass=_SealedAfterInit):
     Annotate the fields as in a dataclass, and assign them in `__init__` or let one be generated.
     After that the module cannot change. Arrays and modules, alone or in lists, tuples and dicts,
     are its parameters. All other values are static.
+
+    Examples:
+        >>> class Scale(nn.Module):
+        ...     factor: np.ndarray
+        ...
+        ...     def __call__(self, x):
+        ...         return self.factor * x
+        >>> fg.grad(lambda model: model(3.0).sum())(Scale(np.ones(2))).factor
+        array([3., 3.])
     """
 
     __slots__ = ("__dict__", "__weakref__", "_layout")
@@ -95,6 +104,15 @@ def freeze(module: Model, *names: str) -> Model:
 
     Their gradients are zero and optimisers leave them as they are, weight decay notwithstanding.
     They may hold integers and booleans.
+
+    Args:
+        module: The module.
+        *names: The fields to freeze.
+
+    Examples:
+        >>> layer = nn.freeze(nn.Linear(2, 1, key=random.key(0)), "bias")
+        >>> fg.grad(lambda layer: layer(np.ones(2)).sum())(layer).bias
+        array([0.], dtype=float32)
     """
     layout = layout_of(module)
     _require_fields(module, names, layout.children)
@@ -103,7 +121,16 @@ def freeze(module: Model, *names: str) -> Model:
 
 
 def unfreeze(model: Tree) -> Tree:
-    """A copy in which nothing is frozen, at any depth."""
+    """A copy in which nothing is frozen, at any depth.
+
+    Args:
+        model: A module, or a pytree of them.
+
+    Examples:
+        >>> layer = nn.unfreeze(nn.freeze(nn.Linear(2, 1, key=random.key(0))))
+        >>> fg.grad(lambda layer: layer(np.ones(2)).sum())(layer).bias
+        array([1.], dtype=float32)
+    """
 
     def thaw(node: Any) -> Any:
         if not is_module(node):

@@ -35,7 +35,17 @@ def layer_norm(
 ) -> Array:
     """Gives the trailing axes mean 0 and variance 1, then scales by `weight` and adds `bias`.
 
-    They have `normalized_shape`, by default that of `weight`, or else of the last axis.
+    Args:
+        x: The input.
+        normalized_shape: The shape of those axes. By default that of `weight`, or else of the last
+            axis.
+        weight: An array of that shape, or None.
+        bias: An array of that shape, or None.
+        eps: It is added to the variance.
+
+    Examples:
+        >>> nn.layer_norm(np.array([1.0, 5.0])).round(3)
+        array([-1.,  1.])
     """
     x = floating(x)
     if normalized_shape is None:
@@ -53,7 +63,19 @@ def layer_norm(
 
 
 class LayerNorm(Module):
-    """`layer_norm` with a learnt weight and bias."""
+    """`layer_norm` with a learnt weight and bias.
+
+    Args:
+        normalized_shape: The shape of the trailing axes to normalise, or the length of the last.
+        eps: It is added to the variance.
+        elementwise_affine: Whether it has any parameters.
+        bias: Whether a bias is among them.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> nn.LayerNorm(2)(np.array([1.0, 5.0])).round(3)
+        array([-1.,  1.])
+    """
 
     weight: Array
     bias: Array
@@ -86,8 +108,21 @@ class BatchNormState(NamedTuple):
 class BatchNorm(Module):
     """Normalises each channel, which lies along `axis`, over all the other axes.
 
-    `y, state = layer(x, state)`. Training uses the batch's own statistics and moves the running
-    ones `momentum` of the way towards them; with `training=False` the running ones are used.
+    `y, state = layer(x, state)`. Training uses the batch's own statistics. With `training=False`
+    the running ones are used.
+
+    Args:
+        num_features: The number of channels.
+        eps: It is added to the variance.
+        momentum: How much of the way each batch moves the running statistics towards its own.
+        axis: The axis of the channels.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> layer = nn.BatchNorm(1, momentum=0.5)
+        >>> y, state = layer(np.array([[1.0], [3.0]]), layer.init_state())
+        >>> state.running_mean
+        array([1.], dtype=float32)
     """
 
     weight: Array
@@ -154,7 +189,15 @@ class BatchNorm(Module):
 class WeightNorm(Module):
     """Wraps a layer, learning the length and the direction of its weight apart.
 
-    Each slice along `axis` has a length of its own; with `axis=None` there is one in all.
+    Args:
+        layer: The layer.
+        name: The field that holds its weight.
+        axis: Each slice along it has a length of its own. With None there is one in all.
+
+    Examples:
+        >>> layer = nn.WeightNorm(nn.Linear(3, 5, key=random.key(0)))
+        >>> layer.magnitude.shape, layer(np.ones(3)).shape
+        ((5, 1), (5,))
     """
 
     layer: Any

@@ -82,7 +82,21 @@ class Optimiser(Module):
 
 
 class SGD(Optimiser):
-    """Gradient descent, with momentum if asked. `weight_decay` is added to the gradient."""
+    """Gradient descent, with momentum if asked.
+
+    Args:
+        lr: The learning rate: a number or a schedule.
+        momentum: The share of the velocity that each step keeps.
+        dampening: The share of each new gradient that the velocity leaves out.
+        nesterov: Use Nesterov's momentum. It needs `momentum`, and no `dampening`.
+        weight_decay: This times the parameters is added to the gradient.
+
+    Examples:
+        >>> optimiser, x = nn.SGD(0.25), np.array([1.0, 2.0])
+        >>> x, state = optimiser.step(x, 2 * x, optimiser.init(x))
+        >>> x
+        array([0.5, 1. ])
+    """
 
     momentum: float
     dampening: float
@@ -125,7 +139,20 @@ class SGD(Optimiser):
 
 
 class Adam(Optimiser):
-    """Kingma and Ba's method. `weight_decay` is added to the gradient."""
+    """Kingma and Ba's method.
+
+    Args:
+        lr: The learning rate: a number or a schedule.
+        betas: How much each step keeps of the running means of the gradient and of its square.
+        eps: It is added to the root of the second.
+        weight_decay: This times the parameters is added to the gradient.
+
+    Examples:
+        >>> optimiser, x = nn.Adam(0.1), np.array([1.0, 2.0])
+        >>> x, state = optimiser.step(x, 2 * x, optimiser.init(x))
+        >>> x.round(6)
+        array([0.9, 1.9])
+    """
 
     betas: tuple[float, float]
     eps: float
@@ -167,7 +194,19 @@ class Adam(Optimiser):
 
 
 class AdamW(Adam):
-    """Adam with Loshchilov and Hutter's weight decay, which shrinks the parameters directly."""
+    """Adam with Loshchilov and Hutter's weight decay, which shrinks the parameters directly.
+
+    Args:
+        lr: The learning rate: a number or a schedule.
+        betas: How much each step keeps of the running means of the gradient and of its square.
+        eps: It is added to the root of the second.
+        weight_decay: Each step multiplies the parameters by `1 - lr * weight_decay`.
+
+    Examples:
+        >>> optimiser, x = nn.AdamW(0.5, weight_decay=0.2), np.array([1.0, 2.0])
+        >>> optimiser.step(x, 0 * x, optimiser.init(x))[0]
+        array([0.9, 1.8])
+    """
 
     _is_decoupled = True
 
@@ -183,7 +222,15 @@ class AdamW(Adam):
 
 
 def global_norm(grads: Tree) -> Array:
-    """The Euclidean norm of all the leaves together, in float64 so that float32 cannot overflow."""
+    """The Euclidean norm of all the leaves together, in float64 so that float32 cannot overflow.
+
+    Args:
+        grads: A pytree of arrays.
+
+    Examples:
+        >>> print(nn.global_norm({"w": np.array([3.0]), "b": 4.0}))
+        5.0
+    """
     leaves = itertools.compress(tree.leaves(grads), trainable(grads))
     squares = [np.square(_real(x, "a leaf").astype(np.float64)).sum() for x in leaves]
     total = sum(squares, np.float64(0))
@@ -191,7 +238,16 @@ def global_norm(grads: Tree) -> Array:
 
 
 def clip_by_global_norm(grads: Tree, max_norm: float | Array) -> Tree:
-    """`grads`, scaled down if need be so that their global norm is at most `max_norm`."""
+    """`grads`, scaled down if need be so that their global norm is at most `max_norm`.
+
+    Args:
+        grads: A pytree of arrays.
+        max_norm: The largest norm to let through.
+
+    Examples:
+        >>> nn.clip_by_global_norm(np.array([3.0, 4.0]), 1.0).round(4)
+        array([0.6, 0.8])
+    """
     if type(max_norm) in (int, float):
         number(max_norm, "max_norm")
     norm = global_norm(grads)

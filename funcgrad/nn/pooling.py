@@ -16,8 +16,16 @@ from funcgrad.nn.windows import Window, batch_first, batch_last, require_room, u
 def max_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
     """The maximum in each window over the last `len(size)` axes. Ties share the gradient.
 
-    One number as `size` means a square, on (batch, channels, height, width). `stride` is `size`
-    by default, and what does not fill a window is dropped.
+    Args:
+        x: The input.
+        size: The window's length along each of the last axes. One number means a square, on (batch,
+            channels, height, width).
+        stride: The step between windows, by default `size`. What does not fill a window is dropped.
+        padding: How many elements to add at each end, at most half of the window. They never win.
+
+    Examples:
+        >>> nn.max_pool(np.array([[1.0, 5.0, 3.0, 2.0]]), (2,))
+        array([[5., 3.]])
     """
     x = fnp.asarray(x)
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min if x.dtype != bool else False
@@ -25,7 +33,18 @@ def max_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Siz
 
 
 def avg_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
-    """The mean of each window, placed as in `max_pool`. Padding counts as zeros."""
+    """The mean of each window, placed as in `max_pool`. Padding counts as zeros.
+
+    Args:
+        x: The input.
+        size: As for `max_pool`.
+        stride: As for `max_pool`.
+        padding: How many zeros to add at each end, at most half of the window.
+
+    Examples:
+        >>> nn.avg_pool(np.array([[1.0, 5.0, 3.0, 2.0]]), (2,))
+        array([[3. , 2.5]])
+    """
     return _pool(np.mean, floating(x), size, stride, padding, 0)
 
 

@@ -87,7 +87,20 @@ class Recurrent(Module):
 
 
 class LSTM(Recurrent):
-    """Long short-term memory: `outputs, (h, c) = layer(x)`."""
+    """Long short-term memory: `outputs, (h, c) = layer(x)`.
+
+    Args:
+        input_size: The number of features at each step of the input.
+        hidden_size: That of the output and the state.
+        key: The random key for the first weights.
+        bias: Whether the gates have biases.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> outputs, (h, c) = nn.LSTM(3, 8, key=random.key(0))(np.ones((2, 5, 3)))
+        >>> outputs.shape, h.shape
+        ((2, 5, 8), (2, 8))
+    """
 
     _gates = 4
     _memories = 2
@@ -99,7 +112,20 @@ class LSTM(Recurrent):
 
 
 class GRU(Recurrent):
-    """Gated recurrent units: `outputs, h = layer(x)`."""
+    """Gated recurrent units: `outputs, h = layer(x)`.
+
+    Args:
+        input_size: The number of features at each step of the input.
+        hidden_size: That of the output and the state.
+        key: The random key for the first weights.
+        bias: Whether the gates have biases.
+        dtype: That of the parameters.
+
+    Examples:
+        >>> outputs, h = nn.GRU(3, 8, key=random.key(0))(np.ones((2, 5, 3)))
+        >>> outputs.shape, h.shape
+        ((2, 5, 8), (2, 8))
+    """
 
     _gates = 3
 

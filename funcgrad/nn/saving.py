@@ -27,7 +27,15 @@ _DTYPES = {
 
 
 def save(path: str | os.PathLike[str], tree: Tree) -> None:
-    """Writes the leaves of `tree`. If interrupted, it leaves an earlier file at `path` whole."""
+    """Writes the leaves of `tree`. If interrupted, it leaves an earlier file at `path` whole.
+
+    Args:
+        path: The safetensors file to write.
+        tree: A pytree of arrays and numbers, such as a model and its optimiser's state.
+
+    Examples:
+        >>> nn.save("run.safetensors", {"weights": np.ones(2), "epoch": 3})
+    """
     path = _as_path(path, "save(path, tree)")
     arrays = {name: _as_array(leaf, name) for name, leaf in named_leaves(tree)[0].items()}
     contents = _library("safetensors.numpy").save(arrays, metadata={_VERSION_KEY: _VERSION})
@@ -35,7 +43,17 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
 
 
 def load(path: str | os.PathLike[str], like: Tree) -> Tree:
-    """`like`, with each leaf replaced by the saved one of the same name, shape and dtype."""
+    """`like`, with each leaf replaced by the saved one of the same name, shape and dtype.
+
+    Args:
+        path: The safetensors file to read.
+        like: A pytree with the structure, shapes and dtypes of what was saved.
+
+    Examples:
+        >>> nn.save("run.safetensors", {"weights": np.ones(2), "epoch": 3})
+        >>> nn.load("run.safetensors", {"weights": np.zeros(2), "epoch": 0})
+        {'weights': array([1., 1.]), 'epoch': 3}
+    """
     path = _as_path(path, "load(path, like)")
     leaves, structure = named_leaves(like)
     with _open(path) as file:

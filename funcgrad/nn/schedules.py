@@ -18,7 +18,16 @@ Rate: TypeAlias = float | Callable[[Array], Array] | Array
 
 
 class WarmUp(Module):
-    """Rises in equal steps to where `lr` starts, and then follows `lr`, a number or a schedule."""
+    """Rises in equal steps to where `lr` starts, and then follows `lr`, a number or a schedule.
+
+    Args:
+        lr: The rate or schedule that follows.
+        steps: How many steps the rise takes.
+
+    Examples:
+        >>> [float(nn.WarmUp(1.0, 4)(step)) for step in range(5)]
+        [0.25, 0.5, 0.75, 1.0, 1.0]
+    """
 
     lr: Rate
     steps: int
@@ -32,7 +41,17 @@ class WarmUp(Module):
 
 
 class CosineDecay(Module):
-    """Falls from `lr` to `final` along half a cosine wave, and stays there."""
+    """Falls from `lr` to `final` along half a cosine wave, and stays there.
+
+    Args:
+        lr: The first rate.
+        steps: How many steps the fall takes.
+        final: The last rate.
+
+    Examples:
+        >>> [float(nn.CosineDecay(1.0, 2)(step)) for step in range(4)]
+        [1.0, 0.5, 0.0, 0.0]
+    """
 
     lr: Rate
     steps: int
@@ -47,7 +66,17 @@ class CosineDecay(Module):
 
 
 class StepDecay(Module):
-    """`lr`, multiplied by `gamma` after every `step_size` steps."""
+    """`lr`, multiplied by `gamma` after every `step_size` steps.
+
+    Args:
+        lr: The first rate.
+        step_size: How many steps each rate lasts.
+        gamma: The factor between one rate and the next.
+
+    Examples:
+        >>> [float(nn.StepDecay(1.0, 2, gamma=0.5)(step)) for step in range(5)]
+        [1.0, 1.0, 0.5, 0.5, 0.25]
+    """
 
     lr: Rate
     step_size: int

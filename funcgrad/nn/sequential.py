@@ -18,6 +18,13 @@ class Sequential(Module):
 
     A module whose `__call__` has a `key` parameter gets a key of its own, and one with `training`
     gets that. If some have an `init_state`, call with `state` and receive `(output, state)`.
+
+    Args:
+        *layers: Modules and functions, in the order in which they apply.
+
+    Examples:
+        >>> nn.Sequential(nn.Linear(3, 5, key=random.key(0)), nn.relu)(np.ones(3)).shape
+        (5,)
     """
 
     layers: list[Any]

@@ -22,7 +22,19 @@ def uniform(
     minval: Array = 0.0,
     maxval: Array = 1.0,
 ) -> Array:
-    """Uniform draws from [minval, maxval), differentiable in both bounds."""
+    """Uniform draws from [minval, maxval), differentiable in both bounds.
+
+    Args:
+        key: The key, which decides the draws.
+        shape: The shape of the result.
+        dtype: A floating-point type.
+        minval: The lower bound.
+        maxval: The upper bound.
+
+    Examples:
+        >>> print(round(random.uniform(random.key(0), (10_000,), minval=2, maxval=4).mean(), 1))
+        3.0
+    """
     shape, dtype = as_shape(shape), _float_dtype(dtype)
     low, high = fnp.asarray(minval, dtype), fnp.asarray(maxval, dtype)
     require_fit(shape, minval=low.shape, maxval=high.shape)
@@ -37,7 +49,17 @@ def uniform(
 
 
 def normal(key: Array, shape: int | Sequence[int] = (), dtype: Any = float) -> Array:
-    """Draws from the standard normal distribution, by Box and Muller's transform."""
+    """Draws from the standard normal distribution, by Box and Muller's transform.
+
+    Args:
+        key: The key, which decides the draws.
+        shape: The shape of the result.
+        dtype: A floating-point type.
+
+    Examples:
+        >>> print(round(random.normal(random.key(0), (10_000,)).std(), 1))
+        1.0
+    """
     shape, dtype = as_shape(shape), _float_dtype(dtype)
     if dtype == np.float64:
         tail, turn = (open_fractions(key, shape, stream) for stream in (0, 1))

@@ -21,7 +21,19 @@ _LOW_HALF = 0xFFFFFFFF
 def randint(
     key: Array, shape: int | Sequence[int], minval: Array, maxval: Array, dtype: Any = int
 ) -> Array:
-    """Uniform integers from [minval, maxval). The bias is below 2**-64 for any range."""
+    """Uniform integers from [minval, maxval). The bias is below 2**-64 for any range.
+
+    Args:
+        key: The key, which decides the draws.
+        shape: The shape of the result.
+        minval: The least value.
+        maxval: One more than the greatest.
+        dtype: An integer type.
+
+    Examples:
+        >>> np.unique(random.randint(random.key(0), (1000,), 1, 7))
+        array([1, 2, 3, 4, 5, 6])
+    """
     shape, dtype = as_shape(shape), np.dtype(dtype)
     if dtype.kind not in "iu":
         raise TypeError(explain(f"draws integers with dtype={dtype}", "Give an integer dtype."))
@@ -40,7 +52,17 @@ def randint(
 
 
 def bernoulli(key: Array, p: Array = 0.5, shape: int | Sequence[int] | None = None) -> Array:
-    """Booleans that are true with probability `p`, by default of the shape of `p`."""
+    """Booleans that are true with probability `p`, by default of the shape of `p`.
+
+    Args:
+        key: The key, which decides the draws.
+        p: The probability, or an array of them.
+        shape: The shape of the result.
+
+    Examples:
+        >>> random.bernoulli(random.key(0), np.array([0.0, 1.0]))
+        array([False,  True])
+    """
     p = fnp.asarray(p)
     shape = p.shape if shape is None else as_shape(shape)
     require_fit(shape, p=p.shape)
@@ -52,7 +74,18 @@ def bernoulli(key: Array, p: Array = 0.5, shape: int | Sequence[int] | None = No
 def categorical(
     key: Array, logits: Array, axis: int = -1, shape: int | Sequence[int] | None = None
 ) -> Array:
-    """Indices along `axis`, drawn with the probabilities `softmax(logits, axis)`."""
+    """Indices along `axis`, drawn with the probabilities `softmax(logits, axis)`.
+
+    Args:
+        key: The key, which decides the draws.
+        logits: The logarithms of the probabilities, up to a constant.
+        axis: The axis of the categories.
+        shape: The shape of the result. By default, that of `logits` without `axis`.
+
+    Examples:
+        >>> random.categorical(random.key(0), np.array([-np.inf, 0.0]), shape=(3,))
+        array([1, 1, 1])
+    """
     logits = stop_gradient(fnp.asarray(logits, float))
     if not logits.shape or not np.moveaxis(logits, axis, -1).shape[-1]:
         problem = f"draws a class from logits of shape {logits.shape}"
@@ -68,7 +101,17 @@ def categorical(
 
 
 def permutation(key: Array, x: int | Array, axis: int = 0) -> Array:
-    """`x` shuffled along `axis`, or `arange(x)` shuffled if `x` is an integer."""
+    """`x` shuffled along `axis`, or `arange(x)` shuffled if `x` is an integer.
+
+    Args:
+        key: The key, which decides the draws.
+        x: An array, or a length.
+        axis: The axis to shuffle.
+
+    Examples:
+        >>> np.sort(random.permutation(random.key(0), 4))
+        array([0, 1, 2, 3])
+    """
     if np.ndim(x) == 0:
         return np.argsort(long_words(key, as_shape(x)), kind="stable")
     x = fnp.moveaxis(fnp.asarray(x), axis, 0)

@@ -27,19 +27,47 @@ _BLOCK = 4096
 
 
 def key(seed: int | Array) -> Array:
-    """The key for an integer of up to 64 bits, which may be traced."""
+    """The key for an integer of up to 64 bits, which may be traced.
+
+    Args:
+        seed: The integer.
+
+    Examples:
+        >>> print(random.normal(random.key(7)) == random.normal(random.key(7)))
+        True
+    """
     low, high = _halves(seed, "seed")
     return fnp.concatenate([high, low])
 
 
 def split(key: Array, num: int | Sequence[int] = 2) -> Array:
-    """`num` new keys, as the rows of an array. Do not draw from `key` as well."""
+    """`num` new keys, as the rows of an array. Do not draw from `key` as well.
+
+    Args:
+        key: The key to split.
+        num: How many keys to make.
+
+    Examples:
+        >>> first, second = random.split(random.key(0))
+        >>> print(random.uniform(first) == random.uniform(second))
+        False
+    """
     shape = as_shape(num)
     return np.stack(words(key, shape, _SPLIT_STREAM), axis=-1).reshape(*shape, 2)
 
 
 def fold_in(key: Array, data: int | Array) -> Array:
-    """A new key for each value of the integer `data`, such as a step's number."""
+    """A new key for each value of the integer `data`, such as a step's number.
+
+    Args:
+        key: The key to start from.
+        data: An integer, which may be traced.
+
+    Examples:
+        >>> keys = [random.fold_in(random.key(0), step) for step in range(3)]
+        >>> len({float(random.uniform(key)) for key in keys})
+        3
+    """
     low, high = _halves(data, "data")
     return fnp.concatenate(threefry(_checked(key), low, high ^ _FOLD_STREAM))
 

@@ -154,8 +154,19 @@ def _call(primitive: Primitive, f: Any, result_like: Tree, arguments: Tree) -> T
 def callback(f: Callable[..., Any], result_like: Tree, /, *args: Any, **kwargs: Any) -> Tree:
     """`f(*args, **kwargs)` on plain arrays, called when the program runs, also from compiled code.
 
-    `result_like` is a pytree with the shapes and dtypes of the result, or None to ignore it. Under
-    `vmap`, `f` is called for each example. It has no derivative until a custom rule gives it one.
+    Under `vmap`, `f` is called for each example. It has no derivative until a custom rule gives it
+    one.
+
+    Args:
+        f: Any Python function.
+        result_like: A pytree with the shapes and dtypes of the result, or None to ignore it.
+        *args: The arguments of `f`.
+        **kwargs: Its keyword arguments.
+
+    Examples:
+        >>> import math
+        >>> fg.vmap(lambda n: fg.callback(math.factorial, 0, n))(np.array([3, 5]))
+        array([  6, 120])
     """
     require_function(f, "callback")
     return _call(callback_primitive, f, result_like, (args, kwargs))
@@ -166,7 +177,18 @@ def _print(format: str, /, *values: Any, **named: Any) -> None:
 
 
 def debug_print(format: str, /, *values: Any, **named: Any) -> None:
-    """Prints `format.format(*values, **named)` each time the program runs, for each example."""
+    """Prints `format.format(*values, **named)` each time the program runs, for each example.
+
+    Args:
+        format: A string with fields, as for `str.format`.
+        *values: For its numbered fields.
+        **named: For its named fields.
+
+    Examples:
+        >>> fg.vmap(lambda x: fg.debug_print("x = {}", x))(np.array([1.0, 2.0]))
+        x = 1.0
+        x = 2.0
+    """
     if not isinstance(format, str):
         problem = f"gives debug_print a {type(format).__name__} where its format belongs"
         raise TypeError(explain(problem, 'Write debug_print("x = {}", x).'))

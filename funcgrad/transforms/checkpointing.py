@@ -106,8 +106,14 @@ def checkpoint(
 ) -> Callable[..., Any]:
     """`fun`, with its intermediate values recomputed in reverse mode instead of kept in memory.
 
-    Arguments that are not traced reach `fun` as they are, whether or not `static_argnums` (which
-    JAX needs for that) names them.
+    Args:
+        fun: The function to recompute.
+        static_argnums: Accepted because JAX needs it. Arguments that are not traced reach `fun` as
+            they are, named here or not.
+
+    Examples:
+        >>> print(fg.grad(fg.checkpoint(lambda x: np.sin(np.sin(x))))(0.0))
+        1.0
     """
 
     @named_after(fun, "checkpoint")

@@ -20,7 +20,15 @@ _earlier_modes: ContextVar[tuple[bool, ...]] = ContextVar("earlier_modes", defau
 
 
 def stop_gradient(x: Tree) -> Tree:
-    """A copy of `x` that is a constant to every derivative."""
+    """A copy of `x` that is a constant to every derivative.
+
+    Args:
+        x: An array, a number or a pytree of them.
+
+    Examples:
+        >>> print(fg.grad(lambda x: x * fg.stop_gradient(x))(3.0))
+        3.0
+    """
 
     def stopped(leaf: Any) -> Any:
         if type(leaf) is TracedArray:
@@ -32,7 +40,12 @@ def stop_gradient(x: Tree) -> Tree:
 
 
 def is_grad_enabled() -> bool:
-    """Whether operations are being differentiated here, that is, outside any `no_grad`."""
+    """Whether operations are being differentiated here, that is, outside any `no_grad`.
+
+    Examples:
+        >>> fg.is_grad_enabled(), fg.no_grad(fg.is_grad_enabled)()
+        (True, False)
+    """
     return grad_enabled.get()
 
 
@@ -74,17 +87,47 @@ class GradMode:
 
 
 def set_grad_enabled(mode: bool) -> GradMode:
-    """A context manager or decorator. With `mode` false, results inside it are constants."""
+    """A context manager or decorator. With `mode` false, results inside it are constants.
+
+    Args:
+        mode: Whether the operations inside are differentiated.
+
+    Examples:
+        >>> square = fg.set_grad_enabled(False)(np.square)
+        >>> print(fg.grad(lambda x: square(x) + x)(3.0))
+        1.0
+    """
     return GradMode(bool(mode))
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
-    """`set_grad_enabled(False)`, as `with no_grad():`, `@no_grad()` or `@no_grad`."""
+    """`set_grad_enabled(False)`, as `with no_grad():`, `@no_grad()` or `@no_grad`.
+
+    Args:
+        function: The function to decorate, if any.
+
+    Examples:
+        >>> def f(x):
+        ...     with fg.no_grad():
+        ...         scale = 2 * x
+        ...     return scale * x
+        >>> print(fg.grad(f)(3.0))
+        6.0
+    """
     return GradMode(False) if function is None else GradMode(False)(function)
 
 
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:
-    """`set_grad_enabled(True)`, which undoes an enclosing `no_grad`."""
+    """`set_grad_enabled(True)`, which undoes an enclosing `no_grad`.
+
+    Args:
+        function: The function to decorate, if any.
+
+    Examples:
+        >>> with fg.no_grad(), fg.enable_grad():
+        ...     fg.is_grad_enabled()
+        True
+    """
     return GradMode(True) if function is None else GradMode(True)(function)
 
 

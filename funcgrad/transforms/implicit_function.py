@@ -251,6 +251,18 @@ def implicit(residual: Callable[..., Any]) -> Callable[[Callable[..., Any]], Cal
     the solver runs on plain arrays and may call any code. `x` and `params` may be pytrees.
     A large system is solved through its sparse Jacobian. If `x` is not a root to about three
     digits, a derivative raises `RuntimeError`.
+
+    Args:
+        residual: A traceable function of `x` and the parameters, with as many results as `x` has
+            elements.
+
+    Examples:
+        >>> from scipy.optimize import brentq
+        >>> @fg.implicit(lambda x, a: x * x - a)
+        ... def root(a):
+        ...     return brentq(lambda x: x * x - a, 0, 10)
+        >>> print(round(fg.grad(root)(4.0), 9))
+        0.25
     """
     require_function(residual, "implicit")
     return lambda solver: ImplicitSolver(solver, residual)

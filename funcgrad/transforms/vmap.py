@@ -80,8 +80,17 @@ def placed_results(
 def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """`fun` applied to every slice along an axis of its arguments, without a Python loop.
 
-    `in_axes` and `out_axes` are an integer, None (not mapped), or a pytree of those that is a
-    prefix of the tuple of arguments or of the result. Keyword arguments are mapped over axis 0.
+    Keyword arguments are mapped over axis 0.
+
+    Args:
+        fun: The function of one example.
+        in_axes: The axis of each positional argument, or None for one that all examples share. It
+            is one entry for all, or a pytree that is a prefix of the tuple of arguments.
+        out_axes: Where the mapped axis goes in the result, given in the same way.
+
+    Examples:
+        >>> fg.vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
+        array([3., 4.])
     """
 
     @named_after(fun, "vmap")

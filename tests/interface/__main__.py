@@ -1,6 +1,5 @@
-"""`python -m tests.interface` adds new public names to the snapshot and rewrites the reference."""
+"""`python -m tests.interface` adds new public names to the snapshot."""
 
-from tests.interface import reference, snapshot
+from tests.interface import snapshot
 
 snapshot.extend()
-reference.PATH.write_text(reference.page(), encoding="utf-8")

@@ -32,9 +32,19 @@ def gradcheck(
 ) -> GradcheckReport:
     """Checks the derivatives of `f(*args)`, up to `order`, against finite differences.
 
-    Every floating or complex leaf of `args` is varied, unless frozen. The report is true if all
-    agree. If not, a `GradcheckError` names the worst entry and the operation at fault; with
-    `raise_exception=False` the report says the same and is false.
+    The report is true if all agree. If not, it names the worst entry and the operation at fault.
+
+    Args:
+        f: The function to check.
+        args: A tuple of its arguments. Every floating or complex leaf is varied, unless frozen.
+        order: The highest derivative to check.
+        modes: "fwd" for forward mode, "rev" for reverse mode, or both.
+        raise_exception: Raise `GradcheckError` at a disagreement, in place of returning a false
+            report.
+
+    Examples:
+        >>> bool(fg.gradcheck(np.sin, (1.0,), order=2))
+        True
     """
     if isinstance(args, np.ndarray | np.generic | float | complex):
         args = (args,)

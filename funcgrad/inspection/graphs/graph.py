@@ -145,6 +145,14 @@ def make_graph(f: Callable[..., Any]) -> Callable[..., Graph]:
     """`make_graph(f)(*args)` runs `f` and returns the `Graph` of what it computed.
 
     Python's `if` and `while` work, as under `grad`, and jitted functions are opened up.
+
+    Args:
+        f: The function to run.
+
+    Examples:
+        >>> graph = fg.make_graph(lambda x: np.sin(x) * x)(0.0)
+        >>> [node.op for node in graph.nodes[1:]]
+        ['sin', 'multiply']
     """
 
     @named_after(f, "make_graph")

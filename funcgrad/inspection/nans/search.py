@@ -26,6 +26,14 @@ def find_nan(f: Callable[..., Any]) -> Callable[..., NanReport | None]:
     of the operation that first made a NaN or an infinity which reached the result.
 
     It looks inside `jit` and loops. For a gradient, write `find_nan(grad(f))(x)`.
+
+    Args:
+        f: The function to run.
+
+    Examples:
+        >>> with np.errstate(invalid="ignore"):
+        ...     fg.find_nan(lambda x: 1 + np.sqrt(x))(-1.0).op
+        'sqrt'
     """
 
     @named_after(f, "find_nan")

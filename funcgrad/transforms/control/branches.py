@@ -40,13 +40,33 @@ def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> 
 
     If `pred` is traced, both are traced and must agree in the structure, shapes and dtypes of
     their results. Only the one that is taken runs, raises or contributes to a derivative.
+
+    Args:
+        pred: One boolean.
+        true_fun: The branch for true.
+        false_fun: The branch for false.
+        *operands: The arguments of the branch.
+
+    Examples:
+        >>> fg.vmap(lambda x: fg.cond(x > 0, np.sqrt, np.abs, x))(np.array([4.0, -3.0]))
+        array([2., 3.])
     """
     index = cast(truth(to_value(pred, "the predicate"), "cond's predicate"), np.int64)
     return _choose("cond", index, {"false_fun": false_fun, "true_fun": true_fun}, operands)
 
 
 def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Tree:
-    """`branches[index](*operands)`, as `cond` does it. An index past either end picks that end."""
+    """`branches[index](*operands)`, as `cond` does it. An index past either end picks that end.
+
+    Args:
+        index: One integer.
+        branches: A sequence of functions.
+        *operands: The arguments of the branch.
+
+    Examples:
+        >>> print(fg.switch(1, [np.sqrt, np.square], 4.0))
+        16.0
+    """
     if not isinstance(branches, Sequence) or not branches:
         problem = "gives switch no sequence of branches"
         raise StructureError(explain(problem, "Write switch(index, [f, g, h], *operands)."))

@@ -32,9 +32,19 @@ def scan(
 ) -> tuple[Tree, Tree]:
     """Runs `carry, y = f(carry, x)` for each row `x` of `xs`; gives the last carry and the `y`s.
 
-    `init`, `xs` and `y` are pytrees, and each leaf of `y` is stacked along a new first axis. With
-    no `xs`, `length` is the number of steps and `x` is None. `reverse` goes from the last row to
-    the first, and leaves each `y` at the place of its `x`. `unroll`, JAX's hint, has no effect.
+    Args:
+        f: One step. The carry that it returns has the structure, shapes and dtypes of the one that
+            it takes. Each leaf of `y` is stacked along a new first axis.
+        init: The first carry, a pytree.
+        xs: A pytree of arrays with one row for each step. Without it, `x` is None.
+        length: The number of steps, if there is no `xs`.
+        reverse: Go from the last row to the first. Each `y` stays at the place of its `x`.
+        unroll: JAX's hint, which has no effect.
+
+    Examples:
+        >>> last, totals = fg.scan(lambda total, x: (total + x, total + x), 0.0, np.arange(4.0))
+        >>> totals
+        array([0., 1., 3., 6.])
     """
     require_function(f, "scan")
     carry = Carry(init, "scan")
@@ -89,6 +99,15 @@ def while_loop(
     """Runs `state = body_fun(state)` for as long as `cond_fun(state)` holds; gives the last state.
 
     Reverse mode works, in memory that does not grow with the number of steps.
+
+    Args:
+        cond_fun: From the state to one boolean.
+        body_fun: One step. It keeps the state's structure, shapes and dtypes.
+        init_val: The first state, a pytree.
+
+    Examples:
+        >>> print(fg.while_loop(lambda x: x < 100, lambda x: 2 * x, 3.0))
+        192.0
     """
     require_function(cond_fun, "while_loop")
     require_function(body_fun, "while_loop")
@@ -114,8 +133,18 @@ def fori_loop(
 ) -> Tree:
     """Runs `state = body_fun(i, state)` for `i` in `range(lower, upper)`; gives the last state.
 
-    It is a `scan` if the bounds are known, and a `while_loop` if either is traced. `unroll`,
-    JAX's hint, has no effect.
+    It is a `scan` if the bounds are known, and a `while_loop` if either is traced.
+
+    Args:
+        lower: The first `i`.
+        upper: One more than the last `i`.
+        body_fun: One step. It keeps the state's structure, shapes and dtypes.
+        init_val: The first state, a pytree.
+        unroll: JAX's hint, which has no effect.
+
+    Examples:
+        >>> print(fg.fori_loop(1, 5, lambda i, product: product * i, 1))
+        24
     """
     require_function(body_fun, "fori_loop")
     first = integer(to_value(lower, "lower"), "fori_loop's lower bound")

@@ -43,7 +43,18 @@ def _tangent_leaf(leaf: Any) -> Any:
 class custom_jvp(CustomFunction):
     """`fun`, differentiated by the rule given to `defjvp`. Reverse mode transposes that rule.
 
-    The arguments in `nondiff_argnums` get no derivative, and come first in the rule's parameters.
+    Args:
+        fun: The function that gives the value.
+        nondiff_argnums: The positions of arguments that get no derivative. They come first in the
+            rule's parameters.
+
+    Examples:
+        >>> rounded = fg.custom_jvp(np.round)
+        >>> @rounded.defjvp
+        ... def straight_through(primals, tangents):
+        ...     return rounded(*primals), tangents[0]
+        >>> print(fg.grad(lambda x: rounded(x) ** 2)(2.9))
+        6.0
     """
 
     _kind = "custom_jvp"

@@ -64,8 +64,18 @@ class ReverseRule(CallRule):
 class custom_vjp(CustomFunction):
     """`fun`, differentiated by the rules given to `defvjp`.
 
-    Forward mode works too if the backward rule is traceable and linear in its cotangent. The
-    arguments in `nondiff_argnums` get no derivative, and come first in that rule's parameters.
+    Forward mode works too if the backward rule is traceable and linear in its cotangent.
+
+    Args:
+        fun: The function that gives the value.
+        nondiff_argnums: The positions of arguments that get no derivative. They come first in the
+            backward rule's parameters.
+
+    Examples:
+        >>> clipped = fg.custom_vjp(lambda x: x)
+        >>> clipped.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
+        >>> print(fg.grad(lambda x: 100 * clipped(x))(2.0))
+        1.0
     """
 
     _kind = "custom_vjp"

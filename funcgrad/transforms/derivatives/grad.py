@@ -59,7 +59,18 @@ def value_and_grad(
     *,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """Like `grad`, but gives `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`."""
+    """Like `grad`, but gives `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
+
+    Args:
+        fun: A function that returns one real number.
+        argnums: The position of the argument to differentiate, or a tuple of positions.
+        has_aux: `fun` returns `(value, aux)`, and `aux` is passed through.
+        holomorphic: A promise that `fun`, whose result is complex, is analytic.
+
+    Examples:
+        >>> print(*fg.value_and_grad(lambda x: x**3)(2.0))
+        8.0 12.0
+    """
 
     @named_after(fun, "value_and_grad")
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Tree]:
@@ -78,8 +89,15 @@ def grad(
 ) -> Callable[..., Any]:
     """The gradient of a scalar function, with the structure and dtypes of argument `argnums`.
 
-    With a tuple of `argnums` it is a tuple. With `has_aux`, `fun` returns `(value, aux)` and the
-    result is `(gradient, aux)`. `holomorphic` promises that a complex result is analytic.
+    Args:
+        fun: A function that returns one real number.
+        argnums: The position of the argument to differentiate. A tuple gives a tuple of gradients.
+        has_aux: `fun` returns `(value, aux)`, and the result is `(gradient, aux)`.
+        holomorphic: A promise that `fun`, whose result is complex, is analytic.
+
+    Examples:
+        >>> fg.grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+        array([2., 4.])
     """
 
     @named_after(fun, "grad")
@@ -94,6 +112,16 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     """`(fun(*primals), pullback)`, and `aux` third with `has_aux`.
 
     `pullback(cotangent)` gives a tuple with the cotangent of each primal, and may be reused.
+
+    Args:
+        fun: The function to differentiate.
+        *primals: Its arguments, which are pytrees of floats.
+        has_aux: `fun` returns `(value, aux)`, and `aux` is passed through.
+
+    Examples:
+        >>> y, pullback = fg.vjp(np.square, np.array([1.0, 3.0]))
+        >>> pullback(np.array([1.0, 10.0]))
+        (array([ 2., 60.]),)
     """
     with ReverseTrace("vjp", outlives=True) as trace:
         call = Call(fun, primals, {}, range(len(primals)), has_aux)

@@ -149,7 +149,18 @@ def jacfwd(
     *,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """`jacobian` by forward mode, which is the cheaper when there are few inputs."""
+    """`jacobian` by forward mode, which is the cheaper when there are few inputs.
+
+    Args:
+        fun: The function to differentiate.
+        argnums: The position of the argument to differentiate, or a tuple of positions.
+        has_aux: `fun` returns `(value, aux)`, and the result is `(derivatives, aux)`.
+        holomorphic: A promise that `fun`, whose result is complex, is analytic.
+
+    Examples:
+        >>> fg.jacfwd(lambda t: t ** np.arange(1, 4))(2.0)
+        array([ 1.,  4., 12.])
+    """
     return _transform("jacfwd", _by_forward, fun, argnums, has_aux, holomorphic)
 
 
@@ -160,7 +171,18 @@ def jacrev(
     *,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """`jacobian` by reverse mode, which is the cheaper when there are few results."""
+    """`jacobian` by reverse mode, which is the cheaper when there are few results.
+
+    Args:
+        fun: The function to differentiate.
+        argnums: The position of the argument to differentiate, or a tuple of positions.
+        has_aux: `fun` returns `(value, aux)`, and the result is `(derivatives, aux)`.
+        holomorphic: A promise that `fun`, whose result is complex, is analytic.
+
+    Examples:
+        >>> fg.jacrev(np.prod)(np.array([2.0, 3.0, 4.0]))
+        array([12.,  8.,  6.])
+    """
     return _transform("jacrev", _by_reverse, fun, argnums, has_aux, holomorphic)
 
 
@@ -174,6 +196,17 @@ def jacobian(
     """Every derivative of `fun`, of shape `result.shape + input.shape`, by the cheaper mode.
 
     For pytrees it is the result's tree, with the input's tree at each leaf.
+
+    Args:
+        fun: The function to differentiate.
+        argnums: The position of the argument to differentiate, or a tuple of positions.
+        has_aux: `fun` returns `(value, aux)`, and the result is `(derivatives, aux)`.
+        holomorphic: A promise that `fun`, whose result is complex, is analytic.
+
+    Examples:
+        >>> fg.jacobian(np.cumsum)(np.ones(2))
+        array([[1., 0.],
+               [1., 1.]])
     """
     return _transform("jacobian", _by_cheaper, fun, argnums, has_aux, holomorphic)
 
@@ -185,7 +218,19 @@ def hessian(
     *,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """Every second derivative, of shape `result.shape + input.shape + input.shape`."""
+    """Every second derivative, of shape `result.shape + input.shape + input.shape`.
+
+    Args:
+        fun: The function to differentiate.
+        argnums: The position of the argument to differentiate, or a tuple of positions.
+        has_aux: `fun` returns `(value, aux)`, and the result is `(derivatives, aux)`.
+        holomorphic: A promise that `fun`, whose result is complex, is analytic.
+
+    Examples:
+        >>> fg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
+        array([[6., 2.],
+               [2., 0.]])
+    """
     first = jacrev(fun, argnums, has_aux, holomorphic=holomorphic)
 
     def by_either(make_call: Callable[[], Call], holomorphic: bool) -> Any:

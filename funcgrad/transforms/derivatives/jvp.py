@@ -20,7 +20,18 @@ from funcgrad.transforms.derivatives.grad import grad
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """`(fun(*primals), its derivative along tangents)`, and `aux` third with `has_aux`."""
+    """`(fun(*primals), its derivative along tangents)`, and `aux` third with `has_aux`.
+
+    Args:
+        fun: The function to differentiate.
+        primals: A tuple of its arguments.
+        tangents: A tuple with a direction for each, of the same structure and shapes.
+        has_aux: `fun` returns `(value, aux)`, and `aux` is passed through.
+
+    Examples:
+        >>> fg.jvp(np.square, (np.array([1.0, 3.0]),), (np.array([0.0, 1.0]),))
+        (array([1., 9.]), array([0., 6.]))
+    """
     if type(primals) not in (tuple, list) or type(tangents) not in (tuple, list):
         problem = "gives jvp primals or tangents that are not in a tuple"
         raise StructureError(explain(problem, "Write jvp(f, (x,), (v,))."))
@@ -42,7 +53,18 @@ def recorded(trace: LinearizeTrace, call: Call) -> tuple[list[Array], Program]:
 
 
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`(fun(*primals), push)`: `push(*tangents)` is `jvp`'s derivative, without rerunning `fun`."""
+    """`(fun(*primals), push)`: `push(*tangents)` is `jvp`'s derivative, without rerunning `fun`.
+
+    Args:
+        fun: The function to differentiate.
+        *primals: Its arguments, at which it is linearised.
+        has_aux: `fun` returns `(value, aux)`, and `aux` comes third in the result.
+
+    Examples:
+        >>> y, push = fg.linearize(np.square, 3.0)
+        >>> print(y, push(1.0), push(0.5))
+        9.0 6.0 3.0
+    """
     with LinearizeTrace("linearize", outlives=True) as trace:
         call = Call(fun, primals, {}, range(len(primals)), has_aux)
         outs, program = recorded(trace, call)
@@ -56,7 +78,15 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
 
 
 def hvp(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """`hvp(f)(x, v, *args)` is the Hessian of `f(x, *args)` times `v`: SciPy's `hessp`."""
+    """`hvp(f)(x, v, *args)` is the Hessian of `f(x, *args)` times `v`: SciPy's `hessp`.
+
+    Args:
+        fun: A function that returns one real number. It is differentiated in its first argument.
+
+    Examples:
+        >>> fg.hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([0.0, 1.0]))
+        array([ 0., 12.])
+    """
     named, gradient = named_after(fun, "hvp"), grad(fun)
 
     @named

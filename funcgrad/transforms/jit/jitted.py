@@ -238,9 +238,20 @@ def jit(
     """`fun`, compiled to machine code for each combination of shapes, dtypes and static values.
 
     Python runs once for each, so loops unroll and branches may not depend on traced values.
-    Booleans, strings, functions and None are static, as are the arguments named here.
-    With `device` "gpu" or a `jax.Device`, XLA compiles it, and JAX arrays stay on the device.
-    With `cache`, our own machine code is kept on disk, for later runs and other processes.
+    Booleans, strings, functions and None are always static.
+
+    Args:
+        fun: The function to compile. Without it, `jit` returns a decorator.
+        static_argnums: The positions of arguments that reach `fun` as they are. They must be
+            hashable.
+        static_argnames: The same, by name.
+        device: None or "cpu" for funcgrad's own compiler. With "gpu" or a `jax.Device`, XLA
+            compiles it, and JAX arrays stay on the device.
+        cache: Keep our own machine code on disk, for later runs and other processes.
+
+    Examples:
+        >>> fg.jit(lambda x, n: x[:n] ** 2, static_argnums=1)(np.arange(5.0), 3)
+        array([0., 1., 4.])
     """
     if fun is None:
         return functools.partial(
@@ -256,7 +267,16 @@ def jit(
 def make_ir(
     fun: Callable[..., Any], static_argnums: int | Sequence[int] | None = None
 ) -> Callable[..., Program]:
-    """`make_ir(f)(*args)` is the program that `f` traces to. It prints, and has a `len`."""
+    """`make_ir(f)(*args)` is the program that `f` traces to. It prints, and has a `len`.
+
+    Args:
+        fun: The function to trace.
+        static_argnums: As for `jit`.
+
+    Examples:
+        >>> len(fg.make_ir(lambda x: np.sin(x) * x)(1.0))
+        2
+    """
     named = named_after(fun, "make_ir")
     static = static_parameters(fun, static_argnums, None)
 

@@ -91,7 +91,17 @@ def parallel_map(
 ) -> Callable[..., Any]:
     """`vmap(f, in_axes, out_axes)`, compiled, with a chunk of the examples for each worker.
 
-    `executor` is a `concurrent.futures.Executor`, a `dask.distributed.Client`, or None for a thread
-    on each core. Derivatives taken from outside run on the same workers.
+    Derivatives taken from outside run on the same workers.
+
+    Args:
+        f: The function of one example.
+        in_axes: As for `vmap`.
+        out_axes: As for `vmap`.
+        executor: A `concurrent.futures.Executor`, a `dask.distributed.Client`, or None for a thread
+            on each core.
+
+    Examples:
+        >>> fg.parallel_map(np.sum)(np.ones((4, 3)))
+        array([3., 3., 3., 3.])
     """
     return ParallelMap(f, in_axes, out_axes, executor)

@@ -148,10 +148,27 @@ def sparse_jacobian(fun: Callable[..., Any]) -> Callable[..., csr_array]:
 
     Its rows and columns run over the flattened result and input. The pattern is read from the
     program at the first call and holds for every `x`; later calls cost a few evaluations of `f`.
+
+    Args:
+        fun: A function of an array that `jit` accepts. It is differentiated in its first argument.
+
+    Examples:
+        >>> matrix = fg.sparse_jacobian(np.diff)(np.ones(1000))
+        >>> matrix.shape, matrix.nnz
+        ((999, 1000), 1998)
     """
     return SparseDerivative(fun, "sparse_jacobian")
 
 
 def sparse_hessian(fun: Callable[..., Any]) -> Callable[..., csr_array]:
-    """`sparse_hessian(f)(x, *args)` is the Hessian of a scalar function; see `sparse_jacobian`."""
+    """`sparse_hessian(f)(x, *args)` is the Hessian of a scalar function; see `sparse_jacobian`.
+
+    Args:
+        fun: A function that `jit` accepts, from an array to one real number.
+
+    Examples:
+        >>> fg.sparse_hessian(lambda x: np.sum(x**3))(np.array([1.0, 2.0])).toarray()
+        array([[ 6.,  0.],
+               [ 0., 12.]])
+    """
     return SparseDerivative(fun, "sparse_hessian")
