@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from funcgrad.transforms.jit.jitted import jit, make_ir
     from funcgrad.transforms.parallel import parallel_map
     from funcgrad.transforms.sparse import sparse_hessian, sparse_jacobian
+    from funcgrad.transforms.traceable.entry import traceable
     from funcgrad.transforms.vmap import vmap
 
 __version__ = "0.1.0"
@@ -34,12 +35,14 @@ __all__ = [
     "interop",
     "is_grad_enabled", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "linearize", "make_graph",
     "make_ir", "name", "nn", "no_grad", "numpy", "parallel_map", "random", "scan", "scipy",
-    "set_grad_enabled", "sparse_hessian", "sparse_jacobian", "stop_gradient", "switch", "tree",
+    "set_grad_enabled", "sparse_hessian", "sparse_jacobian", "stop_gradient", "switch", "traceable",
+    "tree",
     "value_and_grad", "vjp", "vmap", "while_loop",
 ]  # fmt: skip
 
 _HOMES = {
     "inspection": "find_nan gradcheck make_graph name",
+    "transforms.traceable.entry": "traceable",
     "transforms.vmap": "vmap",
     "transforms.callbacks": "callback debug_print",
     "transforms.checkpointing": "checkpoint",

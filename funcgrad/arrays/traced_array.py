@@ -213,6 +213,11 @@ def wrap(value: Any, weak: bool = False, ordered: bool = False) -> Any:
     return new_traced_array(value, trace, weak, ordered)
 
 
+def constant_array(array: np.ndarray) -> TracedArray:
+    """Today's contents of a plain array, in a form that takes traced keys and operands."""
+    return boxed(new_traced_array(snapshot(array), current_trace.get(), ordered=is_ordered(array)))
+
+
 def boxed(result: Any) -> Any:
     """A new scalar as a 0-d array, which can be written to."""
     if type(result) is TracedArray:

@@ -184,6 +184,9 @@ def _plain_key(key: Any) -> Any:
 
 def _require_writable(traced: TracedArray) -> None:
     trace = current_trace.get()
+    is_followed = trace is not None and trace.journal is not None
+    if is_followed and type(traced._view) is not Borrowed and trace.journal.allows(traced):  # type: ignore[union-attr]
+        return
     if traced._owner is trace and trace is not None:
         return
     if trace is None and traced._view is None and not isinstance(traced._value, Tracer):

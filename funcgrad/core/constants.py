@@ -31,6 +31,8 @@ class Constants:
         self._copies: dict[int, np.ndarray] = {}
         self._held: dict[int, np.ndarray] = {}
         self._read_only_before: dict[int, np.ndarray] = {}
+        self.changing: set[int] = set()
+        """The ids of arrays that will be written to when the trace ends, and so must be copied."""
         self.roots: tuple[Any, ...] = ()
         """The traced function and its arguments, where views of locked arrays are looked for."""
 
@@ -89,7 +91,7 @@ class Constants:
         """Locks the array and its bases, unless they could not be unlocked again."""
         with _lock:
             chain = _chain(array)
-            if not _can_be_unlocked(chain[-1]):
+            if id(chain[-1]) in self.changing or not _can_be_unlocked(chain[-1]):
                 return False
             if not self._held and any(x.flags.writeable or id(x) in _holders for x in chain):
                 self._read_only_before = self._read_only_views()
@@ -100,6 +102,11 @@ class Constants:
                     _holders.setdefault(key, set()).add(self)
                     link.setflags(write=False)
         return True
+
+
+def is_locked(array: np.ndarray) -> bool:
+    """Whether it is read-only just because a trace has used it."""
+    return id(array) in _holders
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -55,10 +55,9 @@ def unsupported(function: Any) -> UnsupportedError:
     return UnsupportedError(explain(problem, fix))
 
 
-def library_advice() -> str | None:
-    """What to do about a traced value in the library that the user's line has called, if any."""
-    module = ""
-    frame: FrameType | None = sys._getframe(1)
+def library_advice(module: str = "") -> str | None:
+    """What to do about a traced value in `module`, or in the library that the user has called."""
+    frame: FrameType | None = None if module else sys._getframe(1)
     while frame is not None and is_library_file(frame.f_code.co_filename):
         if (name := frame.f_globals.get("__name__", "")).startswith(("scipy", "pandas")):
             module = name

@@ -44,14 +44,16 @@ def prune(program: Program, outputs: Sequence[Atom] | None = None, trim: Any = N
     return Program(program.inputs, kept[::-1], outputs)
 
 
-def without_effects(program: Program) -> Program:
+def without_effects(program: Program, keep_checks: bool = False) -> Program:
     """For running a program again: drops its checks and prints, also from inner programs."""
     if not program.has_effects:
         return program
     equations = [
-        each._replace(params=map_inner_programs(each.params, without_effects))
+        each._replace(
+            params=map_inner_programs(each.params, lambda x: without_effects(x, keep_checks))
+        )
         for each in program.equations
-        if each.outputs
+        if each.outputs or (keep_checks and each.primitive.name == "check")
     ]
     return prune(Program(program.inputs, equations, program.outputs))
 

@@ -51,6 +51,9 @@ class Trace:
     it, hold none of its tracers, and pass on to the enclosing trace, which is how transforms nest.
     """
 
+    journal: Any = None
+    """Set once `traceable` code has run in it: the stores to undo when it ends."""
+
     def __init__(self, name: str, *, outlives: bool = False) -> None:
         """`name` is the transform's, for errors. `outlives`: its constants are read after it."""
         self.name = name
@@ -75,6 +78,10 @@ class Trace:
             if isinstance(operand, Tracer):
                 raise escaped(operand)
         return primitive.evaluate(*operands, **params)
+
+    def pin(self, tracer: Tracer, problem: str) -> Any:
+        """A plain value for a tracer that has none, if a `jit` around this trace can guard it."""
+        return None if self.parent is None else self.parent.pin(tracer, problem)
 
     def __enter__(self) -> Self:
         self.is_open = True
@@ -101,6 +108,8 @@ class Trace:
 
     def _close(self, _: Any = None) -> None:
         """May run again after being interrupted."""
+        if self.journal is not None:
+            self.journal.close()
         self.is_open = False
         if _latest.get() is self:
             _latest.set(self.parent)

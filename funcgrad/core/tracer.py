@@ -97,7 +97,7 @@ def concrete(value: Any, problem: str, fix: str = BRANCH_ADVICE) -> Any:
     """The plain contents of `value`, without derivatives; an error under jit, vmap or a loop."""
     while isinstance(value, Tracer):
         inner = value.known_value()
-        if inner is None:
+        if inner is None and (inner := value.trace.pin(value, problem)) is None:
             where = f"{problem}, but under {value.trace.name} only its type ({describe(value)})"
             raise ConcretizationError(explain(f"{where} is known", fix))
         value = inner

@@ -22,7 +22,7 @@ def open_traces() -> Iterator[Trace]:
         trace = trace.parent
 
 
-def _keeps_values(trace: Trace) -> bool:
+def keeps_values(trace: Trace) -> bool:
     return not isinstance(trace, RecordingTrace) or (
         type(trace) is SegmentTrace and trace.runs_on_known_values
     )
@@ -32,7 +32,7 @@ def is_concrete(value: Any) -> bool:
     """Whether work on `value` would be done on its present contents, and not put in a program."""
     if not isinstance(value, Tracer):
         return True
-    valued = list(itertools.takewhile(_keeps_values, open_traces()))
+    valued = list(itertools.takewhile(keeps_values, open_traces()))
     while isinstance(value, Tracer):
         if value.trace not in valued or (value := value.known_value()) is None:
             return False
@@ -55,7 +55,7 @@ class SegmentTrace(RecordingTrace):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.runs_on_known_values = all(map(_keeps_values, open_traces()))
+        self.runs_on_known_values = all(map(keeps_values, open_traces()))
         self.tracks_sources = self.parent is not None and self.parent.tracks_sources
         # Outside `jit`, a jitted function inside the segment stays one compiled call.
         self.inlines = self.parent is not None and self.parent.inlines

@@ -51,6 +51,11 @@ def replace(original: Any, ours: Any) -> None:
     _REPLACEMENTS[id(original)] = ours
 
 
+def replacement(original: Any) -> Any:
+    """What `replace` was given for it, or None."""
+    return _REPLACEMENTS.get(id(original))
+
+
 def forwarded_function(function: Callable[..., Any]) -> Callable[..., Any]:
     is_numpy = str(getattr(function, "__module__", "")).startswith("numpy")
     kinds = "iufc" if function in _BUILDERS else "fc"

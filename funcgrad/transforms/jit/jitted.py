@@ -152,6 +152,14 @@ class Jitted:
             self._direct[key] = _direct_call(executable, traced)
         return traced.result(executable(values))
 
+    @property
+    def _has_static_arguments(self) -> bool:
+        return bool(self._numbers or self._names)
+
+    def _of(self, function: Callable[..., Any]) -> Jitted:
+        """Another function, with the same options."""
+        return Jitted(function, tuple(self._numbers), tuple(self._names), self._device, self._cache)
+
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Traces for these arguments without running."""
         if (name := self._free.rebound()) is not None:

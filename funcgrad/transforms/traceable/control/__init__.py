@@ -1,0 +1,1 @@
+"""Under `jit` and `vmap`: turns Python's loops and branches into those of the IR."""

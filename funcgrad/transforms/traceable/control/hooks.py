@@ -1,0 +1,1 @@
+from funcgrad.transforms.traceable.hooks import *  # noqa

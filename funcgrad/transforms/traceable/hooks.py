@@ -1,0 +1,94 @@
+"""What rewritten code calls. This module is a constant of that code."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from funcgrad.core import errors
+from funcgrad.transforms.traceable import builtin_functions, operators  # noqa: F401
+from funcgrad.transforms.traceable.calls import callee, lookup, special  # noqa: F401
+from funcgrad.transforms.traceable.containers import Items as items  # noqa: F401, N813
+from funcgrad.transforms.traceable.containers import item, iterable, set_item  # noqa: F401
+from funcgrad.transforms.traceable.journal import journal, new  # noqa: F401
+from funcgrad.transforms.traceable.objects import Attributes as attributes  # noqa: F401, N813
+from funcgrad.transforms.traceable.objects import attribute, set_attribute
+from funcgrad.transforms.traceable.places import Cell, Entry
+from funcgrad.transforms.traceable.shadows import ATOMS, ordinary
+
+globals().update(operators.HOOKS)
+
+OUR_ERRORS = (
+    errors.TracerConversionError, errors.ConcretizationError, errors.UnsupportedError,
+    errors.MutationError, errors.EscapedTracerError,
+)  # fmt: skip
+
+
+def is_ours(error: BaseException | None) -> bool:
+    """Whether the plain function would not have raised it. A fallback taken for that reason
+    would be a silent wrong answer."""
+    if error is None:
+        return False
+    is_signal = type(error).__module__.startswith("funcgrad") and not isinstance(error, Exception)
+    return is_signal or isinstance(errors.buried_cause(error) or error, OUR_ERRORS)
+
+
+def uncatchable() -> Any:
+    """What the handler that comes before the user's own is to match, and raise again."""
+    return BaseException if is_ours(sys.exception()) else ()
+
+
+class _Managed:
+    def __init__(self, manager: Any) -> None:
+        self.enter, self.exit = (
+            special(manager, name) or lookup(type(manager), name).__get__(manager, type(manager))
+            for name in ("__enter__", "__exit__")
+        )
+
+    def __enter__(self) -> Any:
+        return self.enter()
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
+        return bool(self.exit(kind, error, traceback)) and not is_ours(error)
+
+
+def managed(manager: Any) -> Any:
+    methods = [lookup(type(manager), name) for name in ("__enter__", "__exit__")]
+    is_usual = all(hasattr(method, "__get__") for method in methods)
+    return _Managed(manager) if is_usual and journal() is not None else manager
+
+
+def cells(naming: Any) -> list[Cell]:
+    """The variables that a function closes over."""
+    return list(map(Cell, naming.__closure__ or (), naming.__code__.co_freevars))
+
+
+def rebinding(naming: Any, global_names: tuple[str, ...]) -> None:
+    if (book := journal()) is not None:
+        for place in (*cells(naming), *(Entry(naming.__globals__, name) for name in global_names)):
+            book.note(place)
+
+
+def new_cells(naming: Any) -> None:
+    for cell in naming.__closure__ or ():
+        new(cell)
+
+
+def shown(value: Any) -> Any:
+    return value if type(value) in ATOMS or (book := journal()) is None else ordinary(value, book)
+
+
+def open_attribute(owner: Any, name: str) -> tuple[Any, ...]:
+    """The first half of `owner.name += value`."""
+    return attribute(owner, name), set_attribute, owner, name
+
+
+def open_item(owner: Any, key: Any) -> tuple[Any, ...]:
+    return item(owner, key), set_item, owner, key
+
+
+def update(opened: tuple[Any, ...], name: str, value: Any, hooks: Any = operators.HOOKS) -> None:
+    old, store, owner, key = opened
+    operate: Callable[[Any, Any], Any] = hooks[name]
+    store(owner, key, operate(old, value))

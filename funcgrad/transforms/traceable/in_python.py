@@ -1,0 +1,89 @@
+"""Builtins that loop or branch, written in Python.
+
+Unlike the rest of funcgrad, this module is followed. So these use the operators of the user's
+classes, and under `jit` their loops and branches are converted as the user's are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def total(items: Any, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def product(items: Any, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def exact_total(items: Any) -> Any:
+    return float(total(items, 0.0))
+
+
+def products(first: Any, second: Any) -> Any:
+    return total([a * b for a, b in zip(first, second, strict=True)])
+
+
+def distance(first: Any, second: Any) -> Any:
+    return math.hypot(*[a - b for a, b in zip(first, second, strict=True)])
+
+
+def extreme(items: Any, is_largest: bool) -> Any:
+    best = items[0]
+    for item in items[1:]:
+        if item > best if is_largest else item < best:
+            best = item
+    return best
+
+
+def extreme_by(items: Any, is_largest: bool, key: Callable[[Any], Any]) -> Any:
+    best, score = items[0], key(items[0])
+    for item in items[1:]:
+        own = key(item)
+        if own > score if is_largest else own < score:
+            best, score = item, own
+    return best
+
+
+def is_any(items: Any, wanted: bool) -> Any:
+    for item in items:  # noqa: SIM110
+        if bool(item) == wanted:
+            return wanted
+    return not wanted
+
+
+def is_among(value: Any, items: Any) -> Any:
+    for item in items:  # noqa: SIM110
+        if item is value or item == value:
+            return True
+    return False
+
+
+def reduce(function: Callable[[Any, Any], Any], items: Any, start: Any) -> Any:
+    for item in items:
+        start = function(start, item)
+    return start
+
+
+def bisect(items: Any, value: Any, low: Any, high: Any, is_right: bool) -> Any:
+    while low < high:
+        middle = (low + high) // 2
+        if value < items[middle] if is_right else not items[middle] < value:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+def elementwise(function: Callable[..., Any], arrays: Any) -> Any:
+    """For `np.vectorize`, which hands over Python's numbers."""
+    return np.array([function(*[x[n].item() for x in arrays]) for n in range(len(arrays[0]))])

@@ -1,0 +1,315 @@
+"""Attributes, methods and classes: follows those written in Python, and notes every store."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from funcgrad.arrays.traced_array import TracedArray, is_ordered
+from funcgrad.numpy.forwarding import replacement
+from funcgrad.transforms.jit.jitted import Jitted
+from funcgrad.transforms.traceable import calls, containers, foreign, libraries
+from funcgrad.transforms.traceable.calls import BY_HOME, BY_TYPE, callee, construct, lookup, special
+from funcgrad.transforms.traceable.journal import Journal, journal, new
+from funcgrad.transforms.traceable.places import Attribute, Entry, native_base
+from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, writable
+from funcgrad.transforms.traceable.swaps import Home, home_of
+
+_SIMPLE = ATOMS - {type} | {ModuleType, tuple, dict, set, FunctionType}
+_LAYOUT = frozenset(["shape", "ndim", "size", "dtype", "itemsize", "nbytes", "flags", "strides",
+                     "base", "__class__"])  # fmt: skip
+_MISSING = object()
+
+
+def attribute(owner: Any, name: str) -> Any:
+    kind = type(owner)
+    if kind in _SIMPLE or (book := journal()) is None:
+        return getattr(owner, name)
+    if kind is TracedArray:
+        return getattr(_blank(owner) if name in ("flags", "strides", "base") else owner, name)
+    if kind is super:
+        classes = owner.__self_class__.__mro__
+        later = classes[classes.index(owner.__thisclass__) + 1 :]
+        found = next((vars(base)[name] for base in later if name in vars(base)), None)
+        is_instance = owner.__self__ is not owner.__self_class__
+        getter = _getter(found, owner.__self__) if is_instance else None
+        return getter() if getter else getattr(owner, name)
+    if book.shadows and name not in _LAYOUT and (held := current(owner, book)) is not owner:
+        is_own = kind is not np.ndarray and isinstance(owner, np.ndarray)
+        if not is_own or hasattr(np.ndarray, name):
+            return getattr(held, name)
+    if kind is np.ndarray or kind is list:
+        return getattr(owner, name)
+    if home_of(kind.__module__) is Home.LIBRARY and not isinstance(owner, type):
+        if not foreign.holds_traced(owner, book, 2):
+            return getattr(owner, name)
+        if type(twin := libraries.stand_in(owner, book)) is not kind:
+            return getattr(twin, name)
+    try:
+        if (reader := special(owner, "__getattribute__")) is not None:
+            return reader(name)
+        return _stored(owner, name, book)
+    except AttributeError:
+        if (fallback := special(owner, "__getattr__")) is None:
+            raise
+    return fallback(name)
+
+
+def _blank(array: TracedArray) -> Any:
+    """A plain array of the same type and order, to answer questions about memory."""
+    if not isinstance(array, np.ndarray):
+        return array.__class__(0)
+    return np.empty(array.shape, array.dtype, "C" if is_ordered(array) else "F")
+
+
+def _stored(owner: Any, name: str, book: Journal) -> Any:
+    """`object.__getattribute__`, with a descriptor's code followed."""
+    kind = type(owner)
+    found = lookup(kind, name)
+    get = found is not None and type(found) is not FunctionType and _getter(found, owner)
+    if get and (hasattr(type(found), "__set__") or name not in (_members(owner) or ())):
+        return get()
+    if name == "__dict__" and id(owner) in book.fresh:
+        return new(owner.__dict__)
+    if type(lookup(kind, "__getattribute__")) is FunctionType:
+        return native_base(owner).__getattribute__(owner, name)
+    return kind.__getattribute__(owner, name)
+
+
+def _getter(descriptor: Any, owner: Any) -> Callable[[], Any] | None:
+    if (get := special(descriptor, "__get__")) is not None:
+        return functools.partial(get, owner, type(owner))
+    if isinstance(descriptor, property) and descriptor.fget is not None:
+        return functools.partial(callee(descriptor.fget), owner)
+    return None
+
+
+def set_attribute(owner: Any, name: str, value: Any = _MISSING) -> None:
+    """Without a value, deletes it."""
+    method, given = ("__delattr__", ()) if value is _MISSING else ("__setattr__", (value,))
+    kind = type(owner)
+    if (book := journal()) is None or kind is TracedArray or issubclass(kind, Deferred):
+        return (setattr if given else delattr)(owner, name, *given)
+    if home_of(kind.__module__) is Home.FOLLOWED and (own := special(owner, method)) is not None:
+        return own(name, *given)
+    _store(getattr(kind, method), owner, name, given, book)
+
+
+def _store(native: Any, owner: Any, name: str, given: tuple[Any, ...], book: Journal) -> None:
+    """`object.__setattr__` or `object.__delattr__`."""
+    found = lookup(type(owner), name)
+    if (own := special(found, "__set__" if given else "__delete__")) is not None:
+        return own(owner, *given)
+    if isinstance(found, property) and (own := found.fset if given else found.fdel):
+        return callee(own)(owner, *given)
+    if isinstance(owner, np.ndarray) and name in ("real", "imag", "flat"):
+        owner = writable(owner, foreign.holds_traced(given, book), book)
+        return setattr(owner, name, *[current(x, book) for x in given])
+    if isinstance(owner, type) or hasattr(type(found), "__set__"):
+        book.note(Attribute(owner, name))
+    elif (members := _members(owner)) is not None:
+        if not given:
+            containers.note_order(members, book, owner)
+        book.note(Entry(members, name), owner)
+    native(owner, name, *given)
+
+
+def _members(owner: Any) -> Any:
+    try:
+        return native_base(owner).__getattribute__(owner, "__dict__")
+    except AttributeError:
+        return None
+
+
+class Attributes:
+    """What rewritten code assigns attributes to, in place of their owner."""
+
+    __slots__ = ("owner",)
+
+    def __init__(self, owner: Any) -> None:
+        _OWNER.__set__(self, owner)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        set_attribute(_OWNER.__get__(self), name, value)
+
+    def __delattr__(self, name: str) -> None:
+        set_attribute(_OWNER.__get__(self), name)
+
+
+_OWNER = vars(Attributes)["owner"]
+
+
+def _method(method: MethodType, book: Journal) -> Any:
+    function, owner = method.__func__, method.__self__
+    kind = type(owner)
+    if kind is TracedArray:
+        return _method_of_traced(method, book)
+    if issubclass(kind, Deferred):
+        return method
+    module = getattr(function, "__module__", None) or kind.__module__
+    if type(function) is FunctionType:
+        module = function.__globals__.get("__name__")
+    if home_of(module) is Home.LIBRARY:
+        return BY_HOME[Home.LIBRARY](method, book)
+    if home_of(module) is Home.OURS and home_of(kind.__module__) is not Home.FOLLOWED:
+        return BY_HOME[Home.OURS](method, book)
+    return MethodType(callee(function), owner)
+
+
+def _method_of_traced(method: Any, book: Journal) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not (book.shadows or book.staged or kwargs):
+            return method(*args)
+        return libraries.array_method(method.__self__, method, book)(*args, **kwargs)
+
+    return call
+
+
+def _builtin(function: Any, book: Journal) -> Any:
+    """A function or a bound method that is written in C."""
+    owner, name = getattr(function, "__self__", None), function.__name__
+    if owner is None or type(owner) is ModuleType:
+        module = getattr(function, "__module__", None) or getattr(owner, "__name__", None)
+        return BY_HOME[home_of(module)](function, book)
+    if name in ("__setattr__", "__delattr__"):
+        return lambda key, *given: _store(lambda _, *xs: function(*xs), owner, key, given, book)
+    if name == "__getattribute__":
+        return lambda key: _stored(owner, key, book)
+    if isinstance(owner, type) and name in ("__call__", "__new__"):
+        if name == "__call__":
+            return functools.partial(construct, owner)
+        return lambda *args, **kwargs: new(function(*args, **kwargs))
+    if name == "__init__" and id(owner) in book.fresh and not isinstance(owner, containers.KINDS):
+        return function
+    if isinstance(owner, np.ndarray):
+        return libraries.array_method(owner, function, book)
+    if isinstance(owner, containers.KINDS):
+        return containers.method(owner, function, book)
+    if type(owner) is types.GeneratorType:
+        foreign.require_repeatable(function, [owner] * book.converting, book)
+        return function
+    classes = (owner if isinstance(owner, type) else type(owner)).__mro__
+    native = next((base for base in classes if name in vars(base)), type(owner))
+    if name in ("write", "flush") and native.__module__ == "_io":
+        return BY_HOME[Home.OUTPUT](function, book)
+    if name == "__next__":
+        foreign.require_repeatable(function, [owner] * book.converting, book)
+    home = home_of(native.__module__)
+    return BY_HOME[Home.OTHER if home is Home.FRAMES else home](function, book)
+
+
+def _unbound(descriptor: Any, book: Journal) -> Any:
+    """Such as `dict.update`, whose first argument is the object."""
+
+    def call(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if type(owner) is TracedArray:
+            return callee(getattr(owner, descriptor.__name__))(*args, **kwargs)
+        return callee(descriptor.__get__(owner, type(owner)))(*args, **kwargs)
+
+    return call
+
+
+def _class(kind: type, book: Journal) -> Any:
+    home = home_of(kind.__module__)
+    if issubclass(kind, BaseException) and home is not Home.FOLLOWED:
+        return kind
+    if home is not Home.LIBRARY and type(call := lookup(type(kind), "__call__")) is FunctionType:
+        return MethodType(callee(call), kind)
+    if home is Home.FOLLOWED and not issubclass(kind, type) and kind.__flags__ & 1 << 9:
+        return functools.partial(construct, kind)
+    return BY_HOME[Home.PURE if home is Home.FOLLOWED else home](kind, book)
+
+
+def _instance(value: Any, book: Journal) -> Any:
+    """Any other object that is called."""
+    kind = type(value)
+    if not callable(value):
+        return value
+    if (ours := numba_function(value, book)) is not None:
+        return ours
+    call = lookup(kind, "__call__")
+    if type(call) is FunctionType or hasattr(call, "__func__"):
+        return callee(call.__get__(value, kind))
+    module = getattr(value, "__module__", None) or kind.__module__
+    if replacement(value) is not None:
+        module = "numpy"
+    home = home_of(module)
+    return BY_HOME[Home.OTHER if home is Home.OURS else home](value, book)
+
+
+def numba_function(value: Any, book: Journal) -> Any:
+    """A function of `@njit` or `@vectorize`: its Python source, if it is given a traced value."""
+    if not type(value).__module__.startswith("numba."):
+        return None
+    is_ufunc = hasattr(value, "_dispatcher")
+    python = getattr(value._dispatcher if is_ufunc else value, "py_func", None)
+    if python is None:
+        return None
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_rewritten = calls.VARIANTS[False].get(id(python.__code__)) is True
+        if book.converting or is_rewritten or foreign.holds_traced((args, kwargs), book):
+            return callee(np.vectorize(python) if is_ufunc else python)(*args, **kwargs)
+        given = [
+            writable(x, False, book) if isinstance(x, np.ndarray) and not is_ufunc else x
+            for x in args
+        ]
+        if foreign.holds_traced(given, book):
+            return callee(python)(*args, **kwargs)
+        return foreign.as_it_is(value, book)(*args, **kwargs)
+
+    return call
+
+
+def _partial(partial: Any, book: Journal) -> Any:
+    return functools.partial(callee(partial.func), *partial.args, **partial.keywords)
+
+
+def _cached(cached: Any, book: Journal) -> Any:
+    """A function under `functools.cache`, whose cache must neither keep nor hide a traced value."""
+    function = cached.__wrapped__
+    if not calls.is_users_callable(function):
+        return foreign.as_it_is(cached, book, is_pure=True)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = (*args, *kwargs.values())
+        if foreign.holds_traced(given, book):
+            return callee(function)(*args, **kwargs)
+        is_alone = ATOMS.issuperset(map(type, given)) and not getattr(function, "__closure__", 1)
+        if is_alone and not any(level.entries for level in book.levels()):
+            return cached(*args, **kwargs)
+        key = cached, args, tuple(kwargs.items())
+        holder = next((level for level in book.levels() if key in level.memos), None)
+        if holder is None:
+            book.memos[key] = callee(function)(*args, **kwargs)
+        return (holder or book).memos[key]
+
+    return call
+
+
+def _jitted(jitted: Jitted, book: Journal) -> Any:
+    inner = jitted.__wrapped__  # type: ignore[attr-defined]
+    if book.staged and not jitted._has_static_arguments:
+        return callee(inner)
+    if "_followed" not in vars(jitted):
+        vars(jitted)["_followed"] = jitted._of(calls.followed(inner))
+    return BY_HOME[Home.OURS](vars(jitted)["_followed"].__call__, book)
+
+
+BY_TYPE.update({
+    MethodType: _method,
+    types.BuiltinFunctionType: _builtin,
+    types.MethodWrapperType: _builtin,
+    types.MethodDescriptorType: _unbound,
+    types.WrapperDescriptorType: _unbound,
+    functools.partial: _partial,
+    functools._lru_cache_wrapper: _cached,
+    Jitted: _jitted,
+    type: _class,
+    object: _instance,
+})  # fmt: skip

@@ -1,0 +1,193 @@
+"""Python's operators, with the methods of the user's classes followed."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from funcgrad.arrays.dispatch import is_weak
+from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
+from funcgrad.transforms.traceable import containers, foreign, libraries, scalar_maths
+from funcgrad.transforms.traceable.calls import callee, lookup, special
+from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new
+from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, ordinary, writable
+from funcgrad.transforms.traceable.swaps import Home, home_of
+
+Operator = Callable[[Any, Any], Any]
+
+_NUMBERS = ATOMS - {str, bytes, type, range, type(None), type(...)}
+_QUICK = _NUMBERS | {TracedArray}
+_ARRAYS = _QUICK | {np.ndarray}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_MAY_RAISE = ("truediv", "floordiv", "mod", "pow", "divmod")
+
+TEXT: dict[str, Callable[..., Any]] = {}
+"""What `%` and comparisons do with text, where a traced value in it cannot be shown yet."""
+
+
+def _native(name: str) -> Operator:
+    return divmod if name == "divmod" else getattr(operator, f"__{name}__")  # type: ignore[return-value]
+
+
+def _hook(name: str, in_place: bool = False) -> Operator:
+    native, may_raise = _native("i" * in_place + name), name in _MAY_RAISE
+    is_equality = name in ("eq", "ne")
+
+    def apply(a: Any, b: Any) -> Any:
+        if type(a) in _QUICK and type(b) in _QUICK:
+            return native(a, b)
+        return _general(name, native, in_place, a, b)
+
+    def apply_with_care(a: Any, b: Any) -> Any:
+        if type(a) in _NUMBERS and type(b) in _NUMBERS:
+            return native(a, b)
+        if may_raise and is_weak(a) and is_weak(b):
+            return scalar_maths.operate_as_python(name, _native(name), a, b)
+        result = apply(a, b)
+        if is_equality and type(a) is not str and (book := journal()) is not None:
+            is_same = result if name == "eq" else _opposite(result)
+            libraries.note_equality(is_same, (current(a, book), current(b, book)), book)
+        return result
+
+    return apply_with_care if may_raise or is_equality else apply
+
+
+def _opposite(result: Any) -> Any:
+    is_truth = type(result) in (bool, np.bool_, np.ndarray, TracedArray)
+    return np.logical_not(result) if is_truth else False
+
+
+def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any:
+    if (book := journal()) is None:
+        return native(a, b)
+    given = a
+    if book.shadows:
+        a, b = current(a, book), current(b, book)
+    if type(a) not in _ARRAYS or type(b) not in _ARRAYS:
+        if (result := _by_methods(name, in_place, a, b, book)) is not NotImplemented:
+            return result
+        if type(a) is str and book.staged and name in TEXT:
+            return TEXT[name](a, b)
+        if in_place and isinstance(given, containers.KINDS) and hasattr(given, f"__i{name}__"):
+            containers.method(given, getattr(given, f"__i{name}__"), book)(b)
+            return given
+        a, b = _prepared(name, a, b, book)
+    if in_place and issubclass(type(given), np.ndarray):
+        native(writable(given, type(b) is TracedArray or issubclass(type(b), Deferred), book), b)
+        return given
+    result = native(a, b)
+    if type(result) is not TracedArray:
+        mark_if_new(result, book)
+    return result
+
+
+def _prepared(name: str, a: Any, b: Any, book: Journal) -> tuple[Any, Any]:
+    """Operands that are not both numbers or arrays, in forms that NumPy and we can take."""
+    sides = [a, b]
+    for place, (this, other) in enumerate([(a, b), (b, a)]):
+        kind, is_numeric = type(this), isinstance(other, np.ndarray | np.generic)
+        if issubclass(kind, Deferred):
+            sides[place] = this.as_operand(is_numeric)
+        elif kind is TracedArray and isinstance(other, list | tuple | str) and name == "mul":
+            is_count = this.dtype.kind in "iu" and not isinstance(this, np.ndarray)
+            sides[place] = operator.index(this) if is_count else this
+        elif kind is list or kind is tuple:
+            if is_numeric and foreign.holds_traced(this, book):
+                sides[place] = libraries.call(np.array, [this], {}, book)
+            elif name in COMPARISONS:
+                sides[place] = ordinary(this, book)
+        elif kind not in _ARRAYS and kind not in ATOMS:
+            if home_of(kind.__module__) is Home.FOLLOWED:
+                sides[place] = libraries.as_array(this, book)
+            elif foreign.holds_traced([a, b], book, 2):
+                sides[place] = libraries.stand_in(this, book)
+    return sides[0], sides[1]
+
+
+def _is_followed(kind: type, name: str) -> bool:
+    method = lookup(kind, name) if kind not in _ARRAYS and kind not in ATOMS else None
+    if type(method) is FunctionType:
+        return home_of(method.__globals__.get("__name__")) is Home.FOLLOWED
+    return method is not None and home_of(type(method).__module__) is Home.FOLLOWED
+
+
+def _by_methods(name: str, in_place: bool, a: Any, b: Any, book: Journal) -> Any:
+    """Python's protocol for a binary operator, where one side's method is the user's."""
+    backward = f"__{_MIRRORED.get(name) or 'r' + name}__"
+    tries = [(a, f"__i{name}__", b)] * in_place + [(a, f"__{name}__", b)]
+    if type(a) is not type(b) or name in _MIRRORED:
+        is_heir = type(a) is not type(b) and issubclass(type(b), type(a))
+        overrides = name in _MIRRORED or lookup(type(b), backward) is not lookup(type(a), backward)
+        tries.insert(in_place if is_heir and overrides else len(tries), (b, backward, a))
+    if isinstance(a, np.ndarray | np.generic) and home_of(type(b).__module__) is Home.FOLLOWED:
+        if special(b, "__array_ufunc__") is not None:
+            ufunc = (ARITHMETIC | COMPARISONS)[name]
+            return callee(ufunc)(a, b, **({"out": (a,)} if in_place and np.ndim(a) else {}))
+        is_array = hasattr(type(b), "__array__") or isinstance(a, np.ndarray)
+        defers = getattr(b, "__array_ufunc__", 0) is None or getattr(b, "__array_priority__", 0) > 0
+        if is_array and not defers and not _is_followed(type(a), f"__{name}__"):
+            return NotImplemented
+    if not any(_is_followed(type(this), method) for this, method, _ in tries):
+        return NotImplemented
+    for this, method, other in tries:
+        if type(this) in _ARRAYS or (found := lookup(type(this), method)) is None:
+            continue
+        bound = found.__get__(this, type(this)) if hasattr(found, "__get__") else found
+        if (result := callee(bound)(other)) is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def _unary(name: str) -> Callable[[Any], Any]:
+    native = getattr(operator, name)
+
+    def apply(a: Any) -> Any:
+        if type(a) in _QUICK or (book := journal()) is None:
+            return native(a)
+        if _is_followed(type(a), f"__{name}__"):
+            return special(a, f"__{name}__")()
+        result = native(current(a, book))
+        mark_if_new(result, book)
+        return result
+
+    return apply
+
+
+def contains(value: Any, container: Any) -> Any:
+    if (book := journal()) is None:
+        return value in container
+    if _is_followed(type(container), "__contains__"):
+        return bool(special(container, "__contains__")(value))
+    if isinstance(container, dict | set | frozenset | type({}.keys())):
+        return containers.key_for(container, value, book) in container
+    if isinstance(container, np.ndarray):
+        return bool(np.any(HOOKS["op_eq"](container, value)))
+    if not hasattr(type(container), "__contains__"):
+        container = containers.iterable(container)
+    value, container = ordinary((value, container), book)
+    found = value in container
+    libraries.note_equality(found, value, book)
+    return found
+
+
+def _is(value: Any, truth: bool) -> Any:
+    """Python's bool may be traced, and so be another object."""
+    return (
+        value == truth if type(value) is TracedArray and value.__class__ is bool else value is truth
+    )
+
+
+HOOKS: dict[str, Callable[..., Any]] = {
+    **{f"op_{name}": _hook(name) for name in (*ARITHMETIC, *COMPARISONS)},
+    **{f"op_i{name}": _hook(name, in_place=True) for name in ARITHMETIC if name != "divmod"},
+    **{f"op_{name}": _unary(name) for name in UNARY},
+    "op_in": contains,
+    "op_not_in": lambda value, container: not contains(value, container),
+    "op_is": _is,
+    "op_is_not": lambda value, truth: _is(value, truth) ^ True,
+}
