@@ -18,7 +18,8 @@ _SHARING_LIMIT = 256
 _COMPARED_IN_PLACE = 1 << 15
 """Bytes. For a larger array, making two strings of bytes costs more than NumPy's comparison."""
 
-_lock = threading.Lock()
+_lock = threading.RLock()
+"""Reentrant, since Ctrl-C at the very start of a `with` block can leave it held."""
 _holders: dict[int, set[Constants]] = {}
 _waiting: dict[int, np.ndarray] = {}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import math
 import string
 from collections.abc import Iterator, Sequence
@@ -69,6 +70,9 @@ class Equation(NamedTuple):
 class Program:
     """A function from `inputs` to `outputs`. It refers to no variable of another program."""
 
+    input_names: Sequence[str] = ()
+    """What the user calls the first inputs, for showing the program."""
+
     def __init__(
         self, inputs: Sequence[Var], equations: Sequence[Equation], outputs: Sequence[Atom]
     ) -> None:
@@ -84,7 +88,9 @@ class Program:
         return True
 
     def __repr__(self) -> str:
-        return "\n".join(_lines(self, "program", {}))
+        names = dict(zip(self.inputs, self.input_names, strict=False))
+        fresh = (name for name in _short_names() if name not in self.input_names)
+        return "\n".join(_lines(self, "program", names, fresh))
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         # By name, since the layer that draws lies above this one.
@@ -123,11 +129,18 @@ def format_parameter(value: Any) -> str:
     return getattr(value, "__name__", None) or repr(value)
 
 
-def _lines(program: Program, title: str, names: dict[Var, str]) -> Iterator[str]:
+def _short_names() -> Iterator[str]:
+    for lap in itertools.count():
+        yield from (letter + str(lap or "") for letter in string.ascii_lowercase)
+
+
+def _lines(
+    program: Program, title: str, names: dict[Var, str], fresh: Iterator[str]
+) -> Iterator[str]:
     def define(var: Var) -> str:
-        lap, letter = divmod(len(names), 26)
-        name = names.setdefault(var, string.ascii_lowercase[letter] + (str(lap) if lap else ""))
-        return f"{name}: {describe(var)}"
+        if var not in names:
+            names[var] = next(fresh)
+        return f"{names[var]}: {describe(var)}"
 
     def use(atom: Atom) -> str:
         if type(atom) is Var:
@@ -146,5 +159,5 @@ def _lines(program: Program, title: str, names: dict[Var, str]) -> Iterator[str]
         call = f"{equation.primitive.name}({', '.join(arguments)})"
         yield f"  {results} = {call}" if results else f"  {call}"
         for key, body in bodies:
-            yield from ("    " + line for line in _lines(body, key, names))
+            yield from ("    " + line for line in _lines(body, key, names, fresh))
     yield f"  return {', '.join(map(use, program.outputs))}".rstrip()

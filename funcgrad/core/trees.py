@@ -40,6 +40,17 @@ def flatten_in_order(tree: Tree) -> tuple[list[Any], Structure]:
     return optree.tree_flatten(tree, namespace=_ORDERED_NAMESPACE)
 
 
+def nodes(tree: Tree) -> list[Any]:
+    """The containers in `tree`, outermost first."""
+    visited: list[Any] = []
+    leaves = set(map(id, flatten(tree, visited.append)[0]))  # type: ignore[arg-type]
+    return [x for x in visited if id(x) not in leaves and x is not None]
+
+
+def is_leaf(value: Any) -> bool:
+    return optree.tree_is_leaf(value, namespace=NAMESPACE)
+
+
 def register(cls: type, split: Callable[..., Any], join: Callable[..., Any], **how: Any) -> None:
     """optree's `register_pytree_node`, in our namespaces."""
     for namespace in (NAMESPACE, _ORDERED_NAMESPACE):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +14,13 @@ from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.trace import current_trace
 from funcgrad.core.trees import Structure, Tree
-from funcgrad.transforms.boundary.values import is_array_like, private, to_value, to_values
+from funcgrad.transforms.boundary.values import (
+    argument_paths,
+    is_array_like,
+    private,
+    to_value,
+    to_values,
+)
 
 
 def require_untraced(tool: str) -> None:
@@ -47,12 +52,7 @@ class Arguments:
         self._places = sorted(data)
         self.values: list[Array] = [data[n][()] for n in self._places]
         self.weak = [type(self._leaves[n]) in (int, float, complex) for n in self._places]
-        roots = [*_parameter_names(function, len(args)), *kwargs]
-        names = [
-            path
-            for root, part in zip(roots, self._structure.children(), strict=True)
-            for path in trees.paths(part, root)
-        ]
+        names = argument_paths(function, args, kwargs)
         self.names = [names[n] for n in self._places]
 
     def call(self, values: Sequence[Array]) -> Any:
@@ -85,15 +85,6 @@ def _can_stand_in(leaf: Any) -> bool:
 
 def _stand_in(leaf: Any) -> Array:
     return np.array(float(leaf) if type(leaf) is int else to_value(leaf))
-
-
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return [names[n] if n < len(names) else f"args[{n}]" for n in range(count)]
 
 
 def numeric_results(result: Tree) -> tuple[list[Array], list[str], Structure]:

@@ -66,5 +66,6 @@ def bundle(nodes: Nodes, text: str) -> dict[str, str]:
 
 
 def program_bundle(program: Program) -> dict[str, str]:
-    labels = [(f"input {n}", var) for n, var in enumerate(program.inputs)]
+    names = dict(enumerate(program.input_names))
+    labels = [(names.get(n, f"input {n}"), var) for n, var in enumerate(program.inputs)]
     return bundle(Nodes(program, labels=labels), repr(program))

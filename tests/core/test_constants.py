@@ -109,10 +109,9 @@ def test_what_outlives_its_trace_keeps_copies(size):
     def f(x):
         return np.sum(x * data)
 
-    kept = [fg.vjp(f, 1.0)[1], fg.linearize(f, 1.0)[1], fg.jit(f)]
-    fg.grad(kept[-1])(1.0)
+    kept = [fg.vjp(f, 1.0)[1], fg.linearize(f, 1.0)[1]]
     data[:] = 9
-    assert_array_equal([np.squeeze(each(1.0)) for each in kept], [size] * 3)
+    assert_array_equal([np.squeeze(each(1.0)) for each in kept], [size] * 2)
 
 
 @each_caller

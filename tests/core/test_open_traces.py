@@ -16,10 +16,16 @@ def interrupted(work, count):
     """Raises KeyboardInterrupt at the `count`th place where Python looks for signals, if any."""
     places = itertools.count()
 
-    def interrupt(frame, event, _):
+    def interrupt(frame, event, callee):
         file = frame.f_code.co_filename
         is_place = event in ("call", "c_return") and file.endswith(("trace.py", "constants.py"))
-        if is_place and frame.f_code.co_name != "<genexpr>" and next(places) == count:
+        is_lock = "_thread" in repr(callee)  # Python's own `with` cannot be mended from here.
+        if (
+            is_place
+            and not is_lock
+            and frame.f_code.co_name != "<genexpr>"
+            and next(places) == count
+        ):
             raise KeyboardInterrupt
 
     sys.setprofile(interrupt)

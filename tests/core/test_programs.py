@@ -14,17 +14,25 @@ def test_program_prints_with_types_and_has_a_length():
     program = fg.make_ir(lambda x, y: np.sum(np.sin(x) * y))(np.float32(X), np.float32(2))
     assert len(program) == 3
     assert str(program).splitlines() == [
-        "program(a: f32[3], b: f32[]):",
-        "  c: f32[3] = sin(a)",
-        "  d: f32[3] = multiply(c, b)",
-        "  e: f32[] = sum(d, axes=[0])",
-        "  return e",
+        "program(x: f32[3], y: f32[]):",
+        "  a: f32[3] = sin(x)",
+        "  b: f32[3] = multiply(a, y)",
+        "  c: f32[] = sum(b, axes=[0])",
+        "  return c",
+    ]
+
+
+def test_inputs_are_named_by_their_paths():
+    trace = fg.make_ir(lambda a, sizes, layer, *, c: a * layer["w"][0] * c, static_argnums=1)
+    assert str(trace(X, (1, 2), {"w": [X], "mode": "fast"}, c=X)).splitlines()[:2] == [
+        "program(a: f64[3], layer['w'][0]: f64[3], c: f64[3]):",
+        "  b: f64[3] = multiply(a, layer['w'][0])",
     ]
 
 
 def test_inner_programs_print_indented():
     text = str(fg.make_ir(lambda p, x: fg.cond(p, np.sin, np.cos, x))(np.True_, X))
-    assert "    branches[0](e: f64[3]):\n      f: f64[3] = cos(e)" in text
+    assert "    branches[0](c: f64[3]):\n      d: f64[3] = cos(c)" in text
 
 
 def test_static_arguments_and_unused_work_are_not_in_the_program():

@@ -132,12 +132,12 @@ def test_rebinding_a_global_traces_again(f, monkeypatch):
     assert_array_equal(compiled(X), 3 * X)
 
 
-def test_rebinding_a_closure_variable_traces_again_but_changing_it_does_not():
+def test_rebinding_or_changing_a_closure_variable_traces_again():
     table = np.ones(2)
     f = fg.jit(lambda x: x * table)
     f(X)
     table[:] = 5
-    assert_array_equal(f(X), X)
+    assert_array_equal(f(X), 5 * X)
     table = np.full(2, 2.0)
     assert_array_equal(f(X), 2 * X)
 

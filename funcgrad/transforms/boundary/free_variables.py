@@ -1,4 +1,4 @@
-"""Finds the globals and closure variables that a function reads, and notices when they change."""
+"""The globals and closure variables that a function reads: a look quick enough for every call."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from funcgrad.core import trees
+import numpy as np
+
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.sources import is_library_file
 
 _UNBOUND = object()
 _CONTAINERS = (dict, list, tuple)
-_NUMBERS = (bool, int, float, complex, str)
+_NUMBERS = (bool, int, float, complex, str, np.number)
 
 _MOST_ITEMS = 64
 """A longer list or dict holds data, and searching it would slow every call of `vmap`."""
@@ -25,12 +26,6 @@ def _global_names(code: CodeType) -> frozenset[str]:
     names = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
     inner = [_global_names(const) for const in code.co_consts if isinstance(const, CodeType)]
     return frozenset(names.union(*inner))
-
-
-@functools.lru_cache(maxsize=4096)
-def _mentioned_names(code: CodeType) -> frozenset[str]:
-    inner = [_mentioned_names(const) for const in code.co_consts if isinstance(const, CodeType)]
-    return frozenset(code.co_names).union(*inner)
 
 
 def _cell_contents(cell: CellType) -> Any:
@@ -86,34 +81,13 @@ def _held(value: Any) -> list[Any]:
     return list(filter(callable, found))
 
 
-def brought_by(arguments: Any) -> list[Any]:
-    """The classes of the objects in a pytree, and the functions in their static fields."""
-    visited: list[Any] = []
-    trees.flatten(arguments, visited.append)  # type: ignore[arg-type]
-    objects = {id(x): x for x in visited if type(x).__dictoffset__ and type(x) is not FunctionType}
-    fields = [each for x in objects.values() for each in _held(x) if id(each) not in objects]
-    return [*{type(x): None for x in objects.values()}, *fields]
-
-
 class FreeVariables:
-    """What some functions read, directly or through transforms and functions of their modules.
-
-    Of a class among `functions`, only `__call__` and the methods that reached code names count:
-    a variable that a model's `__init__` read may well be rebound at every step.
-    """
+    """What some functions read, directly or through transforms and functions of their modules."""
 
     def __init__(self, *functions: Any) -> None:
         self.globals: list[tuple[dict[str, Any], str, Any]] = []
         self.cells: list[tuple[CellType, str, Any]] = []
-        seen: set[Any] = set()
-        classes = [x for x in functions if isinstance(x, type)]
-        methods = [x for kind in classes for base in kind.__mro__ for x in _defined_in(base)]
-        methods = [x for x in methods if type(x) is FunctionType]
-        self._mentioned = {"__call__"}
-        reached = [x for x in functions if not isinstance(x, type)]
-        while reached:
-            self._follow(reached, seen)
-            reached = [x for x in methods if x.__name__ in self._mentioned and id(x) not in seen]
+        self._follow(list(functions), set())
 
     def _follow(self, functions: list[Any], seen: set[Any]) -> None:
         pending: list[tuple[Any, Any]] = [(function, None) for function in functions]
@@ -131,7 +105,6 @@ class FreeVariables:
                 continue
             # A function of another module is followed only into its closure, as for a decorator.
             space, code = value.__globals__, value.__code__
-            self._mentioned |= _mentioned_names(code)
             is_decorated = hasattr(value, "__wrapped__")
             if home is None or home is space:
                 for name in _global_names(code):
@@ -150,16 +123,14 @@ class FreeVariables:
         return ((name, value) for _, name, value in (*self.globals, *self.cells))
 
     def rebound(self) -> str | None:
-        """The name of a variable that no longer has the value that it had."""
-        for space, name, old in self.globals:
-            if (new := space.get(name, _UNBOUND)) is not old and _differ(new, old):
-                return name
+        """The name of a closure variable that no longer has the value that it had."""
         for cell, name, old in self.cells:
-            if (new := _cell_contents(cell)) is not old and _differ(new, old):
+            if (new := _cell_contents(cell)) is not old and differ(new, old):
                 return name
         return None
 
 
-def _differ(new: Any, old: Any) -> bool:
-    is_number = type(new) is type(old) and type(new) in _NUMBERS
+def differ(new: Any, old: Any) -> bool:
+    """Of two objects, whether they are more than copies of one number or string."""
+    is_number = type(new) is type(old) and issubclass(type(new), _NUMBERS)
     return not is_number or fingerprint(new) != fingerprint(old)

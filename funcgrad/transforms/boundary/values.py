@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -145,6 +146,21 @@ def positions(argnums: int | Sequence[int], count: int, name: str = "argnums") -
 
 def function_name(function: Any) -> str:
     return getattr(function, "__name__", None) or type(function).__name__
+
+
+def argument_paths(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:
+    """How `function` would spell each leaf of its arguments, such as `params['w']`."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    named = [(names[n] if n < len(names) else f"args[{n}]", x) for n, x in enumerate(args)]
+    return [
+        path
+        for name, value in (*named, *kwargs.items())
+        for path in trees.paths(trees.flatten_in_order(value)[1], name)
+    ]
 
 
 def require_function(function: Any, construct: str) -> None:

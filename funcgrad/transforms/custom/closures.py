@@ -28,7 +28,6 @@ class Closure:
         self._free = FreeVariables(*rules)
         self.variables = list(self._free.values())
         self._functions = [body, *rules]
-        self._free.globals = []  # `jit` answers for those, by tracing again.
 
     def tracers(self) -> list[Tracer]:
         """The traced values that the rules can reach by name, each once."""

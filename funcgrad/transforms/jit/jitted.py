@@ -1,16 +1,15 @@
-"""`jit` and `make_ir`: trace once for each signature, and again when a free variable is rebound."""
+"""`jit` and `make_ir`: trace once for each signature, and again when what it read changes."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
 from typing import Any, NamedTuple
 
-import numpy as np
+from numpy import ndarray  # Quicker to reach than `np.ndarray`, on the path of every call.
 
 from funcgrad.compiler.xla.devices import Device, find_device, tracing_for_xla
 from funcgrad.core import trees
@@ -21,22 +20,24 @@ from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.trees import Structure
 from funcgrad.interpreters.call import Compiled
-from funcgrad.transforms.boundary.free_variables import FreeVariables, brought_by
+from funcgrad.transforms.boundary.lost_writes import ArgumentContainers
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
 from funcgrad.transforms.boundary.values import (
+    argument_paths,
     function_name,
     is_array_like,
     named_after,
     to_user,
     to_value,
 )
+from funcgrad.transforms.boundary.watches import Watch
 from funcgrad.transforms.jit.signatures import Signature, Static, sort_arguments, static_parameters
 
 MAX_EQUATIONS = 500_000
 """A longer program would take minutes to compile, and is surely an unrolled loop."""
 
 _KEPT_SIGNATURES = 256
-_RETRACES_TO_WARN = {"rebound": 10, "static": 20, "shape": 100}
+_RETRACES_TO_WARN = {"changed": 10, "static": 20, "shape": 100}
 
 
 class _BoundedTrace(RecordingTrace):
@@ -55,6 +56,7 @@ class Traced(NamedTuple):
     captured: list[Array]
     structure: Structure
     static_results: dict[int, Any]
+    watch: Watch
 
     def result(self, leaves: list[Any]) -> Any:
         for place, value in self.static_results.items():
@@ -66,17 +68,22 @@ def _trace(
     function: Callable[..., Any], signature: Signature, name: str, device: Device | None = None
 ) -> Traced:
     statics = [leaf.value for leaf in signature.leaves if type(leaf) is Static]
+    watch = Watch()
     with (
         _BoundedTrace(name, outlives=True) as trace,
         watching_random_draws(function, name, statics),
         tracing_for_xla(device is not None),
     ):
         args, kwargs = signature.arguments(list(map(trace.new_input, signature.types())))
-        leaves, structure = trees.flatten(function(*args, **kwargs))
+        given = ArgumentContainers(function, args, kwargs)
+        with watch.recording(function, given.nodes, statics):
+            result = function(*args, **kwargs)
+        leaves, structure = trees.flatten(result)
         static = {n: x for n, x in enumerate(leaves) if not is_array_like(x) and _is_inert(x)}
         outs = [to_value(x, "a result") for n, x in enumerate(leaves) if n not in static]
         program, captured = trace.finish(outs)
-    return Traced(Compiled(prune(program), device), captured, structure, static)
+    given.warn_of_lost_writes(result, program := prune(program))
+    return Traced(Compiled(program, device), captured, structure, static, watch)
 
 
 def _is_inert(leaf: Any) -> bool:
@@ -122,34 +129,33 @@ class Jitted:
         self._cache = cache
         self._numbers, self._names = static_parameters(function, argnums, argnames)
         self._traced: dict[Signature, Traced] = {}
-        self._direct: dict[Hashable, Callable[..., Any]] = {}
-        self._given: dict[Signature, list[Any]] = {}
-        """The code that each signature's arguments bring, whose variables count too."""
-        self._free = FreeVariables()
+        self._direct: dict[Hashable, tuple[Callable[..., Any], Traced, bool]] = {}
+        """By the types of plain arrays: the code, its trace, and whether it gives one array."""
         self._retraces = dict.fromkeys(_RETRACES_TO_WARN, 0)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if (name := self._free.rebound()) is not None:
-            self._forget(name)
         key: Any = None
         if not kwargs and current_trace.get() is None and grad_enabled.get():
             # The commonest call, on arrays alone, skips the pytrees.
             key = ()
             for x in args:
-                if type(x) is not np.ndarray:
+                if type(x) is not ndarray:
                     key = None
                     break
                 key += (x.shape, x.dtype)
             else:
                 if (direct := self._direct.get(key)) is not None:
-                    return direct(args)
+                    run, traced, is_single = direct
+                    if traced.watch.changed() is None:
+                        return run(args)[0] if is_single else traced.result(run(args))
         traced, values = self._lookup(args, kwargs)
         if current_trace.get() is not None:
             return traced.result(to_user(traced.compiled(*traced.captured, *values)))
         executable = traced.compiled.executable
         is_as_given = key is not None and all(x is y for x, y in zip(args, values, strict=True))
         if is_as_given and len(self._direct) < _KEPT_SIGNATURES:
-            self._direct[key] = _direct_call(executable, traced)
+            is_single = traced.structure.is_leaf() and not traced.static_results
+            self._direct[key] = executable.run, traced, is_single
         return traced.result(executable(values))
 
     @property
@@ -162,36 +168,36 @@ class Jitted:
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Traces for these arguments without running."""
-        if (name := self._free.rebound()) is not None:
-            self._forget(name)
         return Lowered(self._lookup(args, kwargs)[0].compiled)
 
     def _lookup(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
         on_device = self._device is not None
         signature, values = sort_arguments(args, kwargs, self._numbers, self._names, on_device)
-        if (traced := self._traced.get(signature)) is None:
-            earlier = list(self._traced)
-            if earlier:
+        traced = self._traced.get(signature)
+        if traced is None or (name := traced.watch.changed()) is not None:
+            if traced is not None:
+                self._count_retrace("changed", f"`{name}`, which it reads, has changed")
+            elif earlier := list(self._traced):
                 is_static, change = signature.difference(earlier[-1])
                 self._count_retrace("static" if is_static else "shape", change)
-            traced = _trace(self._function, signature, "jit", self._device)
-            traced.compiled.cache = self._cache
-            statics = [x.value for x in signature.leaves if type(x) is Static]
-            given = {each: self._given.get(each, []) for each in earlier}
-            self._given = given | {signature: statics + brought_by((args, kwargs))}
-            # Taken afterwards, so that a counter which the function itself rebinds is no change.
-            self._free = FreeVariables(self._function, *itertools.chain(*self._given.values()))
-            if not traced.captured:
-                self._traced[signature] = traced
-            if len(earlier) >= _KEPT_SIGNATURES:
-                self._traced.pop(earlier[0], None)
+            traced = self._trace_anew(signature)
+        traced.watch.pass_on()
         return traced, values
 
-    def _forget(self, name: str) -> None:
-        was_cached = bool(self._traced)
-        self._traced, self._direct, self._free = {}, {}, FreeVariables()
-        if was_cached:
-            self._count_retrace("rebound", f"the variable `{name}` that it reads was rebound")
+    def _trace_anew(self, signature: Signature) -> Traced:
+        kept = [pair for pair in list(self._traced.items()) if pair[1].watch.changed() is None]
+        if len(kept) != len(self._traced):
+            self._traced, self._direct = dict(kept), {}
+        traced = _trace(self._function, signature, "jit", self._device)
+        traced.compiled.cache = self._cache
+        for _, other in kept:
+            other.watch.renew()  # A counter that the function itself advances is no change.
+        if not traced.captured:
+            self._traced[signature] = traced
+        if len(kept) >= _KEPT_SIGNATURES:
+            self._traced.pop(kept[0][0], None)
+            self._direct = {}
+        return traced
 
     def _count_retrace(self, kind: str, cause: str) -> None:
         self._retraces[kind] += 1
@@ -226,13 +232,6 @@ def _is_importable(jitted: Any) -> bool:
     module = sys.modules.get(jitted.__module__)
     is_found = getattr(module, getattr(jitted, "__qualname__", ""), None) is jitted
     return is_found and jitted.__module__ != "__main__"
-
-
-def _direct_call(executable: Any, traced: Traced) -> Callable[..., Any]:
-    run = executable.run
-    if traced.structure.is_leaf() and not traced.static_results:
-        return lambda args: run(args)[0]
-    return lambda args: traced.result(run(args))
 
 
 def jit(
@@ -290,6 +289,11 @@ def make_ir(
 
     @named
     def program(*args: Any, **kwargs: Any) -> Program:
-        return _trace(fun, sort_arguments(args, kwargs, *static)[0], "make_ir").compiled.program
+        signature = sort_arguments(args, kwargs, *static)[0]
+        found = _trace(fun, signature, "make_ir").compiled.program
+        paths = argument_paths(fun, *signature.structure.unflatten([0] * len(signature.leaves)))
+        pairs = zip(paths, signature.leaves, strict=True)
+        found.input_names = [path for path, leaf in pairs if type(leaf) is not Static]
+        return found
 
     return program

@@ -1,0 +1,68 @@
+"""Quick ways to read a variable, an attribute, an item or a summary of some contents again."""
+
+from __future__ import annotations
+
+import copy
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+WHOLE_ARRAY = 4096
+"""An array or list with more numbers is compared by a sample."""
+
+SAMPLE = 256
+"""Its size, and the most objects of one container that are looked into."""
+
+MISSING = object()
+
+
+class Probe(NamedTuple):
+    label: str
+    read: Callable[[], Any]
+    by_value: bool = False
+    """Whether what it reads is made anew each time, and so is compared with `==`."""
+
+    def value(self) -> Any:
+        try:
+            return self.read()
+        except (LookupError, ValueError, TypeError):
+            return MISSING
+
+
+def array_probe(label: str, array: np.ndarray) -> Probe:
+    part = np.ndarray.view(array, np.ndarray)
+    if part.size > WHOLE_ARRAY and part.flags.forc:
+        part = part.ravel("K")[:: stride(part.size)]
+    elif part.size > WHOLE_ARRAY:
+        places = np.unravel_index(np.arange(0, part.size, stride(part.size)), part.shape)
+        return Probe(label, lambda: part[places].tobytes(), by_value=True)
+    return Probe(label, part.tobytes, by_value=True)
+
+
+def numbers_probe(label: str, container: Any) -> Probe:
+    """For a container of nothing but numbers and strings."""
+    return Probe(label, partial(_Equal(container).holds))
+
+
+class _Equal:
+    """`holds()` gives the copy for as long as the container equals it, and then takes another."""
+
+    def __init__(self, container: Any) -> None:
+        self.container, self.copy = container, copy.copy(container)
+
+    def holds(self) -> Any:
+        if not operator.eq(self.container, self.copy):
+            self.copy = copy.copy(self.container)
+        return self.copy
+
+
+def stride(size: int) -> int:
+    """A step that takes about `SAMPLE` of `size` elements, from all columns of any table."""
+    step = max(-(-size // SAMPLE), 1)
+    while math.gcd(step, size) > 1:
+        step += 1
+    return step
