@@ -71,7 +71,8 @@ def _called_attributes(code: CodeType) -> set[int]:
     found: set[int] = set()
     latest: dict[tuple[int | None, int | None], dis.Instruction] = {}
     for each in dis.get_instructions(code):
-        if each.positions and each.positions.col_offset is not None and each.opname != "PUSH_NULL":
+        is_step = each.opname not in ("PUSH_NULL", "LOAD_CONST")  # The latter: names of keywords.
+        if each.positions and each.positions.col_offset is not None and is_step:
             before = latest.get(start := (each.positions.lineno, each.positions.col_offset))
             if each.opname in _CALLS and before and before.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 found.add(before.offset)

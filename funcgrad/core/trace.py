@@ -35,6 +35,9 @@ class _CurrentTrace:
 
 current_trace = _CurrentTrace()
 
+latest_trace = _latest.get
+"""Quicker than `current_trace.get`, but it may give a trace that has ended."""
+
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 """While false, the results of the user's operations are constants to every derivative."""
 

@@ -201,3 +201,7 @@ def test_a_global_that_only_an_unused_method_reads_is_not_watched(monkeypatch):
     monkeypatch.setitem(globals(), "GAIN", 2.0)
     compiled(model, 1.0)
     assert len(traces) == 1
+
+
+def test_results_that_are_not_arrays():
+    assert fg.jit(lambda x: (x.dtype, "done"))(X) == (X.dtype, "done")

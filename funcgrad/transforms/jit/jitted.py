@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
 from typing import Any, NamedTuple
 
-from numpy import ndarray  # Quicker to reach than `np.ndarray`, on the path of every call.
+import numpy as np
 
 from funcgrad.compiler.xla.devices import Device, find_device, tracing_for_xla
 from funcgrad.core import trees
@@ -17,7 +17,7 @@ from funcgrad.core.errors import RetraceWarning, explain
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import RecordingTrace
-from funcgrad.core.trace import current_trace, grad_enabled
+from funcgrad.core.trace import current_trace, grad_enabled, latest_trace
 from funcgrad.core.trees import Structure
 from funcgrad.interpreters.call import Compiled
 from funcgrad.transforms.boundary.lost_writes import ArgumentContainers
@@ -37,6 +37,7 @@ MAX_EQUATIONS = 500_000
 """A longer program would take minutes to compile, and is surely an unrolled loop."""
 
 _KEPT_SIGNATURES = 256
+_NDARRAY = np.ndarray  # Quicker to reach from here, on the path of every call.
 _RETRACES_TO_WARN = {"changed": 10, "static": 20, "shape": 100}
 
 
@@ -135,11 +136,11 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         key: Any = None
-        if not kwargs and current_trace.get() is None and grad_enabled.get():
+        if not kwargs and latest_trace() is None and grad_enabled.get():
             # The commonest call, on arrays alone, skips the pytrees.
             key = ()
             for x in args:
-                if type(x) is not ndarray:
+                if type(x) is not _NDARRAY:
                     key = None
                     break
                 key += (x.shape, x.dtype)
