@@ -1,6 +1,7 @@
 site_name: funcgrad
 site_description: Composable grad, jacobian, vmap and jit for NumPy code
 use_directory_urls: false
+extra_css: [docs/site.css]
 hooks: [docs/hooks.py]
 watch: [README.md, CONTRIBUTING.md, funcgrad]
 
@@ -31,7 +32,7 @@ plugins:
             docstring_section_style: list
             filters: ["!^_", "^__call__$"]
             heading_level: 3
-            inherited_members: [init, step]
+            inherited_members: [__call__, init, step]
             line_length: 80
             merge_init_into_class: true
             separate_signature: true

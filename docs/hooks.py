@@ -5,13 +5,17 @@ import re
 from pathlib import Path
 from typing import Any
 
+from markdown.extensions.toc import nest_toc_tokens
 from mkdocs.plugins import event_priority
 from mkdocs.structure.files import File, Files
+from mkdocs.structure.toc import get_toc
 
 ROOT = Path(__file__).parents[1]
-_PAGES = ["README.md", "CONTRIBUTING.md", "docs/**/*.md", "docs/*.svg", "notebooks/*.ipynb"]
+_PAGES = ["README.md", "CONTRIBUTING.md", "docs/**/*.md", "notebooks/*.ipynb"]
+_ASSETS = ["docs/*.svg", "docs/*.css"]
 _SCRIPTS = ["examples/*.py", "benchmarks/*.py"]
 _LINK = re.compile(r'href="(?!\w+:)([^"#]+)\.(?:md|ipynb|py)(?=[#"])')
+_HEADING = re.compile(r'<h([1-3]) id="([^"]+)">(.*?)</h\1>')
 
 
 class _Script(File):
@@ -31,7 +35,7 @@ def _listing(folder: str, paths: list[str]) -> str:
 @event_priority(100)  # Before the plugin that renders notebooks looks for them.
 def on_files(files: Files, config: Any) -> Files:
     kept = [file for file in files if file.src_dir != config.docs_dir]
-    kept += [File(path, str(ROOT), config.site_dir, False) for path in _found(_PAGES)]
+    kept += [File(path, str(ROOT), config.site_dir, False) for path in _found(_PAGES + _ASSETS)]
     for path in _found(_SCRIPTS):
         code = (ROOT / path).read_text(encoding="utf-8")
         page = f"---\nsearch:\n  exclude: true\n---\n# {path}\n\n````python\n{code}````\n"
@@ -43,5 +47,12 @@ def on_files(files: Files, config: Any) -> Files:
 
 
 def on_page_content(html: str, page: Any, **_: Any) -> str:
-    """MkDocs rewrites the links in Markdown, but not those in a notebook."""
-    return _LINK.sub(r'href="\1.html', html) if page.file.src_uri.endswith(".ipynb") else html
+    """Mends a notebook: its links are not rewritten, and its contents lose the code in headings."""
+    if not page.file.src_uri.endswith(".ipynb"):
+        return html
+    headings = [
+        {"level": int(level), "id": anchor, "name": re.sub("<.*?>|¶", "", text)}
+        for level, anchor, text in _HEADING.findall(html)
+    ]
+    page.toc = get_toc(nest_toc_tokens(headings))
+    return _LINK.sub(r'href="\1.html', html)

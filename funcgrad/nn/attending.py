@@ -141,6 +141,7 @@ class MultiheadAttention(Module):
         key: Array = None,
         training: bool = True,
     ) -> Array:
+        """`k` is `q` by default, and `v` is `k`. Dropout needs a `key`, and acts in `training`."""
         k = q if k is None else k
         q, k, v = (self._heads(x, part) for part, x in enumerate([q, k, k if v is None else v]))
         if mask is not None and 2 < np.ndim(mask) < q.ndim and np.shape(mask)[-3] != 1:

@@ -53,4 +53,5 @@ class Dropout(Module):
         self.p = number(p, "p", 1)
 
     def __call__(self, x: Array, *, key: Array = None, training: bool = True) -> Array:
+        """Training needs a `key`. With `training=False`, `x` passes unchanged."""
         return dropout(x, self.p, key=key, training=training)

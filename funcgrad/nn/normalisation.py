@@ -153,6 +153,7 @@ class BatchNorm(Module):
     def __call__(
         self, x: Array, state: BatchNormState, *, training: bool = True
     ) -> tuple[Array, BatchNormState]:
+        """The output, and the state for the next call."""
         x = layer_input(x, self.weight.dtype)
         self._require_fit(x, state)
         others = tuple(n for n in range(x.ndim) if n != self.axis % x.ndim)

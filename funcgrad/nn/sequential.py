@@ -44,6 +44,7 @@ class Sequential(Module):
     def __call__(
         self, x: Array, state: Any = None, *, key: Array = None, training: bool = True
     ) -> Any:
+        """The output, or with a `state`, the output and the state for the next call."""
         self._require_state(state)
         keys = [None] * len(self) if key is None else random.split(key, len(self))
         states = [None] * len(self) if state is None else list(state)
