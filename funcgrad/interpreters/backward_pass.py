@@ -173,8 +173,8 @@ class _Pass:
         else:
             results = pullback(totals[node])
             totals[node] = None
-        for operand, new in zip(operands, results, strict=False):
-            if operand and new is not None:
+        for place, new in enumerate(results):
+            if new is not None and (operand := operands[place]):
                 entry = tape[operand]
                 is_plain = type(new) not in _FORMS and totals[operand] is None
                 if is_plain and new.shape == entry[0] and new.dtype is entry[1]:
@@ -188,7 +188,7 @@ class _Pass:
         self, node: int, shape: Shape, pullback: Any, operands: Sequence[int], adds: bool
     ) -> Any:
         """Works in place. The entries that were overwritten leave the mask, if one is kept."""
-        holder = _Holder(self.totals, node)
+        holder: Any = _Holder(self.totals, node)
         if type(holder.value) is Masked:
             kept = holder = holder.value
             kept.value, kept.applied = unmasked(kept), True
@@ -304,7 +304,7 @@ def _marked_sum(
 
 def _is_few(new: Masked, total: Array) -> bool:
     """Whether a plain mask selects little of a large total, as that of a maximum does."""
-    return (
+    return bool(
         type(total) is type(new.value) is type(new.mask) is np.ndarray
         and (new.value.shape, new.value.dtype) == (total.shape, total.dtype)
         and total.size >= _LARGE

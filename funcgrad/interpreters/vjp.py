@@ -12,9 +12,11 @@ from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import KnownTracer
 from funcgrad.interpreters.backward_pass import Pullback, Tape
 from funcgrad.interpreters.tangents import stated_tangent
+from funcgrad.primitives.cotangents import moved_mask
 from funcgrad.primitives.families import Elementwise, zeros_like
 
 _new = object.__new__
+_ADDS, _SETS = {"add": True}, {"add": False}
 
 
 class ReverseTracer(KnownTracer):
@@ -93,6 +95,8 @@ class ReverseTrace(Trace):
         if not primitive.multiple:
             if out.dtype.kind not in "fc":
                 return out
+            if primitive.mask is moved_mask:  # Only this is read, and a tape need not hold more.
+                params = _ADDS if params.get("add") else _SETS
             step = primitive, pullback, tuple(nodes), params, source, None
             tape.append((out.shape, out.dtype, step))
             return ReverseTracer(self, out, len(tape) - 1)

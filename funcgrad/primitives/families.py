@@ -174,15 +174,19 @@ _bare_type = functools.lru_cache(256)(Var)
 
 
 class _Transposed(tuple[Any, ...]):
-    """(transpose, params, *operands) as a pullback. A closure is several objects, and a long tape
-    of them keeps the garbage collector busy."""
+    """(transpose, the parameters' names, their values, *operands), flat, as a pullback. A closure
+    is several objects, and a long tape of them keeps the garbage collector busy."""
 
     __slots__ = ()
 
     def __call__(self, g: Array, consume: bool | None = None) -> Any:
-        if consume is None:
-            return self[0](g, *self[2:], **self[1])
-        return self[0](g, *self[2:], **{**self[1], "consume": consume})
+        params = {names[0]: self[2]} if len(names := self[1]) == 1 else self._params()
+        if consume is not None:
+            params["consume"] = consume
+        return self[0](g, *self[2 + len(names) :], **params)
+
+    def _params(self) -> dict[str, Any]:
+        return {name: self[place] for place, name in enumerate(self[1], 2)}
 
 
 def linear(
@@ -209,11 +213,14 @@ def linear(
         return primitive(*filled, **params)
 
     def reverse(needed: Sequence[Any], *operands: Array, **params: Any) -> tuple[Array, Rule]:
+        if len(operands) == 1 and type(x := operands[0]) is np.ndarray:
+            saved = transpose, tuple(params), *params.values(), _bare_type(x.shape, x.dtype)
+            return primitive.evaluate(x, **params), _Transposed(saved)
         out = primitive(*operands, **params)
         kept = [_bare_type(x.shape, x.dtype) if x.dtype.kind in "fc" else x for x in operands]
         if overwrites:
             params["consume"] = False
-        return out, _Transposed((transpose, params, *kept))
+        return out, _Transposed((transpose, tuple(params), *params.values(), *kept))
 
     primitive = Primitive(
         name,

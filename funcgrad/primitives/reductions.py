@@ -10,7 +10,6 @@ import numpy as np
 
 from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.primitive import Primitive, Rule
-from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.cotangents import ENTRYWISE, Masked
 from funcgrad.primitives.families import linear
@@ -66,26 +65,27 @@ def _reduction(name: str, ufunc: np.ufunc, **rules: Any) -> Primitive:
     return primitive
 
 
-def _winners(x: Array, out: Array, axes: Axes) -> tuple[Array, Array]:
-    """Where `x` attains its extremum, and how often. Beside a NaN the count is 0."""
+def _winners(x: Array, out: Array, axes: Axes) -> tuple[Array, Array | None]:
+    """Where `x` attains its extremum, and how often: 0 beside a NaN, and None if always once."""
     places = x == _spread(out, x.shape, axes)
-    if type(places) is np.ndarray and np.count_nonzero(places) == out.size and np.all(out == out):
-        return places, np.ones_like(out)
+    is_plain = type(places) is np.ndarray and np.count_nonzero(places) == out.size
+    if is_plain and not (out.shape and np.count_nonzero(out != out)):
+        return places, None
     return places, reduce_sum(cast(places, x.dtype), axes=axes)
 
 
 def _extremum_jvp(tangents: Sequence[Array], out: Array, x: Array, axes: Axes) -> Array:
     places, count = _winners(x, out, axes)
-    return reduce_sum(np.where(places, tangents[0], 0), axes=axes) / count
+    total = reduce_sum(np.where(places, tangents[0], 0), axes=axes)
+    return total if count is None else total / count
 
 
 def _extremum_vjp(g: Array, needed: Any, out: Array, x: Array, axes: Axes) -> list[Masked]:
     places, count = _winners(x, out, axes)
-    if isinstance(count, Tracer) or not count.all():
+    if count is not None:
         places = places | _spread(count == 0, x.shape, axes)
-        count = np.where(count == 0, np.nan, count)[()]
-    share = broadcast_to(_spread(g / count, x.shape, axes), x.shape)
-    return [Masked(share, places, reach=ENTRYWISE)]
+        g = g / np.where(count == 0, np.nan, count)[()]
+    return [Masked(broadcast_to(_spread(g, x.shape, axes), x.shape), places, reach=ENTRYWISE)]
 
 
 def _prod_jvp(tangents: Sequence[Array], out: Array, x: Array, axes: Axes) -> Array:

@@ -50,7 +50,7 @@ def _transpose_window(g: Array, x: Array, key: Key) -> list[Sparse]:
 
     def add_to(total: Array, consume: bool) -> Array:
         if type(total) is np.ndarray and not isinstance(g, Tracer):
-            return _evaluate_update(total, g, key, True, consume)
+            return update.evaluate(total, g, key=key, add=True, consume=consume)
         return update(total, g, key=key, add=True, consume=consume)
 
     return [Sparse(add_to, mark)]
