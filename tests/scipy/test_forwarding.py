@@ -34,9 +34,8 @@ def test_plain_input_is_scipys():
         (lambda x: cdist([x], [x], "hamming"), "metric='hamming'"),
         (lambda x: cdist([x], [x], w=X), "w="),
         (lambda x: signal.fftconvolve(x, x, axes=0), "axes="),
-        (lambda x: interpolate.CubicSpline(x, X), "traced knots"),
+        (lambda x: interpolate.UnivariateSpline(X, x), "smoothing"),
         (lambda x: interpolate.CubicSpline(X, x).roots(), ".roots"),
-        (lambda x: interpolate.interp1d(X, X, "nearest")(x), "kind='nearest'"),
     ],
 )
 def test_refusals(function, words):
@@ -49,6 +48,10 @@ def test_refusals(function, words):
     [
         (lambda x: interpolate.interp1d(X, x)(3.5), "outside the interpolation range"),
         (lambda x: squareform(x.reshape(2, 2)), "not symmetric"),
+        (lambda x: interpolate.PchipInterpolator(-x, X), "not strictly increasing"),
+        (lambda x: interpolate.CubicSpline(X, x, bc_type="periodic"), "first and last"),
+        (lambda x: interpolate.BSpline(X, x, 3), "knots"),
+        (lambda x: interpolate.interpn([X], x, [4.0]), "out of bounds in dimension 0"),
         (squareform, "shape"),
         (lambda x: signal.convolve2d([x], x[:, None], "valid"), "at least as large"),
     ],

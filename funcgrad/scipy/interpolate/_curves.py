@@ -1,167 +1,178 @@
-"""Subclasses of SciPy's interpolants that evaluate at traced points, or through traced values."""
+"""SciPy's older interfaces to curves: `interp1d`, and those that wrap FITPACK."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+import sys
 from typing import Any
 
 import numpy as np
 from scipy import interpolate
 
-from funcgrad.arrays.registry import normalize_axis, unsupported_option
-from funcgrad.arrays.traced_array import is_traced, unwrap, wrap
-from funcgrad.core.errors import StructureError, explain
+from funcgrad.arrays.registry import unsupported_option
+from funcgrad.arrays.traced_array import wrap
+from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import gather
-from funcgrad.primitives.shapes import asarray, holds_tracer
+from funcgrad.scipy._stand_ins import TracedObject
+from funcgrad.scipy.interpolate._bsplines import Spline, clamped, make_interp_spline
+from funcgrad.scipy.interpolate._pieces import Pieces, secants
+from funcgrad.scipy.interpolate._tables import inexact, samples, widened
 
-
-def _inexact(given: Any) -> Array:
-    value = asarray(unwrap(given))
-    return cast(value, np.result_type(value.dtype, np.float64))
-
-
-def _samples(x: Any, y: Any, axis: int) -> tuple[Array, Array, int]:
-    """The knots, the values with a row for each, and the axis that held those rows."""
-    x, y = _inexact(x), _inexact(y)
-    if x.ndim != 1 or len(x) < 2 or y.shape[axis] != len(x):
-        problem = f"interpolates y of shape {y.shape} over x of shape {x.shape}"
-        raise StructureError(explain(problem, "Give two knots or more, and a value for each."))
-    return x, np.moveaxis(y, axis, 0), normalize_axis(axis, y.ndim)
-
-
-def _spline_pieces(owner: Any, x: Array, y: Array, bc_type: Any) -> Array:
-    """They are linear in `y`, so SciPy's spline through the identity matrix gives the weights."""
-    if holds_tracer([x]) or bc_type not in ("not-a-knot", "natural", "clamped"):
-        fix = "Use constant knots, and ends that are 'not-a-knot', 'natural' or 'clamped'."
-        raise unsupported_option(owner, "traced knots or another bc_type", fix)
-    return np.tensordot(interpolate.CubicSpline(x, np.eye(len(x)), 0, bc_type).c, y, 1)
-
-
-def _evaluated(
-    knots: Array, pieces: Array, axis: int, x: Array, nu: int = 0, fills: Any = None
-) -> Any:
-    """`pieces` is laid out as in `PPoly`. `fills` are the results below and above the knots."""
-    place = np.searchsorted(knots[1:-1], x, side="right")
-    x = x.reshape(x.shape + (1,) * (pieces.ndim - 2))
-    offset = x - gather(knots, place).reshape(x.shape)
-    total = np.zeros(place.shape + pieces.shape[2:], pieces.dtype)
-    for power in range(len(pieces) - 1, nu - 1, -1):
-        total = total * offset + math.perm(power, nu) * gather(pieces[-1 - power], place)
-    if fills is not None:
-        total = np.where(x < knots[0], fills[0], np.where(x > knots[-1], fills[1], total))
-    return wrap(np.moveaxis(total, range(place.ndim), range(axis, axis + place.ndim)))
-
-
-def _spline_at(knots: Array, pieces: Array, axis: int, x: Any, nu: int, extrapolate: Any) -> Any:
-    if nu < 0:
-        raise unsupported_option(CubicSpline, "a negative nu", "Use the antiderivative method.")
-    x = _inexact(x)
-    if extrapolate == "periodic":
-        x = knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
-    return _evaluated(knots, pieces, axis, x, nu, None if extrapolate else (np.nan, np.nan))
-
-
-class _TracedCurve:
-    """An interpolant of traced values, which can only be called."""
-
-    def __init__(self, owner: type, evaluate: Callable[..., Any]) -> None:
-        self._owner, self._evaluate = owner, evaluate
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._evaluate(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        fix = "Only call it. A spline's second argument is the order of its derivative."
-        raise unsupported_option(self._owner, f"a use of .{name}", fix)
-
-
-def _traced_spline(
-    x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
-) -> Callable[..., Any]:
-    knots, y, axis = _samples(x, y, axis)
-    pieces, usual = (
-        _spline_pieces(CubicSpline, knots, y, bc_type),
-        extrapolate is None or extrapolate,
-    )
-    return lambda x, nu=0, extrapolate=None: _spline_at(
-        knots, pieces, axis, x, nu, usual if extrapolate is None else extrapolate
-    )
-
-
-class CubicSpline(interpolate.CubicSpline):
-    __doc__ = interpolate.CubicSpline.__doc__
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if is_traced(*args, *kwargs.values()):
-            return _TracedCurve(cls, _traced_spline(*args, **kwargs))
-        return super().__new__(cls)
-
-    def __call__(self, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
-        if not is_traced(x):
-            return super().__call__(x, nu, extrapolate)
-        extrapolate = self.extrapolate if extrapolate is None else extrapolate
-        return _spline_at(unwrap(self.x), unwrap(self.c), self.axis, x, nu, extrapolate)
+_DEGREES = {"zero": 0, "quadratic": 2, "cubic": 3}
+_STEPS = ("nearest", "nearest-up", "previous", "next")
 
 
 def _out_of_range(x: float) -> Exception:
-    problem = f"evaluates interp1d at {x}, which is outside the interpolation range"
-    return ValueError(explain(problem, "Pass bounds_error=False, or fill_value='extrapolate'."))
+    problem = f"interpolates at {x}, which is outside the interpolation range"
+    return ValueError(explain(problem, "Ask for extrapolation, or for a value to fill in."))
 
 
-def _traced_interp1d(
-    x: Any,
-    y: Any,
-    kind: Any = "linear",
-    axis: int = -1,
-    copy: bool = True,
-    bounds_error: bool | None = None,
-    fill_value: Any = np.nan,
-    assume_sorted: bool = False,
-) -> Callable[..., Any]:
-    knots, y, axis = _samples(x, y, axis)
-    if not assume_sorted:
-        order = np.argsort(knots, kind="stable")
-        knots, y = gather(knots, order), gather(y, order)
-    if kind in ("linear", "slinear", 1):
-        widths = np.diff(knots).reshape(-1, *[1] * (y.ndim - 1))
-        pieces = np.stack([np.diff(y, axis=0) / widths, y[:-1]])
-    elif kind in ("cubic", 3):
-        pieces = _spline_pieces(interp1d, knots, y, "not-a-knot")
-    else:
-        raise unsupported_option(interp1d, f"{kind=}", "Use 'linear' or 'cubic'.")
-    extrapolates = isinstance(fill_value, str)
-    pair = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
-    fills = None if extrapolates else list(map(_inexact, pair))
+class Interp1d(TracedObject):
+    def __init__(
+        self,
+        x: Any,
+        y: Any,
+        kind: Any = "linear",
+        axis: int = -1,
+        copy: bool = True,
+        bounds_error: bool | None = None,
+        fill_value: Any = np.nan,
+        assume_sorted: bool = False,
+    ) -> None:
+        x, y, self.axis = samples(x, y, axis, increasing=False)
+        if not assume_sorted:
+            order = np.argsort(x, kind="stable")
+            x, y = gather(x, order), gather(y, order)
+        self._x, self._y, self._kind = x, y, kind
+        if kind in ("linear", "slinear", 1):
+            self._curve: Any = Pieces(x, np.stack([secants(x, y)[1], y[:-1]]), True, 0)
+        elif kind in _DEGREES or isinstance(kind, int):
+            self._curve = make_interp_spline(x, y, _DEGREES.get(kind, kind))
+        elif kind not in _STEPS:
+            fix = f"Use a degree, or one of {', '.join(['linear', *_DEGREES, *_STEPS])}."
+            raise unsupported_option(interpolate.interp1d, f"{kind=}", fix)
+        extrapolates = isinstance(fill_value, str)
+        pair = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
+        self._fills = [None, None] if extrapolates else list(map(inexact, pair))
+        if extrapolates and kind in ("previous", "next"):
+            self._fills[kind == "next"] = np.float64(np.nan)
+        self.bounds_error = not extrapolates if bounds_error is None else bounds_error
 
-    def evaluate(x: Any) -> Any:
-        x = _inexact(x)
-        if bounds_error or (bounds_error is None and not extrapolates):
-            check((x < knots[0]) | (x > knots[-1]), x, error=_out_of_range)
-        return _evaluated(knots, pieces, axis, x, fills=fills)
+    x = property(lambda self: wrap(self._x))
+    y = property(lambda self: wrap(np.moveaxis(self._y, 0, self.axis)))
 
-    return evaluate
-
-
-class interp1d(interpolate.interp1d):
-    __doc__ = interpolate.interp1d.__doc__
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if is_traced(*args, *kwargs.values()):
-            return _TracedCurve(cls, _traced_interp1d(*args, **kwargs))
-        return super().__new__(cls)
-
-    def __init__(self, x: Any, y: Any, kind: Any = "linear", *args: Any, **kwargs: Any) -> None:
-        super().__init__(x, y, kind, *args, **kwargs)
-        self._given_kind = kind
+    def _inside(self, x: Array) -> Array:
+        knots, kind = self._x, self._kind
+        if kind not in _STEPS:
+            return self._curve._inside(x, 0)
+        steps = {"previous": knots[1:], "next": knots[:-1]}.get(
+            kind, knots[1:] / 2 + knots[:-1] / 2
+        )
+        side: Any = "right" if kind in ("previous", "nearest-up") else "left"
+        return gather(self._y, cast(np.searchsorted(steps, x, side), np.int64))
 
     def __call__(self, x: Any) -> Any:
-        if not is_traced(x):
-            return super().__call__(x)
-        settings = self._given_kind, self.axis, False, self.bounds_error, self.fill_value, True
-        return _traced_interp1d(self.x, self.y, *settings)(x)
+        x = inexact(x)
+        values, outside = self._inside(x), (x < self._x[0], x > self._x[-1])
+        if self.bounds_error:
+            check(outside[0] | outside[1], x, error=_out_of_range)
+        for is_outside, fill in zip(outside, self._fills, strict=True):
+            if fill is not None:
+                values = np.where(widened(is_outside, values.ndim), fill, values)
+        return wrap(np.moveaxis(values, range(x.ndim), range(self.axis, self.axis + x.ndim)))
+
+
+def splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
+    t, c, k = getattr(tck, "tck", tck)
+    if np.ndim(c[0]):  # The coordinates of a parametric curve.
+        return [splev(x, (t, part, k), der, ext) for part in c]
+    spline, x = Spline(t, c, k), inexact(x)
+    low, high = spline._span()
+    if ext == 2:
+        check((x < low) | (x > high), x, error=_out_of_range)
+    values = spline._inside(clamped(x, low, high) if ext == 3 else x, der)
+    return wrap(np.where((x < low) | (x > high), 0, values) if ext == 1 else values)
+
+
+def _require_interpolation(function: Any, is_smooth: bool, *others: Any) -> None:
+    if is_smooth or any(option is not None for option in others):
+        fix = "Its knots would depend on the data. Pass s=0, or fit with make_lsq_spline."
+        raise unsupported_option(function, "smoothing, given knots or a wider range", fix)
+
+
+def splrep(
+    x: Any,
+    y: Any,
+    w: Any = None,
+    xb: Any = None,
+    xe: Any = None,
+    k: int = 3,
+    task: int = 0,
+    s: Any = None,
+    t: Any = None,
+    full_output: bool = False,
+    per: bool = False,
+    quiet: bool = True,
+) -> Any:
+    is_smooth = w is not None if s is None else s != 0
+    _require_interpolation(interpolate.splrep, is_smooth, xb, xe, t, full_output or per or None)
+    spline = make_interp_spline(x, y, k)
+    return spline.t, wrap(np.pad(spline._c, (0, k + 1))), k
+
+
+class Univariate(TracedObject):
+    """Stands in for `UnivariateSpline`."""
+
+    def __init__(self, spline: Spline, ext: Any) -> None:
+        self._spline, self.ext = spline, _extension(ext)
+
+    def __call__(self, x: Any, nu: int = 0, ext: Any = None) -> Any:
+        return splev(x, self._spline, nu, self.ext if ext is None else _extension(ext))
+
+    def derivative(self, n: int = 1) -> Univariate:
+        return Univariate(self._spline.derivative(n), 1 if self.ext == 3 else self.ext)
+
+    def antiderivative(self, n: int = 1) -> Univariate:
+        return Univariate(self._spline.antiderivative(n), self.ext)
+
+    def integral(self, a: Any, b: Any) -> Any:
+        return self._spline.integrate(a, b, False)
+
+
+def _extension(ext: Any) -> int:
+    return ["extrapolate", "zeros", "raise", "const"].index(ext) if isinstance(ext, str) else ext
+
+
+def smoothing_spline(
+    x: Any,
+    y: Any,
+    w: Any = None,
+    bbox: Any = (None, None),
+    k: int = 3,
+    s: Any = None,
+    ext: Any = 0,
+    check_finite: bool = False,
+) -> Univariate:
+    _require_interpolation(interpolate.UnivariateSpline, s != 0, *bbox)
+    return Univariate(make_interp_spline(x, y, k), ext)
+
+
+def interpolating_spline(
+    x: Any,
+    y: Any,
+    w: Any = None,
+    bbox: Any = (None, None),
+    k: int = 3,
+    ext: Any = 0,
+    check_finite: bool = False,
+) -> Univariate:
+    return smoothing_spline(x, y, w, bbox, k, 0, ext)
+
+
+def __getattr__(name: str) -> Any:
+    """Saved curves of these two classes name this module."""
+    if name not in ("CubicSpline", "interp1d"):
+        raise AttributeError(name)
+    return getattr(sys.modules["funcgrad.scipy.interpolate"], name)

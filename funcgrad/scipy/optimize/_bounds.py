@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def _accepting_lists(kind: Any) -> None:
         kind.__init__(self, *map(array, args), **{key: array(x) for key, x in kwargs.items()})
 
     members = {"__init__": __init__, "__doc__": kind.__doc__, "__module__": __package__}
-    replace(kind, type(StandIn)(kind.__name__, (kind, StandIn), members))  # type: ignore[misc]
+    replace(kind, abc.ABCMeta(kind.__name__, (kind, StandIn), members))
 
 
 _accepting_lists(optimize.Bounds)

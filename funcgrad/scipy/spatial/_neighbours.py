@@ -12,13 +12,13 @@ from funcgrad.arrays.registry import unsupported_option
 from funcgrad.arrays.traced_array import is_traced, unwrap, wrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Var
-from funcgrad.core.tracer import concrete
+from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.interpreters.segments import is_concrete
-from funcgrad.numpy.forwarding import StandIn, replace
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
+from funcgrad.scipy._stand_ins import TracedObject, replace_class
 from funcgrad.transforms.callbacks import callback
 
 _FIXED_SIZE = "The size of the result depends on them. Use the query method, or leave jit out."
@@ -33,8 +33,8 @@ def _points(given: Any) -> Array:
 
 def _plain(given: Any) -> Any:
     """A tree or an array as SciPy takes it."""
-    if type(given) is _TracedTree:
-        return given.searched
+    if isinstance(given, _TracedTree):
+        return given._searched()
     if type(given) is tuple:
         return tuple(map(_plain, given))
     if not is_traced(given):
@@ -49,37 +49,50 @@ def _distances(first: Array, second: Array, p: float, box: Array | None) -> Arra
     return np.linalg.norm(gaps, p, axis=-1)
 
 
-def _search(kind: type, data: Any, built: Any, x: Any, **options: Any) -> Any:
-    return kind(data, **built).query(x, **options)
+def _search(tree: Any, data: Any, built: Any, x: Any, **options: Any) -> Any:
+    """`tree` is one of SciPy's, or its class."""
+    return (tree(data, **built) if isinstance(tree, type) else tree).query(x, **options)[1]
 
 
-class _Queries:
-    """What a tree of plain points shares with one of traced points."""
+class _TracedTree(TracedObject):
+    """Holds its points, and builds SciPy's tree when a search first needs it."""
 
-    data: Any
-    boxsize: Any
+    def __init__(self, data: Any, *args: Any, **kwargs: Any) -> None:
+        names = ("leafsize", "compact_nodes", "copy_data", "balanced_tree", "boxsize")
+        self._built = dict(zip(names, args, strict=False)) | kwargs
+        self._data, self._box, self._tree = _points(data), None, None
+        if self._data.ndim != 2:
+            problem = f"builds a k-d tree from an array of shape {self._data.shape}"
+            raise StructureError(explain(problem, "Give a matrix, with a point in each row."))
+        self.n, self.m = self._data.shape
+        if self._built.get("boxsize") is not None:
+            self._box = np.broadcast_to(_points(self._built["boxsize"]), (self.m,))
+            self._built["boxsize"] = wrap(stop_gradient(self._box))
 
-    def _nearest(self, x: Array, options: dict[str, Any]) -> Any:
-        """The indices of the neighbours, by a call that also works where values are unknown."""
-        raise NotImplementedError
+    data = property(lambda self: wrap(self._data))
+    boxsize = property(lambda self: wrap(self._box))
+    maxes = property(lambda self: wrap(np.max(self._data, 0)))
+    mins = property(lambda self: wrap(np.min(self._data, 0)))
+    indices = property(lambda self: self._searched().indices)
 
-    def _query(self, x: Any, k: Any, p: float, **options: Any) -> tuple[Any, Any]:
-        x, data = _points(x), _points(self.data)
-        if x.shape[-1:] != data.shape[1:]:
-            problem = f"looks for points of shape {x.shape} among points of shape {data.shape}"
-            raise StructureError(explain(problem, "Give both the same last axis."))
-        ranks = list(range(1, k + 1)) if np.ndim(k) == 0 else [int(rank) for rank in k]
-        indices = asarray(unwrap(self._nearest(x, options | {"k": ranks, "p": p})))
-        # SciPy marks a missing neighbour by an index past the end, and an infinite distance.
-        found = gather(np.pad(data, ((0, 1), (0, 0))), indices)
-        box = None if self.boxsize is None else _points(self.boxsize)
-        distances = _distances(x[..., None, :], found, p, box)
-        distances = np.where(indices < len(data), distances, np.inf)
-        if np.ndim(k) == 0 and k == 1:
-            distances, indices = distances[..., 0], indices[..., 0]
-        if is_concrete(indices):
-            return wrap(distances), np.array(indices)[()]
-        return wrap(distances), wrap(indices)
+    def _searched(self) -> Any:
+        if self._tree is None:
+            built = {name: _plain(option) for name, option in self._built.items()}
+            self._tree = self._kind(np.array(_plain(self.data)), **built)
+        return self._tree
+
+    def _nearest(self, x: Array, bound: Array, **options: Any) -> Array:
+        """The indices of the neighbours, also where values are unknown."""
+        if all(map(is_concrete, [x, bound, self._data, self._box])):
+            options["distance_upper_bound"] = _plain(wrap(bound))
+            return self._searched().query(_plain(wrap(x)), **options)[1]
+        like = Var((*x.shape[:-1], len(options["k"])), np.dtype(np.intp))
+        x, options["distance_upper_bound"] = wrap(stop_gradient(x)), wrap(stop_gradient(bound))
+        if isinstance(self._data, Tracer) or isinstance(self._box, Tracer):
+            tree = self._kind, wrap(stop_gradient(self._data)), self._built
+        else:
+            tree = self._searched(), None, {}
+        return asarray(unwrap(callback(_search, like, *tree, x, **options)))
 
     def query(
         self,
@@ -90,112 +103,41 @@ class _Queries:
         distance_upper_bound: Any = np.inf,
         workers: int = 1,
     ) -> tuple[Any, Any]:
-        if type(self) is not _TracedTree and not is_traced(x, distance_upper_bound):
-            return super().query(x, k, eps, p, distance_upper_bound, workers)  # type: ignore[misc]
-        bound = wrap(stop_gradient(_points(distance_upper_bound)))
-        return self._query(x, k, p, eps=eps, distance_upper_bound=bound, workers=workers)
+        x, data = _points(x), self._data
+        if x.shape[-1:] != data.shape[1:]:
+            problem = f"looks for points of shape {x.shape} among points of shape {data.shape}"
+            raise StructureError(explain(problem, "Give both the same last axis."))
+        ranks = list(range(1, k + 1)) if np.ndim(k) == 0 else [int(rank) for rank in k]
+        bound = _points(distance_upper_bound)
+        indices = self._nearest(x, bound, k=ranks, eps=eps, p=p, workers=workers)
+        # SciPy marks a missing neighbour by an index past the end, and an infinite distance.
+        found = gather(data, np.minimum(indices, len(data) - 1))
+        distances = _distances(x[..., None, :], found, p, self._box)
+        distances = np.where(indices < len(data), distances, np.inf)
+        if np.ndim(k) == 0 and k == 1:
+            distances, indices = distances[..., 0], indices[..., 0]
+        return wrap(distances), wrap(indices) if isinstance(indices, Tracer) else indices[()]
 
     def _discrete(self, name: str, *args: Any, **kwargs: Any) -> Any:
         """A method whose result is indices or counts, and so has no derivative."""
         if is_traced(kwargs.get("weights"), *args[3:4] * (name == "count_neighbors")):
             raise unsupported_option(spatial.KDTree, "traced weights", "Sum them over the pairs.")
-        method = getattr(spatial.cKDTree, name)
-        return method(_plain(self), *map(_plain, args), **{k: _plain(x) for k, x in kwargs.items()})
+        options = {key: _plain(option) for key, option in kwargs.items()}
+        return getattr(self._searched(), name)(*map(_plain, args), **options)
 
     query_ball_point = functools.partialmethod(_discrete, "query_ball_point")
     query_ball_tree = functools.partialmethod(_discrete, "query_ball_tree")
     query_pairs = functools.partialmethod(_discrete, "query_pairs")
     count_neighbors = functools.partialmethod(_discrete, "count_neighbors")
 
-    def sparse_distance_matrix(self, other: Any, *args: Any, **kwargs: Any) -> Any:
-        if _TracedTree in (type(self), type(other)):
-            fix = "Find the pairs with query_ball_tree or query_pairs, and subtract their points."
-            raise unsupported_option(spatial.KDTree, "sparse_distance_matrix", fix)
-        return self._discrete("sparse_distance_matrix", other, *args, **kwargs)
+
+def _converted(tree: Any) -> _TracedTree:
+    ours = _TracedTree(tree.data, boxsize=tree.boxsize)
+    ours._tree = tree
+    return ours
 
 
-def _indices_like(x: Array, options: dict[str, Any]) -> list[Var]:
-    shape = (*x.shape[:-1], len(options["k"]))
-    return [Var(shape, np.dtype(np.float64)), Var(shape, np.dtype(np.intp))]
-
-
-def _are_known(x: Array, options: dict[str, Any]) -> bool:
-    return is_concrete(x) and is_concrete(unwrap(options["distance_upper_bound"]))
-
-
-class _TracedTree(_Queries):
-    """Holds its points, and builds SciPy's tree when a search first needs it."""
-
-    def __init__(self, kind: type, data: Any, *args: Any, **kwargs: Any) -> None:
-        names = ("leafsize", "compact_nodes", "copy_data", "balanced_tree", "boxsize")
-        self._kind, self._built = kind, dict(zip(names, args, strict=False)) | kwargs
-        self._data = _points(data)
-        if self._data.ndim != 2:
-            problem = f"builds a k-d tree from an array of shape {self._data.shape}"
-            raise StructureError(explain(problem, "Give a matrix, with a point in each row."))
-        self.data, (self.n, self.m) = wrap(self._data), self._data.shape
-        self.boxsize = self._built.get("boxsize")
-        if self.boxsize is not None:
-            box = np.broadcast_to(_points(self.boxsize), (self.m,))
-            self.boxsize, self._built["boxsize"] = wrap(box), wrap(stop_gradient(box))
-
-    @functools.cached_property
-    def searched(self) -> Any:
-        built = {name: _plain(option) for name, option in self._built.items()}
-        return self._kind(np.array(_plain(wrap(self._data))), **built)
-
-    @property
-    def maxes(self) -> Any:
-        return wrap(np.max(self._data, 0))
-
-    @property
-    def mins(self) -> Any:
-        return wrap(np.min(self._data, 0))
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("leafsize", "size", "indices"):
-            raise AttributeError(f"a k-d tree of traced points has no attribute {name!r}")
-        return getattr(self.searched, name)
-
-    def _nearest(self, x: Array, options: dict[str, Any]) -> Any:
-        if _are_known(x, options) and all(map(is_concrete, [self._data, unwrap(self.boxsize)])):
-            return _PlainTree._nearest(self.searched, x, options)
-        data, points = wrap(stop_gradient(self._data)), wrap(stop_gradient(x))
-        like = tuple(_indices_like(x, options))
-        return callback(_search, like, self._kind, data, self._built, points, **options)[1]
-
-
-class _PlainTree(_Queries):
-    def _nearest(self, x: Array, options: dict[str, Any]) -> Any:
-        if _are_known(x, options):
-            plain = {name: _plain(option) for name, option in options.items()}
-            return spatial.cKDTree.query(self, _plain(wrap(x)), **plain)[1]
-        like, points = tuple(_indices_like(x, options)), wrap(stop_gradient(x))
-        return callback(_search_in, like, self, points, **options)[1]
-
-
-def _search_in(tree: Any, x: Any, **options: Any) -> Any:
-    return spatial.cKDTree.query(tree, x, **options)
-
-
-class cKDTree(_PlainTree, spatial.cKDTree, StandIn):
-    __doc__ = spatial.cKDTree.__doc__
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if is_traced(*args, *kwargs.values()):
-            return _TracedTree(spatial.cKDTree, *args, **kwargs)
-        return spatial.cKDTree.__new__(cls)
-
-
-class KDTree(_PlainTree, spatial.KDTree, StandIn):
-    __doc__ = spatial.KDTree.__doc__
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if is_traced(*args, *kwargs.values()):
-            return _TracedTree(spatial.KDTree, *args, **kwargs)
-        return spatial.KDTree.__new__(cls)
-
-
-for _ours in (cKDTree, KDTree):
-    replace(getattr(spatial, _ours.__name__), _ours)
-    _ours.register(_TracedTree)
+_METHODS = "query query_ball_point query_ball_tree query_pairs count_neighbors"
+for _kind in (spatial.cKDTree, spatial.KDTree):
+    _traced = type("TracedTree", (_TracedTree,), {"_kind": _kind})
+    replace_class(_kind, "funcgrad.scipy.spatial", _traced, _converted, _METHODS)

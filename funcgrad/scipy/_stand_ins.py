@@ -1,0 +1,112 @@
+"""Replaces a class or a function of SciPy's by one that is SciPy's until it meets a traced value.
+
+A class is replaced by a subclass. Given traced values, it makes a `TracedObject` instead, and a
+method that is given a traced argument hands the work to one.
+"""
+
+from __future__ import annotations
+
+import abc
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from funcgrad.arrays.traced_array import is_traced
+from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.core.trace import current_trace
+from funcgrad.numpy.forwarding import StandIn, replace
+
+_ADOPTERS: dict[type, Callable[[Any], Any]] = {}
+
+
+class TracedObject:
+    """Has the interface of one of SciPy's classes, or a part of it, and holds traced values."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        known = [name for name in dir(self) if not name.startswith("_")]
+        problem = f"uses .{name} of an object that holds traced values, and has no rule for that"
+        fix = f"It has {', '.join(known + ['a call'] * callable(self))}."
+        raise UnsupportedError(explain(problem, fix))
+
+
+def _holds_traced(values: Any) -> bool:
+    return any(
+        _holds_traced(x) if type(x) in (list, tuple) else issubclass(type(x), TracedObject)
+        for x in values
+    )
+
+
+def _meets_traced(args: Any, kwargs: Any) -> bool:
+    given = [*args, *kwargs.values()]
+    return current_trace.get() is not None and (is_traced(*given) or _holds_traced(given))
+
+
+def _adopted(result: Any) -> Any:
+    """An object that SciPy has made, ready for traced arguments."""
+    if type(result) is tuple:
+        return tuple(map(_adopted, result))
+    return _ADOPTERS[type(result)](result) if type(result) in _ADOPTERS else result
+
+
+def _either(original: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _meets_traced(args, kwargs):
+            return traced(*args, **kwargs)
+        return _adopted(original(*args, **kwargs))
+
+    return call
+
+
+def replace_function(original: Any, traced: Callable[..., Any], module: str) -> None:
+    """`module` is the public one of ours, in which pickle will look for it."""
+    ours = _either(original, traced)
+    ours.__module__ = module
+    replace(original, ours)
+
+
+def replace_class(
+    original: Any,
+    module: str,
+    make: Any,
+    convert: Callable[[Any], Any],
+    methods: str,
+    adopt: Callable[[Any, Any], Any] | None = None,
+) -> None:
+    """`make` takes the constructor's arguments, and `convert` an instance of SciPy's class.
+
+    A static method among `methods` is looked for on `make`. `adopt(ours, instance)` gives an
+    instance of our subclass in place of one of SciPy's.
+    """
+
+    def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:
+        return make(*args, **kwargs) if _meets_traced(args, kwargs) else original.__new__(cls)
+
+    def method(name: str) -> Any:
+        def traced(self: Any, *args: Any, **kwargs: Any) -> Any:
+            return getattr(convert(self), name)(*args, **kwargs)
+
+        function = getattr(original, name)
+        if not isinstance(inspect.getattr_static(make, name, None), staticmethod):
+            return _either(function, traced)
+        static = _either(function, getattr(make, name))
+        if function is getattr(original, name):  # A bound class method is new each time.
+            replace(function, static)
+        return staticmethod(static)
+
+    members = {name: method(name) for name in methods.split()}
+    members |= {"__new__": __new__, "__doc__": original.__doc__, "__module__": module}
+    ours = abc.ABCMeta(original.__name__, (original, StandIn), members)
+    replace(original, ours)
+    if isinstance(make, type):
+        ours.register(make)
+    if adopt is not None:
+        _ADOPTERS[original] = functools.partial(adopt, ours)
+
+
+def reclassed(kind: type, instance: Any) -> Any:
+    instance.__class__ = kind
+    return instance
