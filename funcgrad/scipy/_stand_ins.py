@@ -12,7 +12,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from funcgrad.arrays.traced_array import is_traced
+import numpy as np
+
+from funcgrad.arrays.traced_array import TracedArray, is_traced
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.trace import current_trace
 from funcgrad.numpy.forwarding import StandIn, replace
@@ -51,12 +53,18 @@ def _adopted(result: Any) -> Any:
     return _ADOPTERS[type(result)](result) if type(result) in _ADOPTERS else result
 
 
+def _plain(value: Any) -> Any:
+    """SciPy's compiled code refuses the read-only contents of a constant array of ours."""
+    return np.array(value) if type(value) is TracedArray else value
+
+
 def _either(original: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
         if _meets_traced(args, kwargs):
             return traced(*args, **kwargs)
-        return _adopted(original(*args, **kwargs))
+        options = {key: _plain(option) for key, option in kwargs.items()}
+        return _adopted(original(*map(_plain, args), **options))
 
     return call
 
@@ -98,6 +106,7 @@ def replace_class(
         return staticmethod(static)
 
     members = {name: method(name) for name in methods.split()}
+    members["__init__"] = _either(original.__init__, original.__init__)
     members |= {"__new__": __new__, "__doc__": original.__doc__, "__module__": module}
     ours = abc.ABCMeta(original.__name__, (original, StandIn), members)
     replace(original, ours)
