@@ -74,10 +74,10 @@ def _checker(like: Var, name: str) -> Callable[[Any], np.ndarray]:
 
 
 def _require_tuples(structure: Structure, what: str) -> None:
-    if structure.is_leaf():
+    if (kind := structure.type) is None:
         return
-    if not issubclass(structure.type, tuple | list):
-        problem = f"gives to_numba a function with a {structure.type.__name__} among its {what}"
+    if not issubclass(kind, tuple | list):
+        problem = f"gives to_numba a function with a {kind.__name__} among its {what}"
         raise UnsupportedError(explain(problem, "Numba passes arrays, numbers and tuples of them."))
     for child in structure.children():
         _require_tuples(child, what)

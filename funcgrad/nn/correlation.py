@@ -113,8 +113,8 @@ def _weight(x: Array, y: Array, geometry: Geometry) -> Array:
 
 
 def _evaluate(a: Array, b: Array, result: str, geometry: Geometry) -> Array:
-    compute = {"x": _input, "w": _weight, "y": _output}[result]
-    return to_value(compute(*to_user([a, b]), geometry))
+    compute, (a, b) = {"x": _input, "w": _weight, "y": _output}[result], to_user([a, b])
+    return to_value(compute(a, b, geometry))
 
 
 def _infer(a: Array, b: Array, result: str, geometry: Geometry) -> Var:
@@ -142,7 +142,7 @@ def _vjp(
 ) -> list[Array]:
     known = dict(zip(_others(result), (a, b), strict=True)) | {result: g}
     return [
-        convolution(*map(known.get, _others(name)), result=name, geometry=geometry)
+        convolution(*[known[n] for n in _others(name)], result=name, geometry=geometry)
         if is_needed
         else None
         for name, is_needed in zip(_others(result), needed, strict=True)

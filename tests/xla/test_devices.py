@@ -75,6 +75,28 @@ def test_arithmetic_is_not_rearranged():
         np.testing.assert_array_equal(on_device(f)(a, a), f(a, a))
 
 
+def test_products_are_not_fused_through_exact_factors():
+    def f(a, b):
+        return (
+            1.0 * (a * b) - b * a,
+            -(a * b).reshape(-1) + b * a,
+            a * 0.1 * 10,
+            2 * a * b - b * 2 * a,
+        )
+
+    a, b = RNG.normal(size=(2, 200))
+    np.testing.assert_array_equal(on_device(f)(a, b), f(a, b))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_maximum_of_a_large_computed_array_is_found_again(dtype):
+    """XLA may compute it once for the reduction, and once more to compare."""
+    x = RNG.uniform(0, 1, (300, 300)).astype(dtype)
+    terms = lambda x: (np.exp(x), np.tanh(x), x * x * x + x / 3)  # noqa: E731
+    gradient = fg.grad(lambda x: sum(np.max(y, 1).sum() for y in terms(x)))
+    assert_same(on_device(gradient)(x), gradient(x))
+
+
 def test_edges_where_xla_differs_from_numpy():
     wide = np.ones((300, 300))
     wide[5, 7] = np.nan

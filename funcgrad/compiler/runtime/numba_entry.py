@@ -66,7 +66,7 @@ def numba_runner(executable: Executable) -> Any:
         return numba.int64(arrays), generate
 
     def run(arrays: Any) -> None:
-        status = enter(arrays + (np.empty(scratch, np.uint8),))  # type: ignore[call-arg]
+        status: int = enter(arrays + (np.empty(scratch, np.uint8),))  # type: ignore[call-arg]
         if status:
             raise _Status(status)
 

@@ -62,7 +62,8 @@ def _first_gpu() -> Device:
 
 def is_device_array(leaf: Any) -> bool:
     """Whether `leaf` is a JAX array with contents, of a dtype that NumPy has too."""
-    is_array = "jax" in sys.modules and _is_array_type(type(leaf))
+    kind: type = type(leaf)
+    is_array = "jax" in sys.modules and _is_array_type(kind)
     return is_array and getattr(leaf.dtype, "kind", "O") in "biufc"
 
 

@@ -3,38 +3,21 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from funcgrad.compiler.xla.sealing import is_power_of_two
 from funcgrad.compiler.xla.table import EXPANSIONS, LOWERINGS, is_real, lowers
 from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Equation, Var
 from funcgrad.core.primitive import Rule
-from funcgrad.primitives.families import Elementwise, broadcast_shape
+from funcgrad.primitives.families import broadcast_shape
 from funcgrad.primitives.shapes import broadcast_to
 
 _LARGEST_UNROLLED_POWER = 16
-_NEVER_REWRITTEN = frozenset(["where", "negative", "absolute", "maximum", "minimum", "bitcast"])
-
-
-def needs_seal(equation: Equation) -> bool:
-    """Whether XLA must be kept from merging this operation with the next.
-
-    It would fuse `a*a - b*b` so that it is not 0 at `a == b`, and turn `(x + c) - c` into `x`. And
-    a value that it computes twice could round in two ways, which loses the gradient of `max`.
-    Adding a -0.0 that is known only at run time changes no number, and hides where it came from.
-    """
-    primitive, inputs, outputs, _, _ = equation
-    if not isinstance(primitive, Elementwise) or outputs[0].dtype.kind != "f":
-        return False
-    if primitive.name in ("add", "subtract"):
-        return any(type(x) is not Var for x in inputs)
-    return primitive.name not in _NEVER_REWRITTEN
-
 
 for _name in """
     add subtract multiply negative square conjugate absolute copysign nextafter real imag where
@@ -105,8 +88,8 @@ def _true_divide(x: Array, y: Array) -> Array:
 
 def _choose_divide(equation: Equation) -> Rule:
     divisor = equation.inputs[1]
-    is_exact = type(divisor) is not Var and divisor.size == 1 and divisor.dtype.kind == "f"
-    return jnp.divide if is_exact and math.frexp(divisor.item())[0] == 0.5 else _true_divide
+    is_alone = type(divisor) is Var and equation.outputs[0].size == 1
+    return jnp.divide if is_alone or is_power_of_two(divisor) else _true_divide
 
 
 LOWERINGS["divide"] = _choose_divide

@@ -80,7 +80,7 @@ class Checks:
         details = list(equation.inputs[1:])
         for n, detail in enumerate(details):
             if slots := _slots(detail):
-                wide = status[place : place + slots].view(_WIDEST[detail.dtype.kind])
+                wide: Any = status[place : place + slots].view(_WIDEST[detail.dtype.kind])
                 details[n], place = wide.astype(detail.dtype)[0], place + slots
         with attributed_to(equation.source):
             raise equation.params["error"](*details)

@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from funcgrad.compiler.xla import arrays, linalg, special  # noqa: F401
-from funcgrad.compiler.xla.elementwise import needs_seal
+from funcgrad.compiler.xla import arrays, elementwise, linalg, special  # noqa: F401
 from funcgrad.compiler.xla.failures import Checks, called_back
 from funcgrad.compiler.xla.preparing import (
     CONTROL_FLOW,
@@ -21,6 +20,7 @@ from funcgrad.compiler.xla.preparing import (
     prepared,
     programs_within,
 )
+from funcgrad.compiler.xla.sealing import sealed_variables
 from funcgrad.compiler.xla.table import lowering_of
 from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Atom, Equation, Program, Var, inner_programs
@@ -80,7 +80,7 @@ class Lowering:
     def __call__(
         self, zero: Array, constants: Sequence[Array], arguments: Sequence[Array]
     ) -> tuple[list[Array], Status]:
-        """`zero` is a -0.0 that XLA cannot know; see `needs_seal`."""
+        """`zero` is a -0.0 that XLA cannot know; see `sealing`."""
         status = self.checks.all_well() if _can_fail(self.program) else None
         run = _Run(self.checks, zero, dict(zip(self.constants, constants, strict=True)))
         return run.program(self.program, arguments, status)
@@ -102,9 +102,11 @@ class _Run:
             stored = self._constants.get(id(atom), unbroadcast(atom))
             return jnp.broadcast_to(jnp.asarray(stored, atom.dtype), atom.shape)
 
+        sealed = sealed_variables(program)
         for equation in program.equations:
             results, status = self._equation(equation, list(map(read, equation.inputs)), status)
-            values.update(zip(equation.outputs, results, strict=True))
+            for var, x in zip(equation.outputs, results, strict=True):
+                values[var] = x + self._zeros[var.dtype.char] if var in sealed else x
         return list(map(read, program.outputs)), status
 
     def _equation(
@@ -125,8 +127,6 @@ class _Run:
             status, *results = called_back(equation, status, operands)
             return results, status
         result = rule(*operands, **params)
-        if needs_seal(equation):
-            result = result + self._zeros[outputs[0].dtype.char]
         pairs = zip(result if primitive.multiple else [result], outputs, strict=True)
         return [lax.convert_element_type(x, like.dtype) for x, like in pairs], status
 
