@@ -37,6 +37,7 @@ from funcgrad.nn.recurrent import GRU, LSTM
 from funcgrad.nn.saving import load, save
 from funcgrad.nn.schedules import CosineDecay, StepDecay, WarmUp
 from funcgrad.nn.sequential import Sequential
+from funcgrad.nn.state_dicts import load_state_dict, state_dict
 
 __all__ = [
     "Adam",
@@ -77,6 +78,7 @@ __all__ = [
     "leaky_relu",
     "load",
     "load_mnist",
+    "load_state_dict",
     "log_softmax",
     "logsumexp",
     "max_pool",
@@ -90,6 +92,7 @@ __all__ = [
     "smooth_l1_loss",
     "softmax",
     "softplus",
+    "state_dict",
     "tanh",
     "unfreeze",
 ]

@@ -11,6 +11,7 @@ import numpy as np
 
 from funcgrad import tree
 from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.nn.tensors import is_foreign_weight
 
 Fields = Callable[[Any], list[tuple[str, Any]] | None]
 """Gives the labelled fields of a module, and None for anything else."""
@@ -49,6 +50,8 @@ def _text(value: Any, fields: Fields, width: int) -> str:
 
 
 def _leaf_text(value: Any) -> str:
-    if isinstance(value, TracedArray | np.ndarray | np.number | np.bool_):
+    if isinstance(value, TracedArray | np.ndarray | np.number | np.bool_) or is_foreign_weight(
+        value
+    ):
         return f"{value.dtype}[{', '.join(map(str, value.shape))}]"
     return getattr(value, "__name__", repr(value)) if callable(value) else repr(value)

@@ -18,6 +18,7 @@ from funcgrad import tree
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.errors import explain
 from funcgrad.errors import MutationError
+from funcgrad.nn.tensors import is_foreign_weight
 
 Test = Callable[[Any], bool]
 
@@ -98,7 +99,8 @@ class Layout:
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, TracedArray | np.ndarray | np.number | np.bool_)
+    is_ours = isinstance(value, TracedArray | np.ndarray | np.number | np.bool_)
+    return is_ours or is_foreign_weight(value)
 
 
 def _is_immutable(value: Any) -> bool:
@@ -138,7 +140,7 @@ def _is_record(value: Any) -> bool:
 
 def _holds_parameters(record: Any) -> bool:
     return any(
-        isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc"
+        (isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc") or is_foreign_weight(leaf)
         for leaf in tree.leaves(getattr(record, "__dict__", None))
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from funcgrad import numpy as fnp
+from funcgrad import stop_gradient
 from funcgrad.arrays.dispatch import check
 from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
@@ -74,10 +75,19 @@ def bce_loss(
     check((prediction < 0) | (prediction > 1), prediction, error=_bad_prediction)
     _check_probabilities(target)
     is_zero, is_one = prediction == 0, prediction == 1
-    log_yes = np.where(is_zero, _LOWEST_LOG, np.log(np.where(is_zero, 1, prediction)))
+    log_yes = np.where(
+        is_zero, _LOWEST_LOG, _log_with_finite_slope(np.where(is_zero, 1, prediction))
+    )
     log_no = np.where(is_one, _LOWEST_LOG, np.log1p(-np.where(is_one, 0, prediction)))
     losses = -target * np.maximum(log_yes, _LOWEST_LOG) - (1 - target) * log_no
     return _reduced(_weighted(losses, weight, "weight"), reduction)
+
+
+def _log_with_finite_slope(x: Array) -> Array:
+    """For the least subnormal numbers, `1 / x` overflows. They get the slope at `least`."""
+    least, fixed = x.dtype.type(2 / float(np.finfo(x.dtype).max)), stop_gradient(x)
+    is_least = x < least
+    return np.log(np.where(is_least, fixed, x)) + np.where(is_least, x - fixed, 0) / least
 
 
 def bce_with_logits_loss(

@@ -14,6 +14,7 @@ from funcgrad.core.errors import explain
 from funcgrad.nn.arguments import Tree
 from funcgrad.nn.describing import describe
 from funcgrad.nn.layout import Layout
+from funcgrad.nn.tensors import is_tensor_weight, to_numpy
 from funcgrad.transforms.derivatives.arguments import trainable
 
 Model = TypeVar("Model", bound="Module")
@@ -164,7 +165,15 @@ def _fields(module: Module) -> dict[str, Any]:
 
 
 def _sealed(module: Any, fields: dict[str, Any], frozen: frozenset[str]) -> Any:
+    for name, value in fields.items():
+        if any(map(is_tensor_weight, tree.leaves(value, is_module))):
+            fields[name] = tree.map(_as_weight, value, is_leaf=is_module)
     return _filled(module, fields, Layout(fields, frozen, is_module))
+
+
+def _as_weight(leaf: Any) -> Any:
+    """A PyTorch tensor as an array. JAX's arrays work as they are, and stay on their device."""
+    return to_numpy(leaf)[0].copy() if is_tensor_weight(leaf) else leaf
 
 
 def _filled(module: Any, fields: dict[str, Any], layout: Layout) -> Any:

@@ -20,7 +20,8 @@ from funcgrad.nn.schedules import Rate, as_rate, rate_at
 from funcgrad.transforms.derivatives.arguments import trainable
 
 Update: TypeAlias = Callable[..., Sequence[Array]]
-"""`(parameter, gradient, *buffers) -> (parameter, *buffers)`"""
+"""`(place, parameter, gradient, *buffers) -> (parameter, *buffers)`, where `place` is the
+parameter's among the counts of steps."""
 
 
 class OptimiserState(NamedTuple):
@@ -28,6 +29,8 @@ class OptimiserState(NamedTuple):
     """How many steps have been taken."""
     buffers: dict[str, dict[str, Array]]
     """For each kind of running average, an array for each parameter, by name."""
+    skipped: Array = None
+    """How many of the steps each parameter was frozen for, in the order of their sorted names."""
 
 
 class Optimiser(Module):
@@ -41,8 +44,13 @@ class Optimiser(Module):
     def _buffer_names(self) -> tuple[str, ...]: ...
 
     @abc.abstractmethod
-    def _update(self, step: Array, lr: Array) -> Update:
-        """The rule for one leaf, at this step."""
+    def _update(self, taken: Array, lr: Array) -> Update:
+        """The rule for one leaf, given how many steps each has taken."""
+
+    @property
+    def _counts_steps(self) -> bool:
+        """Whether the rule treats a parameter's first steps apart."""
+        return True
 
     def init(self, params: Tree) -> OptimiserState:
         """The state before the first step."""
@@ -51,7 +59,8 @@ class Optimiser(Module):
             kind: {name: fnp.zeros(x.shape, _working_dtype(x)) for name, x in leaves.items()}
             for kind in self._buffer_names
         }
-        return OptimiserState(np.int64(0), buffers)
+        skipped = np.zeros(len(leaves), np.int64) if self._counts_steps else None
+        return OptimiserState(np.int64(0), buffers, skipped)
 
     def step(self, params: Tree, grads: Tree, state: OptimiserState) -> tuple[Tree, OptimiserState]:
         """The new parameters and state. The arguments do not change."""
@@ -61,18 +70,26 @@ class Optimiser(Module):
         _require_matching(leaves, gradients, "the gradients")
         for buffer in state.buffers.values():
             _require_matching(leaves, buffer, "the optimiser's state")
-        update = self._update(state.step, rate_at(self.lr, state.step))
+        places = {name: place for place, name in enumerate(sorted(leaves))}
+        is_trained = dict(zip(leaves, trainable(params), strict=True))
+        skipped = np.zeros(len(leaves), np.int64) if state.skipped is None else state.skipped
+        if np.shape(skipped) != (len(leaves),):
+            problem = f"has {len(leaves)} parameters, but a state that counts steps for others"
+            raise StructureError(explain(problem, "Make a new state with optimiser.init(params)."))
+        update = self._update(state.step - skipped, rate_at(self.lr, state.step))
         buffers = {kind: dict(state.buffers[kind]) for kind in self._buffer_names}
-        for name, is_trained in zip(leaves, trainable(params), strict=True):
-            if not is_trained:
-                continue
+        for name in filter(is_trained.get, places):
             old = _real(leaves[name], name)
             operands = [old, gradients[name], *(buffer[name] for buffer in buffers.values())]
-            new, *averages = update(*[fnp.asarray(x, _working_dtype(old)) for x in operands])
+            operands = [fnp.asarray(x, _working_dtype(old)) for x in operands]
+            new, *averages = update(places[name], *operands)
             leaves[name] = new if new.dtype == old.dtype else new.astype(old.dtype)
             for buffer, average in zip(buffers.values(), averages, strict=True):
                 buffer[name] = average
-        return tree.unflatten(structure, leaves.values()), OptimiserState(state.step + 1, buffers)
+        if self._counts_steps and not all(is_trained.values()):
+            state = state._replace(skipped=skipped + [not is_trained[name] for name in places])
+        state = state._replace(step=state.step + 1, buffers=buffers)
+        return tree.unflatten(structure, leaves.values()), state
 
     def _require_state(self, state: Any) -> None:
         if not isinstance(state, OptimiserState) or set(state.buffers) != set(self._buffer_names):
@@ -122,16 +139,22 @@ class SGD(Optimiser):
     def _buffer_names(self) -> tuple[str, ...]:
         return ("velocity",) if self.momentum else ()
 
-    def _update(self, step: Array, lr: Array) -> Update:
-        # The velocity starts as the first gradient, undamped.
-        uptake = fnp.where(step == 0, 1.0, 1 - self.dampening)
+    @property
+    def _counts_steps(self) -> bool:
+        return bool(self.momentum and self.dampening)
 
-        def update(x: Array, gradient: Array, velocity: Array = None) -> Sequence[Array]:
+    def _update(self, taken: Array, lr: Array) -> Update:
+        # The velocity starts as the first gradient, undamped.
+        uptake = fnp.where(taken == 0, 1.0, 1 - self.dampening)
+
+        def update(
+            place: int, x: Array, gradient: Array, velocity: Array = None
+        ) -> Sequence[Array]:
             if self.weight_decay:
                 gradient = gradient + self.weight_decay * x
             if velocity is None:
                 return [x - lr.astype(x.dtype) * gradient]
-            velocity = _flushed(self.momentum * velocity + uptake.astype(x.dtype) * gradient)
+            velocity = _flushed(self.momentum * velocity + uptake[place].astype(x.dtype) * gradient)
             direction = gradient + self.momentum * velocity if self.nesterov else velocity
             return x - lr.astype(x.dtype) * direction, velocity
 
@@ -173,12 +196,14 @@ class Adam(Optimiser):
         first, second = (number(beta, "betas", 1, exclusive=True) for beta in betas)
         self.betas, self.eps = (first, second), number(eps, "eps")
 
-    def _update(self, step: Array, lr: Array) -> Update:
-        (first, second), taken = self.betas, step + 1.0
+    def _update(self, taken: Array, lr: Array) -> Update:
+        (first, second), taken = self.betas, taken + 1.0
         stride, correction = lr / (1 - first**taken), 1 / np.sqrt(1 - second**taken)
         shrinkage = 1 - lr * self.weight_decay
 
-        def update(x: Array, gradient: Array, mean: Array, square: Array) -> Sequence[Array]:
+        def update(
+            place: int, x: Array, gradient: Array, mean: Array, square: Array
+        ) -> Sequence[Array]:
             if self.weight_decay and self._is_decoupled:
                 x = x * shrinkage.astype(x.dtype)
             elif self.weight_decay:
@@ -187,8 +212,8 @@ class Adam(Optimiser):
             square = second * square + (1 - second) * (gradient * gradient)
             # The root's infinite derivative at 0 would put NaN in a derivative through the step.
             root = np.where(square == 0, 0, np.sqrt(np.where(square == 0, 1, square)))
-            scale = root * correction.astype(x.dtype) + self.eps
-            return x - stride.astype(x.dtype) * mean / scale, mean, square
+            scale = root * correction[place].astype(x.dtype) + self.eps
+            return x - stride[place].astype(x.dtype) * mean / scale, mean, square
 
         return update
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 from pathlib import Path
@@ -10,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad import tree
 from funcgrad.core.errors import explain
-from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Tree
 from funcgrad.nn.atomic import write_atomically
 from funcgrad.nn.foreign import SIGNATURE_BYTES, recognise
 from funcgrad.nn.naming import named_leaves
+from funcgrad.nn.state_dicts import filled
+from funcgrad.nn.tensors import from_bfloat16
 
 _VERSION_KEY, _VERSION = "funcgrad_format_version", "1"
 _DTYPES = {
@@ -42,12 +43,16 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
     write_atomically(path, contents)
 
 
-def load(path: str | os.PathLike[str], like: Tree) -> Tree:
+def load(
+    path: str | os.PathLike[str], like: Tree, *, strict: bool = True, cast: bool = False
+) -> Tree:
     """`like`, with each leaf replaced by the saved one of the same name, shape and dtype.
 
     Args:
         path: The safetensors file to read.
         like: A pytree with the structure, shapes and dtypes of what was saved.
+        strict: If false, extra tensors are ignored, and missing leaves stay as they are in `like`.
+        cast: Converts to the dtypes of `like`, as a bfloat16 or float16 file may need.
 
     Examples:
         >>> nn.save("run.safetensors", {"weights": np.ones(2), "epoch": 3})
@@ -55,30 +60,25 @@ def load(path: str | os.PathLike[str], like: Tree) -> Tree:
         {'weights': array([1., 1.]), 'epoch': 3}
     """
     path = _as_path(path, "load(path, like)")
-    leaves, structure = named_leaves(like)
     with _open(path) as file:
         version = (file.metadata() or {}).get(_VERSION_KEY, _VERSION)
         if version != _VERSION:
             problem = f"loads {path}, whose format version {version!r} is not {_VERSION}"
             raise ValueError(explain(problem, "Upgrade funcgrad to read it."))
-        _require_same_names(path, file.keys(), list(leaves))
-        loaded = [_read(path, file, name, leaf) for name, leaf in leaves.items()]
-    return tree.unflatten(structure, loaded)
-
-
-def _read(path: Path, file: Any, name: str, like: Any) -> Any:
-    stored, wanted = file.get_slice(name), _as_array(like, name)
-    dtype, shape = _DTYPES.get(stored.get_dtype(), stored.get_dtype()), tuple(stored.get_shape())
-    if (dtype, shape) != (wanted.dtype.name, wanted.shape):
-        problem = (
-            f"loads {name} from {path}, where it is {dtype} of shape {shape}, "
-            f"but `like` has {wanted.dtype} of shape {wanted.shape}"
+        everything = functools.cache(
+            lambda: dict(_library("safetensors").deserialize(path.read_bytes()))
         )
-        raise StructureError(explain(problem, "Build `like` with the sizes and dtypes saved."))
-    array = np.array(file.get_tensor(name))
-    if isinstance(like, np.ndarray):
-        return array
-    return array.item() if type(like) in (bool, int, float) else array[()]
+
+        def read(name: str) -> tuple[np.ndarray, str]:
+            if (dtype := file.get_slice(name).get_dtype()) in _DTYPES:
+                return file.get_tensor(name), _DTYPES[dtype]
+            if dtype != "BF16":
+                problem = f"loads {name} from {path}, where its dtype is {dtype}, which NumPy lacks"
+                raise TypeError(explain(problem, "Save it as float32, float16 or bfloat16."))
+            stored = everything()[name]  # safetensors gives bytes only for a whole file.
+            return from_bfloat16(stored["data"]).reshape(stored["shape"]), "bfloat16"
+
+        return filled(like, file.keys(), read, str(path), strict, cast)
 
 
 def _open(path: Path) -> Any:
@@ -99,20 +99,6 @@ def _diagnosis(start: bytes) -> str:
     if kind := recognise(start):
         return f"not a safetensors file but {kind}"
     return "not a safetensors file" if start else "empty"
-
-
-def _require_same_names(path: Path, saved: list[str], wanted: list[str]) -> None:
-    problems = [
-        f"{lacker} lacks {', '.join(names[:5])}{f' and {len(names) - 5} more' * (len(names) > 5)}"
-        for lacker, names in [
-            ("the file", sorted(set(wanted) - set(saved))),
-            ("`like`", sorted(set(saved) - set(wanted))),
-        ]
-        if names
-    ]
-    if problems:
-        problem = f"loads {path}, but {', and '.join(problems)}"
-        raise StructureError(explain(problem, "Give `like` the structure of the saved tree."))
 
 
 def _as_array(leaf: Any, name: str) -> np.ndarray:

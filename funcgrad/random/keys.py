@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +24,9 @@ _SPLIT_STREAM = 0x80000000
 _FOLD_STREAM = 0x9E3779B9
 _BLOCK = 4096
 """Longer runs of counters are sums of two short tables, which keeps jitted programs small."""
+
+_RUN = 16_000
+"""So many 32-bit words, a few times over, fit in the processor's cache."""
 
 
 def key(seed: int | Array) -> Array:
@@ -72,14 +75,31 @@ def fold_in(key: Array, data: int | Array) -> Array:
     return fnp.concatenate(threefry(_checked(key), low, high ^ _FOLD_STREAM))
 
 
-def words(key: Array, shape: Shape, stream: int = 0) -> tuple[Array, Array]:
-    """Two arrays of random uint32, of `shape` but never of rank 0."""
-    key, size = _checked(key), math.prod(shape)
-    if size > 1 << 32:
+def in_runs(draw: Callable[[Shape, int], Array], key: Array, shape: Shape, dtype: Any) -> Array:
+    """`draw(shape, 0)`, where `draw(shape, start)` gives the numbers from place `start` on.
+
+    Uncompiled, each of its many operations makes an array, so short runs are drawn at a time.
+    """
+    if type(key) is not np.ndarray or (size := _size(shape)) <= _RUN:
+        return draw(shape, 0)
+    out = np.empty(shape, dtype)
+    for start in range(0, size, _RUN):
+        out.reshape(-1)[start : start + _RUN] = draw((min(_RUN, size - start),), start)
+    return out
+
+
+def _size(shape: Shape) -> int:
+    if (size := math.prod(shape)) > 1 << 32:
         problem = f"draws {size:,} numbers from one key, which has only 2**32 to give"
         raise ValueError(explain(problem, "Split the key, and draw in parts."))
-    if size <= _BLOCK:
-        counters = np.arange(size, dtype=np.uint32)
+    return size
+
+
+def words(key: Array, shape: Shape, stream: int = 0, start: int = 0) -> tuple[Array, Array]:
+    """Two arrays of random uint32, of `shape` but never of rank 0."""
+    key, size = _checked(key), _size(shape)
+    if size <= _BLOCK or start:
+        counters = np.arange(start, start + size, dtype=np.uint32)
     else:
         # Starting from the key stops the sum from being worked out, and stored, while tracing.
         starts = (key[:1] & 0) + np.arange(0, size, _BLOCK).astype(np.uint32)
@@ -87,9 +107,9 @@ def words(key: Array, shape: Shape, stream: int = 0) -> tuple[Array, Array]:
     return threefry(key, counters.reshape(shape or (1,)), np.uint32(stream))
 
 
-def long_words(key: Array, shape: Shape, stream: int = 0) -> Array:
+def long_words(key: Array, shape: Shape, stream: int = 0, start: int = 0) -> Array:
     """An array of random uint64, of `shape` but never of rank 0."""
-    high, low = words(key, shape, stream)
+    high, low = words(key, shape, stream, start)
     return (high.astype(np.uint64) << 32) | low.astype(np.uint64)
 
 

@@ -8,7 +8,12 @@ from __future__ import annotations
 
 from typing import Any
 
-_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
+import numpy as np
+
+_ROTATIONS = [
+    (np.array(n, np.uint32), np.array(32 - n, np.uint32)) for n in (13, 15, 26, 6, 17, 29, 16, 24)
+]
+"""The shifts to the left and to the right, as arrays, which NumPy takes more quickly than ints."""
 _PARITY = 0x1BD11BDA
 _ROUNDS = 20
 
@@ -18,12 +23,23 @@ def threefry(key: Any, first: Any, second: Any) -> tuple[Any, Any]:
     # Slices and not elements, because NumPy warns when a scalar wraps around.
     schedule = [key[:1], key[1:], key[:1] ^ key[1:] ^ _PARITY]
     a, b = first + schedule[0], second + schedule[1]
-    for number in range(_ROUNDS):
-        distance = _ROTATIONS[number % 8]
-        a = a + b
-        b = ((b << distance) | (b >> (32 - distance))) ^ a
+    a = a + b
+    b = _rotated(b, *_ROTATIONS[0]) ^ a
+    # Both now have the full shape and are our own, so they can be updated in place.
+    for number in range(1, _ROUNDS):
+        a += b
+        b = _rotated(b, *_ROTATIONS[number % 8])
+        b ^= a
         if number % 4 == 3:
             injection = number // 4 + 1
-            a = a + schedule[injection % 3]
-            b = b + (schedule[(injection + 1) % 3] + injection)
+            a += schedule[injection % 3]
+            b += schedule[(injection + 1) % 3] + injection
     return a, b
+
+
+def _rotated(words: Any, left: Any, right: Any) -> Any:
+    """It overwrites `words`."""
+    high = words >> right
+    words <<= left
+    words |= high
+    return words

@@ -115,3 +115,10 @@ def test_labels_out_of_range(stray):
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_the_gradient_of_bce_is_finite_at_subnormal_probabilities():
+    p = np.float32([1e-40, 1e-30])
+    value, slopes = fg.value_and_grad(nn.bce_loss)(p, np.ones(2, np.float32), reduction="sum")
+    np.testing.assert_allclose([value, slopes[1]], [-np.log(p).sum(), -1e30], 1e-6)
+    assert -np.inf < slopes[0] < -1e38

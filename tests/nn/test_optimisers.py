@@ -153,3 +153,23 @@ def test_a_derivative_through_adam_is_finite_where_the_gradient_is_zero():
         return x.sum()
 
     assert np.isclose(fg.grad(trained)(0.1), (trained(0.1001) - trained(0.0999)) / 0.0002)
+
+
+class Pair(nn.Module):
+    early: np.ndarray
+    late: np.ndarray
+
+
+@pytest.mark.parametrize("optimiser", [nn.Adam(0.1), nn.SGD(0.1, momentum=0.9, dampening=0.5)])
+def test_a_parameter_that_was_frozen_starts_afresh(optimiser):
+    def train(model, state, steps):
+        step = fg.jit(lambda m, s: optimiser.step(m, Pair(m.early - 1, m.late - 1), s))
+        for _ in range(steps):
+            model, state = step(model, state)
+        return model, state
+
+    start = Pair(np.zeros(1), np.zeros(1))
+    model, state = train(nn.freeze(start, "late"), optimiser.init(start), 50)
+    model, state = train(nn.unfreeze(model), state, 5)
+    np.testing.assert_allclose(model.late, train(start, optimiser.init(start), 5)[0].late)
+    np.testing.assert_allclose(model.early, train(start, optimiser.init(start), 55)[0].early)

@@ -46,6 +46,8 @@ def test_version_1_stays_readable():
     assert loaded["statistics"][2].running_var.tolist() == [1, 1, 1]
     assert loaded["state"].buffers["mean"]["layers.0.bias"].tolist() == [0.5] * 3
     assert (loaded["state"].step, loaded["epoch"], loaded["key"].tolist()) == (12, 3, [0, 42])
+    resumed, state = nn.Adam().step(loaded["model"], loaded["model"], loaded["state"])
+    assert state.step == 13 and not state.skipped.any() and resumed[0].weight[2, 1] < 5
 
 
 def test_other_programs_read_and_write_the_files(path):

@@ -1,5 +1,7 @@
 """The generator's published answers, its distributions, and its indifference to transforms."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -184,3 +186,18 @@ def test_bad_input(call, error, words):
     with pytest.raises(error, match=words) as caught:
         call()
     assert "test_random.py:" in str(caught.value)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("draw", [random.normal, random.uniform])
+def test_a_large_draw_takes_little_more_than_its_own_memory(draw, dtype):
+    def f(key):
+        return draw(key, (1001, 999), dtype)
+
+    tracemalloc.start()
+    try:
+        found, peak = f(random.key(3)), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.5 * found.nbytes
+    np.testing.assert_array_equal(found, fg.jit(f)(random.key(3)))
