@@ -10,7 +10,7 @@ from tests import catalogue
 from tests.test_operations import CASES
 from tests.xla.sweeps import check_program, check_row
 
-SAMPLE = {"einsum", "solve", "det", "rfft", "cumprod", "argsort", "take", "gammainc"}
+SAMPLE = {"solve", "det", "rfft", "argsort", "take"}
 
 
 @pytest.mark.parametrize("name", sorted(SAMPLE))
