@@ -56,6 +56,7 @@ nav:
       - docs/control-flow.md
       - docs/custom-derivatives.md
       - docs/sparse.md
+      - docs/sparse-matrices.md
       - docs/parallel.md
       - docs/devices.md
       - docs/linear-algebra.md

@@ -6,13 +6,13 @@ import scipy.sparse.linalg
 import funcgrad.numpy as fnp
 from funcgrad.scipy import sparse
 from funcgrad.scipy.sparse import linalg
-from funcgrad.scipy.sparse.linalg._direct import solve_with_scipys_factors
+from funcgrad.scipy.sparse.linalg._direct import _ScipysSuperLU
 from tests.harness import Case, complexes, floats, positive
 
 ROWS, COLUMNS = np.array([0, 2, 1, 2, 0, 3, 2]), np.array([1, 0, 2, 3, 1, 3, 2])
 """The first and the fifth entry share a place."""
 FIXED = sparse.csr_array(np.array([[4.0, 1, 0, 0], [0, 5, 0, 2], [1, 0, 6, 0], [0, 0, 1, 3]]))
-FIXED_FACTORS = scipy.sparse.linalg.splu(FIXED.tocsc())
+FIXED_FACTORS = _ScipysSuperLU(scipy.sparse.linalg.splu(FIXED.tocsc()))
 
 
 def matrix(entries, cls=sparse.csr_array):
@@ -81,7 +81,7 @@ def direct(entries, b):
 
 def constant_matrix(b):
     ours = linalg.splu(FIXED.tocsc()).solve(b)
-    return flat(linalg.spsolve(FIXED, b), ours, solve_with_scipys_factors(FIXED_FACTORS, b, "T"))
+    return flat(linalg.spsolve(FIXED, b), ours, FIXED_FACTORS.solve(b, "T"))
 
 
 def preconditioned(entries, b):

@@ -107,6 +107,14 @@ def test_bad_scaling_is_not_singularity():
     assert_allclose(fg.grad(penalised)(STIFFNESS)[1:], EXACT[1:], rtol=1e-6)
 
 
+def test_an_ill_conditioned_beam_is_not_singular():
+    size = 2500
+    bend = sparse.diags([1.0, -2.0, 1.0], [0, -1, -2], (size, size), "csr")
+    gradient = fg.grad(lambda k: linalg.spsolve(bend.T @ bend * k, np.ones(size))[-1])(1.0)
+    lengths = np.arange(1.0, size + 1)
+    assert_allclose(gradient, -np.sum(lengths**2 * (lengths + 1) / 2), rtol=1e-3)
+
+
 def test_nan_passes_through():
     assert np.isnan(fg.grad(compliance)(STIFFNESS * np.nan)).all()
 

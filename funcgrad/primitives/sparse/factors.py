@@ -21,8 +21,8 @@ from funcgrad.primitives.sparse.patterns import Pattern, interned, same_bits
 _BUDGET = 1 << 30
 """Bytes. Past this, a new factorisation of a traced matrix displaces the one before it."""
 
-_LARGEST_RESIDUAL = 1e-2
-"""Relative to the right-hand side. Only a pivot that is pure rounding error leaves more."""
+_LARGEST_RESIDUAL, _LARGEST_CORRECTION = 1e-2, 1e-3
+"""Relative to the right-hand side and to the solution. Past both, a pivot is rounding error."""
 
 
 class SingularMatrixError(np.linalg.LinAlgError, RuntimeError):
@@ -112,13 +112,17 @@ class Factorisation:
     def _require_solution(self, x: np.ndarray, b: np.ndarray, transposed: bool) -> None:
         """Rounding mostly hides the zero pivot of a singular matrix, and then `x` is huge noise.
 
-        Each equation is measured by its own entries, so that bad scaling alone passes.
+        Each equation is measured by its own entries, so that bad scaling alone passes. So does an
+        ill-conditioned system, if correcting for the residual would hardly move `x`.
         """
-        sizes = self._sizes[transposed]
-        allowed = _LARGEST_RESIDUAL * np.max(np.abs(b) / sizes, 0)
-        if np.any(100 * np.finfo(x.dtype).eps * np.max(np.abs(x), 0) > allowed):
-            residual = self.pattern.matrix(self.entries, transposed) @ x - b
-            if np.any(np.abs(residual) / sizes > allowed):
+        sizes, largest = self._sizes[transposed], np.abs(x).max(0)
+        allowed = _LARGEST_RESIDUAL * (np.abs(b) / sizes).max(0)
+        if not (100 * np.finfo(x.dtype).eps * largest > allowed).any():
+            return
+        residual = self.pattern.matrix(self.entries, transposed) @ x - b
+        if (is_off := (np.abs(residual) / sizes).max(0) > allowed).any():
+            correction = self.superlu.solve(residual, "N" if transposed else "T")
+            if (is_off & (np.abs(correction).max(0) > _LARGEST_CORRECTION * largest)).any():
                 raise _singular(f"singular to the precision of {x.dtype}")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import weakref
 from collections.abc import Hashable
@@ -64,12 +65,19 @@ class Pattern:
         """The row and the column of each entry, in the matrix or in its transpose."""
         return (self.columns, self.rows) if transposed else (self.rows, self.columns)
 
+    @functools.cached_property
+    def _blanks(self) -> tuple[Any, Any]:
+        from scipy.sparse import csr_array
+
+        zeros = np.broadcast_to(0.0, self.indices.shape)
+        blank = csr_array((zeros, self.indices, self.indptr), self.shape)
+        return blank, blank.T
+
     def matrix(self, entries: np.ndarray, transposed: bool = False) -> Any:
         """SciPy's matrix with these entries, or its transpose. It shares their memory."""
-        from scipy.sparse import csc_array, csr_array
-
-        arrays = entries, self.indices, self.indptr
-        return csc_array(arrays, self.shape[::-1]) if transposed else csr_array(arrays, self.shape)
+        matrix = copy.copy(self._blanks[transposed])  # The constructor would check them again.
+        matrix.data = entries
+        return matrix
 
     def __hash__(self) -> int:
         return hash((self.shape, len(self.indices)))

@@ -55,7 +55,7 @@ def mapped(matrix: Sparse, function: Callable[[Any], Any], *, is_linear: bool = 
     if matrix.format in ("lil", "dok"):
         return mapped(matrix.tocsr(), function).asformat(matrix.format)
     matrix = matrix if is_linear else without_repeats(matrix)
-    return with_data(matrix, to_user(dense(function(matrix.data))))
+    return with_data(matrix, to_user(dense(function(stored(matrix)))))
 
 
 def _dense_result(matrix: Sparse, values: Array) -> Any:
@@ -160,10 +160,10 @@ def _scale_in_place(invert: bool) -> Callable[[Sparse, Any], Any]:
         if not _is_scalar(other):
             return NotImplemented
         factor = 1 / other if invert else other
-        if type(stored(self)) is TracedArray:
-            self.data *= factor
+        if type(data := stored(self)) is TracedArray:
+            data *= factor
         else:
-            scaled = _multiply(adopted(self), factor)
+            scaled = _multiply(self, factor)
             become(self, scaled.astype(self.dtype, casting="same_kind"))
         return self
 

@@ -14,6 +14,7 @@ from funcgrad.arrays.traced_array import TracedArray, holds_traced_array
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.numpy.forwarding import StandIn, replace, writable_if_new
 from funcgrad.scipy.sparse import _arithmetic, _rearranging
+from funcgrad.scipy.sparse._journalling import before_change, made, standing_in
 from funcgrad.scipy.sparse._rearranging import is_shared, moved
 from funcgrad.scipy.sparse._storage import (
     OURS,
@@ -21,14 +22,17 @@ from funcgrad.scipy.sparse._storage import (
     Numbering,
     Sparse,
     adopted,
+    become,
     dense,
     is_held,
     is_traced,
     plain,
+    recast,
     scipy_class,
     stored,
 )
 from funcgrad.scipy.sparse._stored_zeros import guarded_data, marked
+from funcgrad.transforms.traceable.swaps import converts
 
 _FORMATS = ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
 _COMPOSED = ("__pow__", "asformat", "asfptype", "conj", "getH", "getformat", "get_shape", "trace")
@@ -36,7 +40,9 @@ _COMPOSED = ("__pow__", "asformat", "asfptype", "conj", "getH", "getformat", "ge
 _STEPWISE = """__bool__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ argmax argmin count_nonzero
     nonzero""".split()  # noqa: SIM905
 """Their results have no derivative, so SciPy computes them wherever the values are known."""
-_IN_PLACE = ("__setitem__", "setdiag", "__imul__", "__itruediv__")
+_WRITING = ("__setitem__", "setdiag", "resize", "__imul__", "__itruediv__")
+_TIDYING = ("eliminate_zeros", "sort_indices", "sum_duplicates")
+"""They change how a matrix is stored, and not its value."""
 
 METHODS = _rearranging.METHODS | _arithmetic.METHODS
 
@@ -58,15 +64,16 @@ def _refused(name: str) -> Callable[..., Any]:
 
 
 def _dispatching(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
-    """Takes `self` in SciPy's own class too, which is how `traceable` uses it."""
     traced = METHODS.get(name) or (_on_values if name in _STEPWISE else _refused)(name)
     traced = original if name in _COMPOSED else traced
 
     @functools.wraps(original)
     def method(self: Sparse, *args: Any, **kwargs: Any) -> Any:
+        is_changed = name in _WRITING or (name in _TIDYING and is_held(self))
+        if is_changed and before_change(self):
+            become(self, self.copy())
         if is_held(self) or is_traced([*args, *kwargs.values()]):
-            result = traced(self if name in _IN_PLACE else adopted(self), *args, **kwargs)
-            return marked(result, [self, *args])
+            return marked(traced(self, *args, **kwargs), [self, *args])
         if not holds_traced_array([*args, *kwargs.values()]):
             result = original(self, *args, **kwargs)
             return result if result is self else adopted(result)
@@ -82,9 +89,9 @@ def _constructed(
     """`cls(source)`, in which the entries are traced."""
     format, kind = cls.__name__.split("_")
     if sparse.issparse(source):
-        made = adopted(source).asformat(format, copy=copy)
-        made = moved(made, lambda numbers: cls(numbers, shape=shape, **how))
-        return made if dtype is None else made.astype(dtype, copy=False)
+        matrix = adopted(source).asformat(format, copy=copy)
+        matrix = moved(matrix, lambda numbers: cls(numbers, shape=shape, **how))
+        return matrix if dtype is None else matrix.astype(dtype, copy=False)
     data, *indices = source if type(source) is tuple else (source,)
     is_triplets = len(indices) == 1 and format != "dia"
     if is_triplets and format != "coo":
@@ -93,10 +100,10 @@ def _constructed(
     numbering, values = Numbering(), dense(data)
     numbers = numbering.of(values)
     out = cls((numbers, *plain(indices)) if indices else numbers, shape=shape, copy=copy, **how)
-    made = numbering.result(out, dtype or values.dtype)
-    if type(data) is TracedArray and data.dtype == made.dtype and is_shared(stored(out), numbers):
-        made.data = data
-    return made
+    matrix = numbering.result(out, dtype or values.dtype)
+    if type(data) is TracedArray and data.dtype == matrix.dtype and is_shared(stored(out), numbers):
+        matrix.data = data
+    return matrix
 
 
 def _initialiser(original: Any) -> Callable[..., None]:
@@ -111,9 +118,9 @@ def _initialiser(original: Any) -> Callable[..., None]:
         is_kept = type(entries) is TracedArray and entries.ndim > 0 and not options.get("copy")
         if is_kept or is_traced(arg1 if entries is None else entries):
             self.__dict__.update(vars(_constructed(original, arg1, **options)))
-            marked(self, [arg1], dense_counts=entries is None)
+            marked(made(self), [arg1], dense_counts=entries is None)
         else:
-            original.__init__(self, plain(arg1), **options)
+            original.__init__(made(self), plain(arg1), **options)
 
     return initialise
 
@@ -159,3 +166,8 @@ for _format in _FORMATS:
         _original = getattr(sparse, f"{_format}_{_kind}")
         OURS[_original] = _subclass(_original)
         replace(_original, OURS[_original])
+
+
+@converts(*OURS)
+def _stand_in(matrix: Sparse) -> Sparse:
+    return standing_in(recast(matrix, OURS[scipy_class(matrix)]), matrix)

@@ -18,7 +18,7 @@ from funcgrad.primitives.sparse.patterns import Pattern, interned, pattern_of
 from funcgrad.primitives.sparse.products import sparse_product
 from funcgrad.scipy.sparse._dense_matrices import as_matrix
 from funcgrad.scipy.sparse._rearranging import assembled, structure, triplets
-from funcgrad.scipy.sparse._storage import Sparse, adopted, dense, is_held
+from funcgrad.scipy.sparse._storage import Sparse, adopted, dense, is_held, stored
 
 
 class Compressed(NamedTuple):
@@ -44,7 +44,7 @@ class Compressed(NamedTuple):
 def compressed(matrix: Sparse, dtype: Any) -> Compressed:
     if matrix.format not in ("csr", "csc"):
         matrix = adopted(matrix).tocsr()
-    entries = cast(dense(matrix.data) if is_held(matrix) else matrix.data, dtype)
+    entries = cast(dense(stored(matrix)) if is_held(matrix) else matrix.data, dtype)
     count, transposed = matrix.indptr[-1], matrix.format == "csc"
     shape = matrix.shape[::-1] if transposed else matrix.shape
     pattern = pattern_of(shape, matrix.indptr, matrix.indices[:count])

@@ -19,7 +19,6 @@ from funcgrad.scipy.sparse._storage import (
     adopted,
     become,
     dense,
-    is_held,
     numbered,
     plain,
     stored,
@@ -45,7 +44,7 @@ def structure(matrix: Sparse) -> Sparse:
     """SciPy's boolean matrix of the entries that may differ from 0."""
     if matrix.format in ("lil", "dok"):
         return numbered(matrix)[1].astype(bool)
-    values = dense(matrix.data)
+    values = dense(stored(matrix))
     return twin(matrix, np.ones(values.shape, bool) if isinstance(values, Tracer) else values != 0)
 
 
@@ -89,7 +88,7 @@ def moved(matrix: Sparse, move: Callable[[Sparse], Any]) -> Any:
         return matrix
     result = numbering.result(out, matrix.dtype)
     if sparse.issparse(out) and is_shared(stored(out), stored(numbers)):
-        result.data = matrix.data
+        result.data = stored(matrix)
     return result
 
 
@@ -120,8 +119,8 @@ def _change(matrix: Sparse, name: str, *args: Any, new: int | None = None) -> No
     getattr(numbers, name)(*arguments)
     changed = numbering.result(numbers, matrix.dtype)
     if new is not None and type(stored(matrix)) is TracedArray and is_shared(numbers.data, before):
-        matrix.data[...] = changed.data
-        changed.data = matrix.data
+        stored(matrix)[...] = changed.data
+        changed.data = stored(matrix)
     become(matrix, changed)
 
 
@@ -136,8 +135,8 @@ def _rows(self: Sparse) -> Iterator[Any]:
 
 def _eliminate_zeros(self: Sparse) -> None:
     """A traced entry stays even where its value is 0, since its derivative need not be."""
-    if is_held(self) and not isinstance(dense(self.data), Tracer):
-        self.data = np.array(dense(self.data))
+    if not isinstance(values := dense(stored(self)), Tracer):
+        self.data = np.array(values)
         self.eliminate_zeros()
 
 

@@ -22,6 +22,7 @@ from funcgrad.primitives.casts import cast
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray, concatenate, reshape
 from funcgrad.scipy.sparse._dense_matrices import TracedMatrix, as_matrix
+from funcgrad.scipy.sparse._journalling import made, up_to_date
 
 Sparse: TypeAlias = Any
 """A sparse matrix or array, of SciPy's class or of ours."""
@@ -42,7 +43,7 @@ def scipy_class(matrix: Sparse, format: str | None = None) -> Any:
 
 def recast(matrix: Sparse, cls: Any, **changes: Any) -> Sparse:
     """An object of another class of the same format, which shares the arrays of `matrix`."""
-    new = cls.__new__(cls)
+    new = made(cls.__new__(cls))
     vars(new).update(vars(matrix), **changes)
     return new
 
@@ -71,7 +72,8 @@ def to_user(values: Array) -> Any:
 
 
 def stored(matrix: Sparse) -> Any:
-    return vars(matrix)[_INCREMENTAL.get(matrix.format, "data")]
+    """Its `data`, or what a lil or dok matrix has in place of that."""
+    return up_to_date(vars(matrix)[_INCREMENTAL.get(matrix.format, "data")])
 
 
 def is_held(matrix: Sparse) -> bool:
@@ -104,7 +106,7 @@ def plain(value: Any, problem: str = "needs the pattern of a sparse matrix") -> 
         return slice(*plain([value.start, value.stop, value.step], problem))
     if sparse.issparse(value) and is_held(value):
         source = value.tocsr() if value.format in _INCREMENTAL else value
-        return twin(source, np.array(plain(source.data, problem))).asformat(value.format)
+        return twin(source, np.array(plain(stored(source), problem))).asformat(value.format)
     return value
 
 
@@ -133,7 +135,7 @@ class Numbering:
             return self._numbers(dense(value))
         if value.format in _INCREMENTAL:
             return self.of(adopted(value).tocsr()).asformat(value.format)
-        return twin(value, self._numbers(dense(value.data)))
+        return twin(value, self._numbers(dense(stored(value))))
 
     def _numbers(self, values: Array) -> Any:
         first = len(self.parts) << _PLACE_BITS
@@ -209,7 +211,4 @@ def numbered(matrix: Sparse) -> tuple[Numbering, Sparse]:
 
 
 def become(matrix: Sparse, new: Sparse) -> None:
-    """Changes a matrix in place. One of SciPy's own classes turns into ours."""
-    if type(matrix) in OURS:
-        matrix.__class__ = OURS[type(matrix)]
     matrix.__dict__.update(vars(new))

@@ -13,9 +13,9 @@ from typing import Any
 from scipy import sparse
 
 from funcgrad.arrays.dispatch import check
-from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.errors import UnsupportedError, explain
-from funcgrad.scipy.sparse._storage import Sparse, is_held, is_traced
+from funcgrad.scipy.sparse._journalling import before_rebinding
+from funcgrad.scipy.sparse._storage import Sparse, is_held, is_traced, stored
 
 _MARK = "_stores_every_element"
 
@@ -44,12 +44,14 @@ def _extra_zeros() -> Exception:
     return UnsupportedError(explain(problem, fix))
 
 
+def _is_used_by_user() -> bool:
+    return not sys._getframe(2).f_globals.get("__name__", "").startswith(("scipy.", __package__))
+
+
 def _read(self: Sparse) -> Any:
     attributes = vars(self)
-    if _MARK in attributes and type(data := attributes.get("data")) is TracedArray:
-        reader = sys._getframe(1).f_globals.get("__name__", "")
-        if not reader.startswith(("scipy.", "funcgrad.scipy.")):
-            check(data == 0, error=_extra_zeros)
+    if _MARK in attributes and is_held(self) and _is_used_by_user():
+        check(stored(self) == 0, error=_extra_zeros)
     try:
         return attributes["data"]
     except KeyError:
@@ -57,6 +59,8 @@ def _read(self: Sparse) -> Any:
 
 
 def _write(self: Sparse, data: Any) -> None:
+    if _is_used_by_user():
+        before_rebinding(self, "data")
     self.__dict__["data"] = data
 
 

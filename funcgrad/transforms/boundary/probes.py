@@ -45,6 +45,8 @@ def array_probe(label: str, array: np.ndarray) -> Probe:
 
 def numbers_probe(label: str, container: Any) -> Probe:
     """For a container of nothing but numbers and strings."""
+    if isinstance(container, dict) and type(container).__eq__ is not dict.__eq__:
+        return Probe(label, lambda: list(container.items()), by_value=True)  # As a dok matrix is.
     return Probe(label, partial(_Equal(container).holds))
 
 

@@ -104,7 +104,7 @@ def item(owner: Any, key: Any) -> Any:
             return _traced_item(owner, key, book)
     elif issubclass(kind, dict):
         key = key_for(owner, key, book)
-        if kind is not dict and key not in owner and hasattr(kind, "__missing__"):
+        if kind is not dict and hasattr(kind, "__missing__") and key not in owner:
             book.note(Entry(owner, key))
             if (missing := special(owner, "__missing__")) is not None:
                 return missing(key)
@@ -145,7 +145,7 @@ def set_item(owner: Any, key: Any, value: Any = UNSET) -> None:
             return native(held, key, *given)
         if home_of(kind.__module__) is Home.FOLLOWED and (own := special(owner, name)) is not None:
             return own(key, *given)
-        if isinstance(owner, KINDS):
+        if isinstance(owner, KINDS) and not hasattr(kind, "tocsr"):  # A dok matrix is a dict.
             return method(owner, getattr(owner, name), book)(key, *given)
         if kind is np.flatiter:
             is_involved = foreign.holds_traced((key, value), book)

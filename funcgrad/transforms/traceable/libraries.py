@@ -34,7 +34,7 @@ from funcgrad.transforms.traceable.shadows import (
     ordinary,
     writable,
 )
-from funcgrad.transforms.traceable.swaps import CONVERTERS, Home, home_of, swaps
+from funcgrad.transforms.traceable.swaps import CONVERTERS, Home, class_module, home_of, swaps
 
 _WRITING_METHODS = frozenset(["fill", "sort", "put", "partition", "__setitem__", "resize"])
 _EQUALITIES = (np.array_equal, np.array_equiv, np.allclose, np.isclose, np.equal)
@@ -50,7 +50,7 @@ RESIZABLE: dict[Any, Callable[..., Any]] = {}
 def module_of(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     is_method = owner is not None and not isinstance(owner, type(np))
-    return str(type(owner).__module__ if is_method else getattr(function, "__module__", None))
+    return str(class_module(type(owner)) if is_method else getattr(function, "__module__", None))
 
 
 @functools.cache
@@ -244,16 +244,16 @@ def note_equality(result: Any, operands: Any, book: Journal) -> None:
 def stand_in(instance: Any, book: Journal) -> Any:
     """Our counterpart of an instance of a library's class; or `instance`, if there is none."""
     kind = type(instance)
-    if home_of(kind.__module__) is not Home.LIBRARY or isinstance(instance, type):
+    if home_of(class_module(kind)) is not Home.LIBRARY or isinstance(instance, type):
         return instance
-    load_rules(kind.__module__)
+    load_rules(class_module(kind))
     convert = next((CONVERTERS[base] for base in kind.__mro__ if base in CONVERTERS), None)
+    if convert is not None:
+        return convert(instance)
     ours, state = replacement(kind), getattr(instance, "__dict__", None)
     if state and (changed := ordinary(state, book)) is not state:
         instance = copy.copy(instance)
         vars(instance).update(state := changed)
-    if convert is not None:
-        return convert(instance)
     if (
         state
         and isinstance(ours, type)

@@ -18,7 +18,7 @@ from funcgrad.transforms.traceable.calls import BY_HOME, BY_TYPE, callee, constr
 from funcgrad.transforms.traceable.journal import Journal, journal, new
 from funcgrad.transforms.traceable.places import Attribute, Entry, native_base
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, writable
-from funcgrad.transforms.traceable.swaps import Home, home_of
+from funcgrad.transforms.traceable.swaps import Home, class_module, home_of
 
 _SIMPLE = ATOMS - {type} | {ModuleType, tuple, dict, set, FunctionType}
 _LAYOUT = frozenset(["shape", "ndim", "size", "dtype", "itemsize", "nbytes", "flags", "strides",
@@ -199,7 +199,7 @@ def _builtin(function: Any, book: Journal) -> Any:
         return BY_HOME[Home.OUTPUT](function, book)
     if name == "__next__":
         foreign.require_repeatable(function, [owner] * book.converting, book)
-    home = home_of(native.__module__)
+    home = home_of(class_module(native))
     return BY_HOME[Home.OTHER if home is Home.FRAMES else home](function, book)
 
 

@@ -77,6 +77,8 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
             containers.method(given, getattr(given, f"__i{name}__"), book)(b)
             return given
         a, b = _prepared(name, a, b, book)
+        if (result := _by_library_method(name, a, b)) is not NotImplemented:
+            return result
     if in_place and issubclass(type(given), np.ndarray):
         native(writable(given, type(b) is TracedArray or issubclass(type(b), Deferred), book), b)
         return given
@@ -107,6 +109,17 @@ def _prepared(name: str, a: Any, b: Any, book: Journal) -> tuple[Any, Any]:
             elif foreign.holds_traced([a, b], book, 2):
                 sides[place] = libraries.stand_in(this, book)
     return sides[0], sides[1]
+
+
+def _by_library_method(name: str, a: Any, b: Any) -> Any:
+    """Follows SciPy's Python where an object such as a LinearOperator meets a traced array."""
+    for this, method, other in ((a, f"__{name}__", b), (b, f"__r{name}__", a)):
+        if type(other) is TracedArray and not isinstance(this, np.ndarray):
+            found = lookup(type(this), method)
+            module = found.__globals__.get("__name__") if type(found) is FunctionType else None
+            if home_of(module) is Home.LIBRARY:
+                return special(this, method)(other)
+    return NotImplemented
 
 
 def _is_followed(kind: type, name: str) -> bool:

@@ -31,7 +31,7 @@ def converts(*classes: type) -> Callable[[Function], Function]:
     """Registers `convert(instance)`, which gives our stand-in for an instance of a library's class.
 
     It is used where a method or an operator of the instance meets a traced value, or where one of
-    its arrays has been given one: then it receives a copy with traced arrays for attributes. After
+    its arrays has been given one, which `shadows.current` then finds. After
     `instance[key] = traced`, the stand-in takes the instance's place until the transform ends.
     """
 
@@ -73,6 +73,15 @@ _HOMES = {
     " _collections_abc types heapq __main__",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+
+_UNPLACED = {"SuperLU": "scipy.sparse.linalg"}
+"""Classes in C that do not say where they belong, and so seem to be built in."""
+
+
+def class_module(kind: type) -> str:
+    is_unplaced = kind.__module__ == "builtins" and kind.__name__ in _UNPLACED
+    return _UNPLACED[kind.__name__] if is_unplaced else kind.__module__
 
 
 @functools.cache

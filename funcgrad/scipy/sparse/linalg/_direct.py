@@ -24,6 +24,7 @@ from funcgrad.primitives.sparse.solves import sparse_solve
 from funcgrad.scipy.sparse._construction import on_constants, stands_for
 from funcgrad.scipy.sparse._products import Compressed, compressed
 from funcgrad.scipy.sparse._storage import OURS, Sparse, adopted, dense, is_traced, plain
+from funcgrad.transforms.traceable.swaps import converts
 
 _csc_array = OURS[sparse.csc_array]
 
@@ -93,22 +94,6 @@ def spsolve_triangular(
     return wrap(_solved(part, dense(b), permc_spec="NATURAL", diag_pivot_thresh=0))
 
 
-def _solve_with(
-    solve: Callable[[Array, bool], Array], size: int, dtype: np.dtype[Any], rhs: Any, trans: str
-) -> Any:
-    """`SuperLU.solve`, from a function that solves with the matrix or with its transpose."""
-    b = dense(rhs)
-    require_rows(b, size)
-    if trans not in ("N", "T", "H"):
-        raise ValueError(explain(f"gives trans={trans!r}", "Use 'N', 'T' or 'H'."))
-    if not np.can_cast(b.dtype, dtype):
-        problem = f"cannot cast a right-hand side of {b.dtype} to the {dtype} of the factors"
-        raise TypeError(explain(problem, f"Factor the matrix as {np.result_type(b, dtype)}."))
-    turned = conjugated if trans == "H" else lambda x: x
-    x = solve(turned(cast(b if b.ndim == 2 else b[:, None], dtype)), trans != "N")
-    return wrap(reshape(turned(x), b.shape))
-
-
 class SuperLU:
     """Stands for SciPy's object of this name, which cannot be subclassed."""
 
@@ -128,7 +113,17 @@ class SuperLU:
     def solve(self, rhs: Any, trans: str = "N") -> Any:
         if self._plain is not None and not is_traced(rhs):
             return on_constants(self._plain.solve, rhs, trans)
-        return _solve_with(self._solve, self.shape[0], self._dtype, rhs, trans)
+        b, dtype = dense(rhs), self._dtype
+        require_rows(b, self.shape[0])
+        if trans not in ("N", "T", "H"):
+            raise ValueError(explain(f"gives trans={trans!r}", "Use 'N', 'T' or 'H'."))
+        if not np.can_cast(b.dtype, dtype):
+            problem = f"cannot cast a right-hand side of {b.dtype} to the {dtype} of the factors"
+            fix = f"Factor the matrix as {np.result_type(b.dtype, dtype)}."
+            raise TypeError(explain(problem, fix))
+        turned = conjugated if trans == "H" else lambda x: x
+        x = self._solve(turned(cast(b if b.ndim == 2 else b[:, None], dtype)), trans != "N")
+        return wrap(reshape(turned(x), b.shape))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(linalg.SuperLU, name):
@@ -139,17 +134,15 @@ class SuperLU:
         return adopted(getattr(self._plain, name))
 
 
-def solve_with_scipys_factors(lu: Any, rhs: Any, trans: str = "N") -> Any:
-    """`lu.solve(rhs)` for SciPy's own SuperLU."""
-    if not is_traced(rhs):
-        return on_constants(lu.solve, rhs, trans)
-    size = lu.shape[0]
-    inverse = OpaqueMap(lu.solve, functools.partial(lu.solve, trans="T"), key=lu)
+@converts(linalg.SuperLU)
+class _ScipysSuperLU(SuperLU):
+    """Factors that SciPy made by itself, of a matrix that we have not seen."""
 
-    def solve(columns: Array, transposed: bool) -> Array:
-        return opaque_map(columns, map=inverse, transposed=transposed)
-
-    return _solve_with(solve, size, lu.solve(np.zeros((size, 0), bool)).dtype, rhs, trans)
+    def __init__(self, lu: Any) -> None:
+        inverse = OpaqueMap(lu.solve, functools.partial(lu.solve, trans="T"), key=lu)
+        self._plain, self.shape = lu, lu.shape
+        self._dtype = lu.solve(np.zeros((lu.shape[0], 0), bool)).dtype
+        self._solve = lambda b, transposed: opaque_map(b, map=inverse, transposed=transposed)
 
 
 def _factoring(original: Any) -> Callable[..., Any]:

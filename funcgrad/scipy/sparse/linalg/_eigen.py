@@ -6,7 +6,6 @@ and out of it. The second part takes a linear solve for each vector, which eigen
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,6 +40,7 @@ from funcgrad.scipy.sparse.linalg._operators import (
     MatrixOperator,
     depends_on_traced,
     dtype_of,
+    given_arguments,
     is_operator,
     operator_of,
     recorded,
@@ -229,9 +229,9 @@ eigenvalues: Primitive = Primitive(
 
 @stands_for(linalg.eigsh, always=True)
 def eigsh(*args: Any, **kwargs: Any) -> Any:
-    options = inspect.signature(linalg.eigsh).bind(*args, **kwargs).arguments
+    options = given_arguments(linalg.eigsh, args, kwargs)
     if not any(map(depends_on_traced, options.values())):
-        return on_constants(linalg.eigsh, *args, **kwargs)
+        return on_constants(linalg.eigsh, **options)
     if options.get("mode") == "buckling":
         raise unsupported_option(linalg.eigsh, "mode='buckling'", "Exchange A and M instead.")
     given = {name: options.pop(name, None) for name in ("A", "M", "Minv", "OPinv")}

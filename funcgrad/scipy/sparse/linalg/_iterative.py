@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +28,7 @@ from funcgrad.scipy.sparse.linalg._operators import (
     Bound,
     depends_on_traced,
     dtype_of,
+    given_arguments,
     operator_of,
     recorded,
 )
@@ -148,13 +148,11 @@ iterative_solve: Primitive = Primitive(
 
 
 def _register(solver: Any) -> None:
-    signature = inspect.signature(solver)
-
     @stands_for(solver, always=True)
     def solve(*args: Any, **kwargs: Any) -> Any:
-        options = signature.bind(*args, **kwargs).arguments
+        options = given_arguments(solver, args, kwargs)
         if not any(map(depends_on_traced, options.values())):
-            return on_constants(solver, *args, **kwargs)
+            return on_constants(solver, **options)
         A, b, M = options.pop("A"), dense(options.pop("b")), options.pop("M", None)
         require_square(shape := np.shape(A))
         if b.shape not in (shape[:1], (shape[0], 1)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -11,13 +12,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from funcgrad.arrays.traced_array import TracedArray, wrap
-from funcgrad.core.errors import StructureError, UnsupportedError, explain
+from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.core.errors import TracerConversionError, UnsupportedError, explain
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import fingerprint, prune, without_effects
 from funcgrad.core.recording import RecordingTrace, evaluate, record
 from funcgrad.core.trace import current_trace, untraced
-from funcgrad.core.tracer import Tracer
 from funcgrad.interpreters.call import Compiled
 from funcgrad.interpreters.segments import open_traces
 from funcgrad.interpreters.vjp import pull_back
@@ -27,10 +27,12 @@ from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.shapes import reshape
 from funcgrad.primitives.sparse.opaque_maps import OpaqueMap, opaque_map
 from funcgrad.primitives.sparse.patterns import Pattern
+from funcgrad.scipy.sparse._journalling import open_journal
 from funcgrad.scipy.sparse._products import Compressed, compressed
-from funcgrad.scipy.sparse._storage import adopted, dense, is_traced
+from funcgrad.scipy.sparse._storage import dense, is_traced
 from funcgrad.transforms.boundary.values import private
 from funcgrad.transforms.derivatives.arguments import filled
+from funcgrad.transforms.traceable.entry import traceable
 
 
 class LinearOperator(linalg.LinearOperator, StandIn):  # type: ignore[misc]
@@ -48,7 +50,7 @@ def _from_functions(
     shape: Any, matvec: Any, rmatvec: Any = None, matmat: Any = None, dtype: Any = None, **more: Any
 ) -> Any:
     if dtype is None and matvec is not None and current_trace.get() is not None:
-        dtype = dense(matvec(wrap(np.zeros(shape[-1], np.int8)))).dtype
+        dtype = dense(matvec(np.zeros(shape[-1], np.int8))).dtype
     return linalg.LinearOperator(shape, matvec, rmatvec, matmat, dtype, **more)
 
 
@@ -142,17 +144,16 @@ def is_operator(A: Any) -> bool:
     return type(A) is not TracedArray and hasattr(A, "matvec")
 
 
+def given_arguments(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """By name. `traceable` hands over an operator of the user's class inside a function."""
+    given = inspect.signature(function).bind(*args, **kwargs).arguments
+    inner = {name: getattr(x, "__wrapped__", None) for name, x in given.items()}
+    return given | {name: x for name, x in inner.items() if is_operator(x)}
+
+
 def _product(A: Any, x: Array) -> Array:
-    """`A.matvec(x)`, which SciPy would make a plain array."""
-    matrix = getattr(A, "A", None)
-    if matrix is not None and (sparse.issparse(matrix) or isinstance(matrix, np.ndarray)):
-        out = dense((adopted(matrix) if sparse.issparse(matrix) else wrap(dense(matrix))) @ wrap(x))
-    else:
-        out = dense(getattr(A, "_matvec", A.matvec)(private(x) if isinstance(x, Tracer) else x))
-    if out.size != x.size:
-        problem = f"uses an operator that turns {x.size} numbers into {out.size}"
-        raise StructureError(explain(problem, "Make `matvec` return one for each row."))
-    return reshape(out, x.shape)
+    """SciPy's `matvec`, and its sums and products of operators, ask for plain arrays."""
+    return reshape(dense(traceable(A.matvec)(private(x))), x.shape)
 
 
 def depends_on_traced(A: Any) -> bool:
@@ -161,7 +162,11 @@ def depends_on_traced(A: Any) -> bool:
         return is_traced(A)
     if current_trace.get() is None:
         return False
-    return is_traced(wrap(_product(A, np.ones(A.shape[1], dtype_of(A)))))
+    matvec = A.matvec if open_journal() is None else traceable(A.matvec)
+    try:
+        return is_traced(matvec(np.ones(A.shape[1], dtype_of(A))))
+    except TracerConversionError:
+        return True
 
 
 def dtype_of(A: Any) -> np.dtype[Any]:
