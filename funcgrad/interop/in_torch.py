@@ -30,12 +30,12 @@ class _Run:
     """One application of a flat function, and the tape that it leaves if PyTorch is recording."""
 
     def __init__(self, function: Function) -> None:
-        self.function, self._is_recorded = function, torch.is_grad_enabled()
+        self.function, self.is_recorded = function, torch.is_grad_enabled()
         self._tape: Pullback | None = None
         self._taped: Flags = ()
 
     def forward(self, arrays: Sequence[Array], wanted: Flags) -> Sequence[Array]:
-        if not (self._is_recorded and any(wanted)):
+        if not (self.is_recorded and any(wanted)):
             return self.function(*arrays)
         with ReverseTrace("to_torch", outlives=True) as trace:
             inputs = [trace.watch(x) if on else x for x, on in zip(arrays, wanted, strict=True)]
@@ -85,7 +85,9 @@ class _Apply(torch.autograd.Function):
     @staticmethod
     def forward(run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         arrays = [read_only(x.numpy(force=True))[()] for x in tensors]
-        results = run.forward(arrays, tuple(x.requires_grad for x in tensors))
+        # With recording off, a tensor that the function closes over would lose its gradient.
+        with torch.set_grad_enabled(run.is_recorded):
+            results = run.forward(arrays, tuple(x.requires_grad for x in tensors))
         device = next((x.device for x in tensors if not x.is_cpu), "cpu")
         return tuple(torch.from_numpy(y).to(device) for y in _for_tensors(results))
 
@@ -124,5 +126,10 @@ class _Apply(torch.autograd.Function):
 def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     one = flat.FlatCall(function, (args, kwargs), trees.flatten, torch.is_tensor)
     tensors, one.operands = one.operands, []  # A graph must not keep its own tensors alive.
-    results = _applied(one, tensors)
+    try:
+        results = _applied(one, tensors)
+    except RuntimeError as error:
+        if "requires grad" in str(error):
+            error.add_note("For its gradient, pass that tensor to the function as an argument.")
+        raise
     return one.result_structure.unflatten(results)

@@ -124,6 +124,13 @@ def test_a_function_that_changes_between_runs_is_refused():
         torch.autograd.grad(y, x, create_graph=True)
 
 
+@pytest.mark.parametrize("requires_grad", [True, False])
+def test_a_captured_tensor_never_loses_its_gradient_in_silence(requires_grad):
+    weight = torch.ones(2, requires_grad=True)
+    with pytest.raises(RuntimeError, match="as an argument"):
+        to_torch(lambda a: np.multiply(a, weight))(torch.ones(2, requires_grad=requires_grad))
+
+
 def test_a_graph_is_freed():
     x = torch.ones(2, requires_grad=True)
     y = to_torch(np.exp)(x)
