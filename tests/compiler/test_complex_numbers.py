@@ -1,6 +1,7 @@
 """Compiled complex arithmetic against NumPy's, with no call back to Python."""
 
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ UNARY = (
 )
 WITH_CUTS = "sqrt log arcsin arccos arctan arcsinh arccosh arctanh angle"
 DTYPES = [np.complex64, np.complex128]
+_OVERFLOWING_ON_WINDOWS = ["sqrt", "exp", "exp2", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
+"""There NumPy's own are wrong near overflow and at infinities: sqrt(1.8e308j) is off by half."""
 
 
 def drawn(*shape, seed=0):
@@ -63,6 +66,8 @@ def test_functions_over_the_whole_plane(dtype):
         # NumPy's own formulas for these overflow early, or round 1 + z, or fuse a product.
         is_sound = ~is_huge | (name not in ("square", "log1p"))
         is_sound &= (np.abs(z) > 0.1) | (name != "log1p")
+        if sys.platform == "win32" and name in _OVERFLOWING_ON_WINDOWS:
+            is_sound &= ~(np.abs(z.real) > edge - 1) & ~(np.abs(z.imag) > edge - 1)
         # C99 has NaN for the angle of arccosh(0 + NaN j), and later standards have pi / 2.
         is_sound &= ~((z.real == 0) & np.isnan(z.imag)) | (name != "arccosh")
         if name in ("arcsin", "arcsinh"):  # C leaves the sign of an infinity beside NaN open.

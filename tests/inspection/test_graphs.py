@@ -1,6 +1,7 @@
 """Graphs hold the right values and gradients, and their pictures say what they should."""
 
 import dataclasses
+import importlib.util
 import sys
 from xml.etree import ElementTree
 
@@ -11,6 +12,8 @@ import funcgrad as fg
 import funcgrad.numpy as fnp
 
 X, W = np.array([0.5, -1.0, 2.0]), np.array([1.0, 2.0, 0.25])
+
+draws = pytest.mark.skipif(not importlib.util.find_spec("pygraphviz"), reason="needs pygraphviz")
 
 
 def neuron(x, w):
@@ -96,6 +99,7 @@ def test_whatever_grad_accepts():
     assert fg.make_graph(lambda z: np.abs(z) ** 2)(1 + 2j).backward()["z"].grad == 2 - 4j
 
 
+@draws
 def test_custom_rules_and_loops_keep_their_derivatives():
     clipped = fg.custom_vjp(lambda x: x)
     clipped.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
@@ -169,6 +173,7 @@ def test_summary():
     assert "<table>" in exploded.summary()._repr_html_()
 
 
+@draws
 def test_picture_shows_names_values_gradients_and_nan():
     shown = texts(fg.make_graph(neuron)(X, W).backward().to_svg())
     assert {"total = contract", "f64[3] [0.5, -1, 2]", "grad 3"} <= {
@@ -182,17 +187,20 @@ def test_picture_shows_names_values_gradients_and_nan():
     "label",
     ['<script>alert("x")</script>', "a &amp; b & c", r"\N \G \l \\", '"];}', "]]>", "ü ∂ $x$ $y$"],
 )
+@draws
 def test_labels_stay_text(label):
     graph = fg.make_graph(lambda x: fg.name(-x, label))(X).backward(W)
     assert f"{label} = negative" in texts(graph.to_svg())
     assert "<script>" not in graph.summary()._repr_html_()
 
 
+@draws
 def test_control_characters_and_empty_labels():
     graph = fg.make_graph(lambda x: fg.name(-fg.name(x, " "), "a\0b\nc"))(X)
     assert "a b c = negative" in texts(graph.to_svg())
 
 
+@draws
 def test_large_graph_is_folded_by_function():
     graph = fg.make_graph(deep)(X, 1.0, 2000).backward()
     shown = texts(graph.to_svg())
@@ -201,6 +209,7 @@ def test_large_graph_is_folded_by_function():
     assert len(repr(graph).splitlines()) < 70
 
 
+@draws
 def test_programs_display():
     def function(x):
         grown = fg.while_loop(lambda y: y.sum() < 9, lambda y: y * 2, x)
@@ -222,6 +231,7 @@ def test_without_graphviz(monkeypatch):
         graph.to_svg()
 
 
+@draws
 def test_named_constants():
     def function(x):
         return np.sum(x * fg.name(W, "weights") + fg.name(W.size, "count"))
@@ -233,6 +243,7 @@ def test_named_constants():
     assert {"weights", "count = 3"} <= set(texts(graph.to_svg()))
 
 
+@draws
 def test_bounds_checks_are_not_shown():
     def function(x, index):
         return x[index]
@@ -242,6 +253,7 @@ def test_bounds_checks_are_not_shown():
     assert "less" not in fg.make_ir(function)(X, index)._repr_mimebundle_()["image/svg+xml"]
 
 
+@draws
 def test_text_is_centred_in_any_font():
     svg = ElementTree.fromstring(fg.make_graph(neuron)(X, W).backward().to_svg())
     for box in (x for x in svg.iter() if x.get("class") == "node"):

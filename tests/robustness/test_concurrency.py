@@ -3,6 +3,7 @@
 import hashlib
 import multiprocessing
 import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ import pytest
 import funcgrad as fg
 import funcgrad.numpy as np
 from funcgrad.compiler.executable import Executable
+from funcgrad.compiler.runtime import threads
 from tests.robustness.children import output_of
 
 _THREADS, _LARGE = 8, 200_000
@@ -158,7 +160,16 @@ def test_spawn_and_exit():
 
 
 def _thread_count():
-    return len(os.listdir("/proc/self/task"))
+    if sys.platform == "linux":
+        return len(os.listdir("/proc/self/task"))
+    # Elsewhere, count the workers that have run and then gone to sleep.
+    if not threads._pool.cache_info().currsize:
+        return 0
+    asleep = threads._pool().state[threads._WORKERS :, threads._ASLEEP]
+    deadline = time.monotonic() + 60
+    while not asleep[1:].all() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return asleep.sum()
 
 
 def count_threads_and_hash():
@@ -173,7 +184,6 @@ def count_threads_and_hash():
     print(hashlib.sha256(b"".join(x.tobytes() for x in results)).hexdigest())
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="counts threads through /proc")
 def test_thread_count_follows_numba_and_changes_no_bit():
     (one, alone), (three, shared) = (
         output_of(count_threads_and_hash, NUMBA_NUM_THREADS=count, OPENBLAS_NUM_THREADS="1")

@@ -131,7 +131,7 @@ class MachineCode:
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.binary))
         self._engine.finalize_object()
         table = self._engine.get_global_value_address("links")
-        (ctypes.c_size_t * len(addresses)).from_address(table)[:] = addresses
+        (ctypes.c_size_t * len(addresses)).from_address(table)[:] = [*addresses]
 
     def address(self, name: str) -> int:
         return self._engine.get_function_address(name)

@@ -12,6 +12,8 @@ from funcgrad.primitives.logic import stop_gradient
 _BIAS, _MANTISSA_BITS = 1023, 52
 _WIDEST_SHIFT = 2200
 """Any double overflows or vanishes when its exponent moves further than this."""
+_EXPONENT_OF_INFINITY = int(np.frexp(np.inf)[1])
+"""Also of NaN. C leaves it open, and systems differ."""
 
 
 def _power_of_two(exponent: Array) -> Array:
@@ -34,7 +36,7 @@ def frexp(x: Operand) -> tuple[Array, Array]:
     lift = np.where(size < 1, 64, 0)  # Out of the subnormal range, where the exponent's bits lie.
     bits = bitcast(size * _power_of_two(lift), dtype=np.dtype(np.int64))
     exponent = (bits >> _MANTISSA_BITS) - (_BIAS - 1) - lift
-    exponent = np.where(np.isfinite(size) & (size != 0), exponent, 0)
+    exponent = np.where(np.isfinite(size), np.where(size != 0, exponent, 0), _EXPONENT_OF_INFINITY)
     return ldexp(x, -exponent), cast(exponent, np.intc)
 
 
