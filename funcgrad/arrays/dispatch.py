@@ -21,7 +21,7 @@ from funcgrad.arrays.views import view_of, write, written
 from funcgrad.core.constants import read_only
 from funcgrad.core.dispatch import implementation, qualified_name
 from funcgrad.core.errors import StructureError, TracerConversionError, explain
-from funcgrad.core.ir import Array, is_inexact
+from funcgrad.core.ir import Value, is_inexact
 from funcgrad.core.methods import COMPARISONS
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives import checks
@@ -99,7 +99,7 @@ def wrap_all(result: Any, ordered: bool = False) -> Any:
     return wrap(result, ordered=ordered)
 
 
-def _views(parent: TracedArray, result: Any, look: Callable[[Array], Any]) -> Any:
+def _views(parent: TracedArray, result: Any, look: Callable[[Value], Any]) -> Any:
     if not isinstance(result, list | tuple):
         return view_of(parent, result, look)
     return type(result)(
@@ -128,7 +128,7 @@ def _mutate(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         function(*values, **options)
         return
 
-    def change(whole: Array, consume: bool) -> Array:
+    def change(whole: Value, consume: bool) -> Value:
         extra = {"consume": consume} if "consume" in TRAITS[function].names else {}
         changed = implementation(function)
         return changed(*values[:place], whole, *values[place + 1 :], **options, **extra)
@@ -145,7 +145,7 @@ def plain_target() -> Exception:
     return TracerConversionError(explain(problem, fix))
 
 
-def store(out: Any, result: Array, casting: Any = "same_kind", where: Any = True) -> Any:
+def store(out: Any, result: Value, casting: Any = "same_kind", where: Any = True) -> Any:
     """Does what `out=` does with a result."""
     result = asarray(result)
     if not np.can_cast(result.dtype, out.dtype, casting):
@@ -173,11 +173,13 @@ def _overflow(value: int) -> Exception:
     return OverflowError(explain(problem, "Convert the array to a wider dtype first."))
 
 
-def settled(value: Array, dtype: np.dtype[Any]) -> Array:
+def settled(value: Value, dtype: np.dtype[Any]) -> Value:
     """A weak value in the dtype that it has met."""
     narrowed = cast(value, dtype)
     if dtype.kind in "iu" and dtype != value.dtype:
-        check(value < 0 if dtype.itemsize == 8 else narrowed != value, value, error=_overflow)
+        check(
+            np.less(value, 0) if dtype.itemsize == 8 else narrowed != value, value, error=_overflow
+        )
     return narrowed
 
 
@@ -247,7 +249,7 @@ def _apply_chosen_loop(ufunc: np.ufunc, inputs: Sequence[Any], choice: dict[str,
     return tuple(map(cast, result, loop[ufunc.nin :])) if ufunc.nout > 1 else cast(result, loop[-1])
 
 
-def _smooth_square(ufunc: np.ufunc, inputs: Sequence[Any]) -> Array | None:
+def _smooth_square(ufunc: np.ufunc, inputs: Sequence[Any]) -> Value | None:
     squares = ufunc is np.square or (
         ufunc is np.power and type(inputs[1]) in (int, float) and inputs[1] == 2
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray, unwrap
 from funcgrad.core.errors import explain
-from funcgrad.core.ir import Array
+from funcgrad.core.ir import Value
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
@@ -33,14 +33,14 @@ def _cut_short(start: int, stop: int, size: int) -> Exception:
 class Span:
     """`start:stop:step`, where `stop - start` is `extent`."""
 
-    def __init__(self, start: Array, stop: Array, extent: int, step: int) -> None:
+    def __init__(self, start: Value, stop: Value, extent: int, step: int) -> None:
         self.start, self.stop = cast(start, np.int64), cast(stop, np.int64)
         self.extent, self.step = extent, step
 
     def __len__(self) -> int:
         return len(range(0, self.extent, self.step))
 
-    def places(self, size: int) -> Array:
+    def places(self, size: int) -> Value:
         start, stop = self.start, self.stop
         inside = ((start >= 0) & (stop <= size)) | ((start >= -size) & (stop < 0))
         has_overflowed = stop - start != self.extent

@@ -13,7 +13,7 @@ from funcgrad.arrays.dynamic_slices import Span
 from funcgrad.arrays.index_keys import entries_of, index_error, is_mask, simple_window
 from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.errors import StructureError, explain
-from funcgrad.core.ir import Array, Shape
+from funcgrad.core.ir import Shape, Value
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check_index
@@ -34,14 +34,14 @@ class Selection(NamedTuple):
 
     shape: Shape
     key: Key | None = None
-    indices: tuple[Array, ...] = ()
+    indices: tuple[Value, ...] = ()
 
 
 class MaskedKey(NamedTuple):
     """A key of one mask among basic indices: those cut out a window, which the mask selects in."""
 
     window: tuple[Any, ...]
-    mask: Array
+    mask: Value
     """It broadcasts against the window."""
     after: Shape
     """The window's axes after the mask's."""
@@ -50,12 +50,12 @@ class MaskedKey(NamedTuple):
         """Whether a value of this shape fits however many elements the mask selects."""
         return math.prod(shape) == 1 or len(shape) <= len(self.after)
 
-    def assigned(self, x: Array, new: Array, add: bool = False) -> Array:
+    def assigned(self, x: Value, new: Value, add: bool = False) -> Value:
         old = getitem(x, self.window)
-        return setitem(x, self.window, select(self.mask, old + new if add else new, old))
+        return setitem(x, self.window, select(self.mask, np.add(old, new) if add else new, old))
 
 
-def getitem(x: Array, key: Any) -> Array:
+def getitem(x: Value, key: Any) -> Value:
     """`x[key]`, also for a plain `x` with a traced key."""
     if (simple := simple_window(key, x.shape)) is not None:
         return window(x, key=simple)
@@ -71,7 +71,7 @@ def getitem(x: Array, key: Any) -> Array:
     return reshape(gather(x, *selection.indices), selection.shape)
 
 
-def setitem(x: Array, key: Any, new: Any, *, add: bool = False, consume: bool = False) -> Array:
+def setitem(x: Value, key: Any, new: Any, *, add: bool = False, consume: bool = False) -> Value:
     """`x` after `x[key] = new`, or after `np.add.at(x, key, new)`."""
     new = stored_as(new, x.dtype)
     if (simple := simple_window(key, x.shape)) is not None:
@@ -97,7 +97,7 @@ def setitem(x: Array, key: Any, new: Any, *, add: bool = False, consume: bool = 
     return update(x, new, key=selection.key, add=add, consume=consume)
 
 
-def stored_as(new: Any, dtype: np.dtype[Any]) -> Array:
+def stored_as(new: Any, dtype: np.dtype[Any]) -> Value:
     """`new` as assignment would convert it."""
     if not isinstance(new, int | float):
         new = asarray(new)
@@ -107,7 +107,7 @@ def stored_as(new: Any, dtype: np.dtype[Any]) -> Array:
     return cast(new, dtype)
 
 
-def _fitted(new: Array, shape: Shape) -> Array:
+def _fitted(new: Value, shape: Shape) -> Value:
     extra = max(new.ndim - len(shape), 0)
     pairs = zip(new.shape[::-1], shape[::-1] + (1,) * extra, strict=False)
     if any(have not in (1, want) for have, want in pairs):
@@ -184,7 +184,7 @@ def select_from(entries: list[Any], shape: Shape) -> Selection:
         per_axis.pop()
     layout = [part for part in layout if part is not None]
 
-    def placed(axis: int, entry: Any) -> Array:
+    def placed(axis: int, entry: Any) -> Value:
         part = axis if type(entry) in _SLICES else "arrays"
         if type(entry) is Span:
             index = entry.places(shape[axis])

@@ -9,7 +9,7 @@ import numpy as np
 
 from funcgrad.arrays.index_keys import entries_of
 from funcgrad.arrays.indexing import Selection, select_from
-from funcgrad.core.ir import Array, Shape
+from funcgrad.core.ir import Shape, Value
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.shapes import reshape
 
@@ -30,7 +30,7 @@ class Placement(NamedTuple):
         offset = (view.ctypes.data - owner.ctypes.data) // owner.itemsize
         return cls(owner.shape, view.shape, offset, tuple(n // view.itemsize for n in view.strides))
 
-    def owners_key(self, key: Any, most: int) -> tuple[Array, ...] | None:
+    def owners_key(self, key: Any, most: int) -> tuple[Value, ...] | None:
         """The key that picks from the owner what `key` picks from the view.
 
         None if that is more than `most` elements, or depends on traced values.
@@ -43,8 +43,9 @@ class Placement(NamedTuple):
             return None
         return np.unravel_index(reshape(self._numbers(selection), selection.shape), self.owner)
 
-    def _numbers(self, selection: Selection) -> Array:
-        numbers = np.int64(self.offset)
+    def _numbers(self, selection: Selection) -> Value:
+        index: Any
+        numbers: Any = np.int64(self.offset)
         for index, size, step in zip(selection.indices, self.shape, self.steps, strict=False):
             numbers = numbers + index % size * step
         for axis in range(len(selection.indices), len(self.shape)):

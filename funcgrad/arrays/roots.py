@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray, contents, unwrap
-from funcgrad.core.ir import Array
+from funcgrad.core.ir import Value
 from funcgrad.core.trace import grad_enabled
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import Tracer, known_contents
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.logic import with_derivative
 from funcgrad.primitives.shapes import broadcast_to
@@ -27,18 +27,16 @@ _MOST_FACTORS = 8
 class Root(NamedTuple):
     """`sqrt(radicand()) ** exponent`, multiplied or divided by each of `factors`."""
 
-    radicand: Callable[[], Array | None]
+    radicand: Callable[[], Value | None]
     exponent: float = 1
     factors: tuple[tuple[np.ufunc, Any], ...] = ()
 
 
-def remember_root(result: Any, radicand: Callable[[], Array | None]) -> None:
+def remember_root(result: Any, radicand: Callable[[], Value | None]) -> None:
     """Notes that `result` is the root of `radicand()`, unless it is known not to be 0."""
     if type(result) is not TracedArray or result.dtype.kind != "f" or not grad_enabled.get():
         return
-    known = value = contents(result)
-    while isinstance(known, Tracer):
-        known = known.known_value()
+    known = known_contents(value := contents(result))
     if known is not value and (known is None or np.count_nonzero(known) < known.size):
         result._root = Root(radicand)
 
@@ -51,7 +49,7 @@ def follow_root(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> Any:
         remember_root(result, lambda: radicand)
     elif ufunc is np.hypot:
         sides, dtype = list(map(unwrap, inputs)), result.dtype
-        remember_root(result, lambda: sum(np.square(cast(x, dtype)) for x in sides))
+        remember_root(result, lambda: np.add(*[np.square(cast(x, dtype)) for x in sides]))
     elif type(result) is TracedArray and result.dtype.kind == "f" and grad_enabled.get():
         roots = [x._root if type(x) is TracedArray else None for x in inputs]
         root = _combined(ufunc, inputs, roots, 2 if ufunc is np.square else exponent)
@@ -94,7 +92,7 @@ def _scaled(root: Root, ufunc: np.ufunc, factor: Any) -> Root:
     return Root(root.radicand, root.exponent, (*root.factors, (ufunc, unwrap(factor))))
 
 
-def _smoothed(value: Array, root: Root) -> Array:
+def _smoothed(value: Value, root: Root) -> Value:
     if (radicand := root.radicand()) is None:
         return value
     smooth = np.power(cast(radicand, value.dtype), root.exponent / 2)

@@ -25,7 +25,7 @@ from funcgrad.arrays.views import (
     written,
 )
 from funcgrad.core.errors import ConcretizationError, MutationError, explain
-from funcgrad.core.ir import Array
+from funcgrad.core.ir import Value
 from funcgrad.core.methods import ARITHMETIC
 from funcgrad.primitives.shapes import asarray, holds_tracer
 from funcgrad.primitives.slicing import window
@@ -120,7 +120,7 @@ def write_item(array: TracedArray, key: Any, new: Any) -> None:
 class MaskedPart:
     """Stands for `a[mask]` within that one statement. It holds the unselected elements too."""
 
-    def __init__(self, whole: Array, key: MaskedKey, refusal: Exception) -> None:
+    def __init__(self, whole: Value, key: MaskedKey, refusal: Exception) -> None:
         self.key, self.refusal = key, refusal
         self.values = wrap(getitem(whole, key.window))
 

@@ -13,7 +13,7 @@ from funcgrad.arrays.bytecode import is_formatting, is_probing
 from funcgrad.core.constants import read_only
 from funcgrad.core.dispatch import library_advice
 from funcgrad.core.errors import TracerConversionError, UnsupportedError, explain
-from funcgrad.core.ir import Array, Shape, describe, is_inexact
+from funcgrad.core.ir import Shape, Value, describe, is_inexact
 from funcgrad.core.methods import ArrayMethods
 from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer, concrete, known_contents
@@ -55,7 +55,7 @@ class _OnlyOnArrays:
 
 
 class _JudgedByInstance(type):
-    @property
+    @property  # type: ignore[misc]
     def __mro__(cls) -> tuple[type, ...]:  # type: ignore[override]
         # `Iterable` and `Sized` search this for methods. Finding none, they go by `__class__`.
         return (object,)
@@ -66,7 +66,7 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
 
     __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_root", "_squared",
                  "_terms", "_value", "_version", "_view", "_weak", "_writes")  # fmt: skip
-    _value: Array
+    _value: Value
     _view: View | None
     """The way to this array from the one whose memory it shares."""
     _owner: Trace | None
@@ -83,7 +83,7 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     """Set only for a 0-d array, which unlike a scalar is changed in place by `+=`."""
     _counts: bool
     """Set only for what would be Python's bool, which counts as an int among Python's numbers."""
-    _squared: Callable[[], Array] | None
+    _squared: Callable[[], Value] | None
     """Set only for a norm: makes its square without taking the root."""
     _root: Root | None
     """How it follows from a square root that may be 0."""
@@ -165,17 +165,17 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
         return np.array, (self.__array__(),)
 
 
-def contents(traced: TracedArray) -> Array:
+def contents(traced: TracedArray) -> Value:
     """The immutable value that the traced array holds now."""
     return traced._value if traced._view is None else traced._view.read(traced)
 
 
-def known(traced: TracedArray, problem: str, *fix: str) -> Array:
+def known(traced: TracedArray, problem: str, *fix: str) -> Any:
     check_alive(value := contents(traced))
     return concrete(value, problem, *fix)
 
 
-def constant(traced: TracedArray, target: str, fix: str) -> Array:
+def constant(traced: TracedArray, target: str, fix: str) -> Value:
     """The contents, provided that taking them loses no derivative."""
     if not isinstance(value := contents(traced), Tracer):
         return value
@@ -186,7 +186,7 @@ def constant(traced: TracedArray, target: str, fix: str) -> Array:
 
 
 def new_traced_array(
-    value: Array, owner: Trace | None, weak: bool = False, ordered: bool = False
+    value: Value, owner: Trace | None, weak: bool = False, ordered: bool = False
 ) -> TracedArray:
     traced = TracedArray()
     traced._value = value
@@ -228,7 +228,7 @@ def boxed(result: Any) -> Any:
     return result
 
 
-def snapshot(array: np.ndarray) -> Array:
+def snapshot(array: np.ndarray) -> Value:
     """A plain array as an immutable value."""
     if type(array) is not np.ndarray:
         if isinstance(array, np.ma.MaskedArray | np.matrix) or hasattr(array, "unit"):

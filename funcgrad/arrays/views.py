@@ -22,7 +22,7 @@ from funcgrad.arrays.traced_array import (
     wrap,
 )
 from funcgrad.core.errors import MutationError, explain
-from funcgrad.core.ir import Array, Var
+from funcgrad.core.ir import Array, Value, Var
 from funcgrad.core.ownership import is_sole_holder
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.tracer import Tracer
@@ -59,7 +59,7 @@ class View:
         self.writes = parent._writes = getattr(parent, "_writes", None) or [0]
         self.writes_seen = self.writes[0]
 
-    def read(self, traced: TracedArray) -> Array:
+    def read(self, traced: TracedArray) -> Value:
         if self.writes_seen != self.writes[0]:
             *links, root = _lineage(traced)
             # In the trace that wrote: a value made in a loop's body would not outlive the body.
@@ -79,13 +79,13 @@ class Borrowed:
     def __init__(self, array: np.ndarray) -> None:
         self.array = array
 
-    def read(self, traced: TracedArray) -> Array:
+    def read(self, traced: TracedArray) -> Value:
         traced._value = snapshot(self.array)
         return traced._value
 
 
 def borrow(array: np.ndarray) -> TracedArray:
-    unread = Var(
+    unread: Array = Var(
         array.shape, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     )
     traced = new_traced_array(unread, None, ordered=array.flags.c_contiguous)
@@ -93,7 +93,7 @@ def borrow(array: np.ndarray) -> TracedArray:
     return traced
 
 
-def view_of(parent: TracedArray, value: Array, look: Callable[..., Any], key: Any = None) -> Any:
+def view_of(parent: TracedArray, value: Value, look: Callable[..., Any], key: Any = None) -> Any:
     traced = wrap(value)
     if not value.shape and _gives_array(parent, look, key):
         traced = boxed(traced)
@@ -210,7 +210,7 @@ def _sharers(traced: TracedArray) -> list[TracedArray]:
     return chain
 
 
-def write(traced: TracedArray, change: Callable[[Array, bool], Array]) -> None:
+def write(traced: TracedArray, change: Callable[[Value, bool], Value]) -> None:
     """Replaces the contents with `change(contents, may it overwrite them)`, in every alias."""
     chain = _sharers(traced)
     if len(chain) > 2 and (key := _owners_key(chain, ...)) is not None:
@@ -240,7 +240,7 @@ def assign(traced: TracedArray, key: Any, new: Any) -> None:
     write(traced, lambda whole, consume: setitem(whole, key, new, consume=consume))
 
 
-def read_through(traced: TracedArray, key: Any) -> Array | None:
+def read_through(traced: TracedArray, key: Any) -> Value | None:
     """A few elements of a view of an array that is being written to, from the owner. Else None.
 
     The view's own contents would share the owner's buffer, which the next write then had to copy.
@@ -255,11 +255,11 @@ def read_through(traced: TracedArray, key: Any) -> Array | None:
     return None if direct is None else _picked(chain[-1], direct)
 
 
-def _picked(owner: TracedArray, key: tuple[Array, ...]) -> Array:
+def _picked(owner: TracedArray, key: tuple[Value, ...]) -> Value:
     return getitem(contents(owner), key)
 
 
-def _owners_key(chain: list[TracedArray], key: Any) -> tuple[Array, ...] | None:
+def _owners_key(chain: list[TracedArray], key: Any) -> tuple[Value, ...] | None:
     """What `key` picks from `chain[0]` as a key of `chain[-1]`, if the elements are few."""
     *links, owner = chain
     largest = max([link.size for link in links], default=0)
@@ -280,21 +280,22 @@ def _entries(key: Any) -> tuple[Any, ...]:
     return () if key is None else key[1] if type(key[1]) is tuple else (key[1],)
 
 
-def _write_to_owner(chain: list[TracedArray], key: tuple[Array, ...], new: Any) -> None:
+def _write_to_owner(chain: list[TracedArray], key: tuple[Value, ...], new: Any) -> None:
     """The views let go of the buffer, so that it is written in place, and look again when read."""
     *links, owner = chain
     for link in links:
         assert link._view is not None
-        link._value, link._squared, link._root = Var.like(link), None, None
+        stale: Array = Var.like(link)
+        link._value, link._squared, link._root = stale, None, None
         link._view.parent_version = link._view.writes_seen = -1
     write(owner, lambda whole, consume: setitem(whole, key, new, consume=consume))
 
 
-def _putting_back(traced: TracedArray) -> Callable[[Array, bool], Array]:
+def _putting_back(traced: TracedArray) -> Callable[[Value, bool], Value]:
     view, new = traced._view, traced._value
     assert view is not None
 
-    def put(whole: Array, consume: bool) -> Array:
+    def put(whole: Value, consume: bool) -> Value:
         if view.key is not None:
             return setitem(whole, view.key[1], new, consume=consume)
         if whole.dtype != new.dtype:

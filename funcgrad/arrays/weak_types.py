@@ -9,14 +9,14 @@ import numpy as np
 
 from funcgrad.arrays.dispatch import is_weak
 from funcgrad.arrays.traced_array import TracedArray, contents, new_traced_array, wrap
-from funcgrad.core.ir import Array
+from funcgrad.core.ir import Value
 from funcgrad.core.trace import current_trace
 from funcgrad.primitives.casts import cast
 
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 
 
-def python_bool(value: Array) -> TracedArray:
+def python_bool(value: Value) -> TracedArray:
     """The result of comparing Python numbers. It is NumPy's boolean until it meets another."""
     array = new_traced_array(value, current_trace.get())
     array._counts = True

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from funcgrad.core.constants import Constants
 from funcgrad.core.errors import EscapedTracerError, buried_cause, explain
-from funcgrad.core.ir import Array, Params, describe
+from funcgrad.core.ir import Params, Value, describe
 from funcgrad.core.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -71,10 +71,10 @@ class Trace:
             Constants(outlives) if parent is None or self._owns_constants else parent.constants
         )
 
-    def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+    def process(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         return self.pass_on(primitive, operands, params)
 
-    def pass_on(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
+    def pass_on(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         if self.parent is not None:
             return self.parent.process(primitive, operands, params)
         for operand in operands:
@@ -127,7 +127,7 @@ def about_to_call(*function_and_arguments: Any) -> None:
         trace.constants.roots = function_and_arguments
 
 
-def check_alive(value: Array) -> None:
+def check_alive(value: Value) -> None:
     """Raises unless `value` is plain, or belongs to a trace that encloses the caller."""
     if isinstance(value, Tracer):
         trace = current_trace.get()

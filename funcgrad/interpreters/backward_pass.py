@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcgrad.core.ir import Array, Params, Shape, Var
+from funcgrad.core.ir import Params, Shape, Value, Var
 from funcgrad.core.ownership import is_sole_holder
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed
@@ -129,7 +129,7 @@ class _Pass:
             if terms:
                 self.accumulate(node, summed_outers(terms))
 
-    def _pull_broadcast_edge(self, edge: tuple[Any, ...], g: Array) -> None:
+    def _pull_broadcast_edge(self, edge: tuple[Any, ...], g: Value) -> None:
         partial, operand, saved = edge
         if type(saved) is tuple and not saved:  # A constant factor is applied after the sum.
             g = sum_to_shape(g, self.tape[operand][0])
@@ -302,7 +302,7 @@ def _marked_sum(
     return total
 
 
-def _is_few(new: Masked, total: Array) -> bool:
+def _is_few(new: Masked, total: Value) -> bool:
     """Whether a plain mask selects little of a large total, as that of a maximum does."""
     return bool(
         type(total) is type(new.value) is type(new.mask) is np.ndarray
@@ -312,7 +312,7 @@ def _is_few(new: Masked, total: Array) -> bool:
     )
 
 
-def _sum(holder: Any, new: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
+def _sum(holder: Any, new: Any, shape: Shape, dtype: np.dtype[Any]) -> Value:
     consume = holder.value is not None and is_sole_holder(holder, "value")
     total = holder.value
     if type(new) is Masked:
@@ -330,7 +330,7 @@ def _sum(holder: Any, new: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
     return new if total is None else total + new
 
 
-def _fitted(new: Array, shape: Shape) -> Array:
+def _fitted(new: Value, shape: Shape) -> Value:
     """Undoes the operand's broadcast, and does that of a cotangent that lacks some axes."""
     if len(new.shape) < len(shape) or 1 in new.shape:
         new = broadcast_to(new, np.broadcast_shapes(new.shape, shape))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from funcgrad.core.ir import Array, Shape
+from funcgrad.core.ir import Shape, Value
 from funcgrad.primitives.cotangents import ENTRYWISE, Edit, Masked, is_full, same_mask
 from funcgrad.primitives.families import SINGULAR_PARTIALS
 from funcgrad.primitives.shapes import broadcast_to, reshape
@@ -19,7 +19,7 @@ class Edits:
 
     __slots__ = ("changes", "start")
 
-    def __init__(self, start: Array) -> None:
+    def __init__(self, start: Value) -> None:
         self.start = start
         self.changes: list[Edit] = []
 

@@ -156,7 +156,8 @@ def at(
         return setitem(a, indices, change, add=True, consume=consume)
     places = getitem(np.arange(a.size).reshape(a.shape), indices)
     operands = [] if b is None else [np.ravel(np.broadcast_to(b, places.shape))]
-    flat, places = np.ravel(a), np.ravel(places)
+    flat: Array = np.ravel(a)
+    places = np.ravel(places)
     if regroups and (ufunc in _ASSOCIATIVE or ufunc is np.divide):
         order = np.argsort(places, kind="stable")
         places, values = getitem(places, order), getitem(operands[0], order)

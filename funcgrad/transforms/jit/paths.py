@@ -124,7 +124,7 @@ class _Peek:
 
     def __init__(self, trace: RecordingTrace, paths: PathTrace) -> None:
         self.trace, self.paths = trace, paths
-        self.values: dict[Var, Array | None] = dict.fromkeys(trace.inputs)
+        self.values: dict[Var, Array] = dict.fromkeys(trace.inputs)
         if isinstance(trace, PathTrace):
             self.values.update(
                 zip(trace.inputs, map(known_contents, trace.arguments), strict=False)
