@@ -13,8 +13,11 @@ from funcgrad.interpreters.segments import is_concrete, open_traces
 from funcgrad.primitives.logic import stop_gradient
 
 
-class UnknownValueError(Exception):
-    """A value is traced by `jit`, `vmap` or a loop, and so has no contents."""
+class UnknownValueError(BaseException):
+    """A value is traced by `jit`, `vmap` or a loop, and so has no contents.
+
+    It passes through the user's function, whose `except Exception` must not stop it.
+    """
 
 
 def with_value(value: Array, finer: Array) -> Array:

@@ -164,6 +164,19 @@ def test_complex_and_vectorized():
         assert_allclose(slope(2.0), -math.sin(2), rtol=1e-6)
 
 
+def test_the_solvers_own_steps_under_jit():
+    def solve(x):
+        found = solve_ivp(lambda t, y: -x[0] * y, (x[1], 2.0), [1.0, 3.0], **TIGHT)
+        _, second = found.y
+        return found.y[:, -1], second[2] * np.exp(x[0] * (found.t[2] - x[1])), found.t.size
+
+    x, end = np.array([0.5, 1.0]), math.exp(-0.5)
+    for found, expected in zip(fg.jit(solve)(x), solve(x), strict=True):
+        assert_allclose(found, expected, rtol=1e-11)
+    last, kept = fg.jit(fg.jacfwd(lambda x: solve(x)[:2]))(x)
+    assert_allclose([*last, kept], [[-end, end / 2], [-3 * end, 1.5 * end], [0, 0]], atol=1e-6)
+
+
 def test_own_times_and_dense_output():
     def solve(x):
         return solve_ivp(lambda t, y: -x[0] * y, (0, x[1]), [1.0], dense_output=True, **TIGHT)
@@ -176,7 +189,8 @@ def test_own_times_and_dense_output():
     assert_allclose(found[:, 0], -times * np.exp(-0.5 * times), rtol=1e-6)
 
 
-def test_events():
+@pytest.mark.parametrize("compiled", [lambda f: f, fg.jit], ids=["python", "jit"])
+def test_events(compiled):
     def landing(x):
         def ground(t, y, gravity):
             return y[0] - x[2]
@@ -184,8 +198,8 @@ def test_events():
         ground.terminal = True
         events = [ground, lambda t, y, gravity: 1.0]
         found = solve_ivp(lambda t, y, g: [y[1], -g], (0, 9), [x[0], 0], events=events, args=[x[1]])
-        assert found.status == 1 and not len(found.t_events[1])
-        return [found.t_events[0][0], found.y_events[0][0, 1], found.t[-1], found.y[1, -1]]
+        end = found.t[-1] * found.status + found.t_events[1].size
+        return [found.t_events[0][0], found.y_events[0][0, 1], end, found.y[1, -1]]
 
     def exact(x):
         time = np.sqrt(2 * (x[0] - x[2]) / x[1])
@@ -193,7 +207,23 @@ def test_events():
 
     x = np.array([10, 9.8, 1])
     for transform in fg.jacrev, fg.hessian:
-        assert_allclose(transform(landing)(x), transform(exact)(x), rtol=1e-8)
+        assert_allclose(transform(compiled(landing))(x), transform(exact)(x), rtol=1e-8)
+
+
+def test_repeated_events_of_a_complex_state_under_vmap():
+    def third(w):
+        def axis(t, y):
+            return y[0].imag
+
+        axis.terminal, times = 3, [0.1, 2.0, 9.0]
+        found = solve_ivp(
+            lambda t, y: -1j * w * y, (0, 9), [1j], "BDF", times, events=axis, rtol=1e-6
+        )
+        return found.t_events[0][-1] + found.y[0, -1].real
+
+    w = np.array([2.0, 3.0])
+    found = fg.vmap(fg.grad(third))(w)
+    assert_allclose(found, -2.5 * np.pi / w**2 + 2 * np.cos(2 * w), rtol=1e-4)
 
 
 @pytest.mark.parametrize("compiled", [lambda f: f, fg.jit], ids=["python", "jit"])
@@ -221,6 +251,35 @@ def test_stiff_problems():
     x = np.array([2, 0.5])
     assert_allclose(fg.grad(end)(x, "BDF"), fg.grad(slow_part)(x), rtol=1e-4)
     assert_allclose(fg.hvp(end)(x, x, "Radau"), fg.hvp(slow_part)(x, x), rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["Radau", "BDF", "LSODA"])
+def test_stiff_values_under_jit_are_scipys(method):
+    def solve(k):
+        def jacobian(t, y, k):
+            return [[-k, k], [0, -2 * y[1]]]
+
+        def slope(t, y, k):
+            return [-k * (y[0] - y[1]), -(y[1] ** 2)]
+
+        return solve_ivp(slope, (0, 2), [0, 1], method, TIMES, args=(k,), jac=jacobian).y
+
+    assert_allclose(fg.jit(solve)(1e6), solve(1e6), rtol=1e-9)
+
+
+def test_stiff_problems_under_jit():
+    def end(x):
+        def slope(t, y):
+            return [-1e7 * (y[0] - x[0] * y[1]), -x[1] * y[1]]
+
+        return solve_ivp(slope, (x[2], 1), [x[0], 1], "BDF", [0.3, x[3]], rtol=1e-4).y[0, 1]
+
+    def slow_part(x):
+        return x[0] * np.exp((x[2] - x[3]) * x[1])
+
+    x = np.array([2, 0.5, 0.1, 0.7])
+    assert_allclose(fg.jit(fg.grad(end))(x), fg.grad(slow_part)(x), rtol=1e-3)
+    assert_allclose(fg.jit(fg.hvp(end))(x, x), fg.hvp(slow_part)(x, x), atol=1e-2)
     with pytest.raises(RuntimeError, match="probably stiff"):
         fg.jit(lambda k: odeint(lambda y, t: k * (1 - y), 0, [0, 1]))(1e9)
 
@@ -257,19 +316,16 @@ def test_failures():
             compiled(0.1, np.array(times))
 
 
-@pytest.mark.parametrize(
-    ("options", "words"),
-    [
-        ({"method": "BDF"}, "method='BDF'"),
-        ({"t_eval": None}, "no t_eval"),
-        ({"events": lambda t, y: y[0]}, "events"),
-        ({"dense_output": True}, "dense_output"),
-        ({"min_step": 0.1}, "min_step"),
-    ],
-)
-def test_refusals_under_jit(options, words):
-    with pytest.raises(UnsupportedError, match=rf"test_integrate.py:\d+ .*{words}"):
-        fg.jit(lambda x: solve_ivp(lambda t, y: y, (0, 1), [x], **{"t_eval": [1]} | options).y)(1.0)
+def test_refusals_under_jit():
+    def solve(x, **options):
+        return solve_ivp(lambda t, y: y, (0, 1), [x], **options)
+
+    with pytest.raises(UnsupportedError, match=r"test_integrate.py:\d+ .*dense_output"):
+        fg.jit(lambda x: solve(x, dense_output=True).y)(1.0)
+    with pytest.raises(ConcretizationError, match=r"(?s)test_integrate.py:\d+ .*t_eval"):
+        fg.jit(lambda x: solve(x).y.sum())(1.0)
+    with pytest.raises(IndexError, match=r"test_integrate.py:\d+ .*number 0 .* has 0"):
+        fg.jit(lambda x: solve(x, events=lambda t, y: y[0]).t_events[0][0])(1.0)
 
 
 def test_bad_input():

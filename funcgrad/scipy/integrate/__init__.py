@@ -1,9 +1,9 @@
-"""A drop-in for `scipy.integrate`, whose rules for samples and ODE solvers take traced values.
+"""A drop-in for `scipy.integrate`, whose integrals and ODE solvers take traced values.
 
 A solution has the values of SciPy's own steps. Those can be far too long for its derivatives (at an
 equilibrium, one step will do), so derivatives come from a second solve whose error control also
 watches the sensitivities (`_probes`). `_replaying` does that where values are known, and `_looping`
-where only types are.
+or `_delegating` where only types are. `_quadrature` treats integrals in the same way.
 """
 
 from scipy import integrate as _integrate

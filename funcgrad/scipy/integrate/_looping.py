@@ -47,7 +47,7 @@ def _bad_time(time: float) -> Exception:
 
 def _too_many_steps(time: float, most: int) -> Exception:
     problem = f"has only reached t = {time:g} after {most} explicit steps, so it is probably stiff"
-    return RuntimeError(explain(problem, "Leave jit and vmap out, or raise mxstep."))
+    return RuntimeError(explain(problem, "Use solve_ivp with method='LSODA', or raise mxstep."))
 
 
 def solved(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -16,9 +17,11 @@ from funcgrad.arrays.traced_array import wrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.scipy._detaching import Detacher, UnknownValueError, with_value
+from funcgrad.scipy.integrate._delegating import Delegated, Points
 from funcgrad.scipy.integrate._looping import solved
 from funcgrad.scipy.integrate._methods import EXPLICIT, method_named
 from funcgrad.scipy.integrate._problems import Problem, as_real, as_value, called, posed
+from funcgrad.scipy.integrate._ragged import Ragged
 from funcgrad.scipy.integrate._replaying import DenseOutput, Path
 
 _CONTROLS = ("rtol", "atol", "max_step", "first_step")
@@ -80,24 +83,62 @@ def solve_ivp(
     with contextlib.suppress(UnknownValueError):
         events = [events] if callable(events) else events
         return _solve_known(posing, method, times, dense_output, events, args, options)
-    name = _name_of(method)
-    for is_asked, option in [
-        (name not in EXPLICIT, f"method={name!r}"),
-        (times is None, "no t_eval"),
-        (dense_output, "dense_output=True"),
-        (events is not None, "events"),
-        *((key not in _CONTROLS, f"{key}=") for key in options),
-    ]:
-        if is_asked:
-            fix = "There, give t_eval and a method among RK23, RK45 and DOP853, with no events."
-            where = f"{option} under jit, vmap or a loop"
-            raise unsupported_option(integrate.solve_ivp, where, fix)
-    ys, attempts = solved(posing, name, times)
-    calls = 2 + attempts * (len(method_named(name).times) - 1)
-    return OdeResult(
-        t=wrap(times), y=wrap(ys.T), sol=None, t_events=None, y_events=None,
-        nfev=wrap(calls), njev=0, nlu=0, status=0, message=MESSAGES[0], success=True,
-    )  # fmt: skip
+    if dense_output:
+        where = "dense_output=True under jit, vmap or a loop"
+        raise unsupported_option(integrate.solve_ivp, where, "There, give the times as t_eval.")
+    return _solve_staged(posing, method, times, events, args, options)
+
+
+def _solve_staged(
+    problem: Problem, method: Any, times: Array | None, events: Any, args: Any, options: Any
+) -> Any:
+    name, size = _name_of(method), problem.y0.shape
+    result = OdeResult(sol=None, t_events=None, y_events=None, success=True, message=MESSAGES[0])
+    is_looped = name in EXPLICIT and not events and options.keys() <= set(_CONTROLS)
+    if is_looped:
+        ys, attempts = solved(problem, name, problem.span[1][None] if times is None else times)
+        calls = 2 + attempts * (len(method_named(name).times) - 1)
+        result.update(nfev=wrap(calls), njev=0, nlu=0, status=0)
+        if times is not None:
+            return OdeResult(result, t=wrap(times), y=wrap(ys.T))
+        points = {"t": problem.span[1][None], "y": ys}
+    if callable(options.get("jac")):
+        options = options | {"jac": _given(options["jac"], args)}
+    flags = [(getattr(x, "terminal", 0) or 0, getattr(x, "direction", 0)) for x in events or []]
+    watched = [(_given(x, args), *pair) for x, pair in zip(events or [], flags, strict=True)]
+    delegated, may_end = Delegated(problem, method, watched, options), any(x for x, _ in flags)
+    if not is_looped:
+        wanted = "last" if times is None else "chosen"
+        found, tallies = delegated.solve(wanted, times)
+        points = found[wanted]
+        result.update({key: wrap(x) for key, x in tallies.items()})
+        if may_end:
+            result.message = "The solver's message is not kept under jit, vmap or a loop."
+        if events is not None:
+            hits = [found[f"event {n}"] for n in range(len(events))]
+            result.t_events = [Ragged(_items(x.copy, "t"), ()) for x in hits]
+            result.y_events = [Ragged(_items(x.copy, "y"), size) for x in hits]
+    if times is None:
+
+        def steps() -> Points:
+            return delegated.solve("steps")[0]["steps"]
+
+        first = {"t": problem.span[0][None], "y": problem.y0[None]}
+        t, y = (np.concatenate([first[key], points[key]]) for key in "ty")
+        result.t, result.y = (
+            Ragged(_items(steps, "t"), (), 0, t),
+            Ragged(_items(steps, "y"), size, 1, y),
+        )
+    elif may_end:
+        result.t = Ragged(_items(points.copy, "t"), ())
+        result.y = Ragged(_items(points.copy, "y"), size, 1)
+    else:
+        result.t, result.y = wrap(times), wrap(points["y"].T)
+    return result
+
+
+def _items(find: Callable[[], Points], key: str) -> Callable[[], tuple[Array, Array]]:
+    return lambda: operator.itemgetter(key, "count")(find())
 
 
 def _name_of(method: Any) -> str:
@@ -133,6 +174,9 @@ def _solve_known(
         **settings,
     )
     if not detacher.differentiating:
+        return result
+    if not detacher.orders and not dense_output and events is None:
+        result.y = wrap(detacher.marked(np.asarray(result.y)))
         return result
     found = [t for ts in result.t_events or [] for t in ts]
     reached = [span[0], *result.t, *found, *(result.sol.ts if dense_output else [])]
@@ -186,7 +230,9 @@ def odeint(
             settings["Dfun"] = _for_scipy(detacher, time_first(options["Dfun"]), ())
         slope = _detached(detacher, posing.slope)
         ys, report = integrate.odeint(slope, y0, detacher.plain(times), **settings)
-        if detacher.differentiating:
+        if detacher.differentiating and not detacher.orders:
+            ys = wrap(detacher.marked(ys))
+        elif detacher.differentiating:
             path = Path(posing, detacher, "odeint", span[1], report["nfe"].max(initial=0))
             ys = wrap(with_value(ys, path.at(times)))
         return (ys, report) if options.get("full_output") else ys
