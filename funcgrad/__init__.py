@@ -11,7 +11,13 @@ if TYPE_CHECKING:
     from funcgrad.transforms.control import cond, fori_loop, scan, switch, while_loop
     from funcgrad.transforms.custom import custom_jvp, custom_vjp
     from funcgrad.transforms.derivatives.grad import grad, value_and_grad, vjp
-    from funcgrad.transforms.derivatives.jacobians import hessian, jacfwd, jacobian, jacrev
+    from funcgrad.transforms.derivatives.jacobians import (
+        hessian,
+        jacfwd,
+        jacobian,
+        jacrev,
+        value_and_jacobian,
+    )
     from funcgrad.transforms.derivatives.jvp import hvp, jvp, linearize
     from funcgrad.transforms.grad_mode import (
         enable_grad,
@@ -37,7 +43,7 @@ __all__ = [
     "make_ir", "name", "nn", "no_grad", "numpy", "parallel_map", "random", "scan", "scipy",
     "set_grad_enabled", "sparse_hessian", "sparse_jacobian", "stop_gradient", "switch", "traceable",
     "tree",
-    "value_and_grad", "vjp", "vmap", "while_loop",
+    "value_and_grad", "value_and_jacobian", "vjp", "vmap", "while_loop",
 ]  # fmt: skip
 
 _HOMES = {
@@ -50,7 +56,7 @@ _HOMES = {
     "transforms.custom": "custom_jvp custom_vjp",
     "transforms.derivatives.grad": "grad value_and_grad vjp",
     "transforms.implicit_function": "implicit",
-    "transforms.derivatives.jacobians": "hessian jacfwd jacobian jacrev",
+    "transforms.derivatives.jacobians": "hessian jacfwd jacobian jacrev value_and_jacobian",
     "transforms.jit.jitted": "jit make_ir",
     "transforms.grad_mode": "enable_grad is_grad_enabled no_grad set_grad_enabled stop_gradient",
     "transforms.parallel": "parallel_map",

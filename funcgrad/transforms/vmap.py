@@ -2,82 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from funcgrad.core import trees
-from funcgrad.core.errors import StructureError, explain
-from funcgrad.core.ir import Array, describe
-from funcgrad.core.trace import about_to_call
+from funcgrad.core.ir import Array
+from funcgrad.core.trace import Trace, about_to_call
 from funcgrad.core.trees import Structure
 from funcgrad.interpreters.batching import BatchTrace, BatchTracer
-from funcgrad.primitives.shapes import broadcast_to, move_axis
+from funcgrad.interpreters.operands import merge, omit, pick
+from funcgrad.transforms.boundary.axes import mapped_arguments, placed_results
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
-from funcgrad.transforms.boundary.values import named_after, read_only, to_user, to_value, to_values
+from funcgrad.transforms.boundary.values import named_after, read_only, to_values
+from funcgrad.transforms.chunking import checked_chunk_size, in_chunks
 
 
-def _checked_axis(axis: Any, rank: int, name: Callable[[], str], option: str) -> int:
-    if not hasattr(axis, "__index__") or isinstance(axis, bool) or not -rank <= axis < rank:
-        problem = f"gives {option}={axis!r} for {name()}, which has {rank} axes"
-        fix = "Name one of its axes, or None to leave it unmapped."
-        if not rank and option == "in_axes":
-            fix += " A list is a container of separate arguments: convert it with np.array."
-        raise StructureError(explain(problem, fix))
-    return int(axis)
-
-
-def mapped_arguments(
-    args: Sequence[Any], kwargs: dict[str, Any], in_axes: Any
-) -> tuple[list[Any], list[bool], Structure, int]:
-    """The leaves of `(args, kwargs)`, the mapped ones as values with that axis first; which they
-    are; the structure; and the number of examples. Keyword arguments are mapped over axis 0."""
-    prefix = tuple(in_axes) if isinstance(in_axes, list) else in_axes
-    axes = trees.broadcast_prefix(prefix, trees.flatten(tuple(args))[1], "in_axes")
-    leaves, structure = trees.flatten((tuple(args), kwargs))
-    axes += [0] * (len(leaves) - len(axes))
-
-    def name(place: int) -> str:
-        path = trees.paths(structure)[place]
-        return ("args" if path.startswith("[0]") else "kwargs") + path[3:]
-
-    sizes = {}
-    for n, axis in enumerate(axes):
-        if axis is not None:
-            value = to_value(leaves[n], label := lambda n=n: name(n))  # type: ignore[misc]
-            leaves[n] = move_axis(value, _checked_axis(axis, value.ndim, label, "in_axes"), 0)
-            sizes[n] = leaves[n].shape[0]
-    if len(set(sizes.values())) != 1:
-        found = ", ".join(f"{size} for {name(n)}" for n, size in sizes.items())
-        problem = (
-            f"maps over axes of different sizes: {found}" if sizes else "maps over no argument"
-        )
-        fix = "Map over axes of one size, and give in_axes=None for arguments that are shared."
-        raise StructureError(explain(problem, fix))
-    return leaves, [axis is not None for axis in axes], structure, next(iter(sizes.values()))
-
-
-def placed_results(
-    outs: Sequence[Array], mapped: Sequence[bool], size: int, structure: Structure, out_axes: Any
-) -> Any:
-    """The user's tree of results, each with the mapped axis where `out_axes` asks for it."""
-    results = []
-    axes = trees.broadcast_prefix(out_axes, structure, "out_axes")
-    for n, (out, is_mapped, axis) in enumerate(zip(outs, mapped, axes, strict=True)):
-
-        def name(n: int = n) -> str:
-            return trees.paths(structure, "result")[n]
-
-        if axis is not None:
-            out = out if is_mapped else broadcast_to(out, (size, *out.shape))
-            out = move_axis(out, 0, _checked_axis(axis, out.ndim, name, "out_axes"))
-        elif is_mapped:
-            problem = f"gives out_axes=None for {name()} ({describe(out)}), which varies by example"
-            raise StructureError(explain(problem, "Give that result an axis."))
-        results.append(out)
-    return trees.unflatten(structure, to_user(results))
-
-
-def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(
+    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, chunk_size: int | None = None
+) -> Callable[..., Any]:
     """`fun` applied to every slice along an axis of its arguments, without a Python loop.
 
     Keyword arguments are mapped over axis 0.
@@ -87,22 +29,45 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
         in_axes: The axis of each positional argument, or None for one that all examples share. It
             is one entry for all, or a pytree that is a prefix of the tuple of arguments.
         out_axes: Where the mapped axis goes in the result, given in the same way.
+        chunk_size: Works on at most so many examples at a time, to save memory.
 
     Examples:
         >>> fg.vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
         array([3., 4.])
     """
 
-    @named_after(fun, "vmap")
-    def mapped_function(*args: Any, **kwargs: Any) -> Any:
+    named, chunk_size = named_after(fun, "vmap"), checked_chunk_size(chunk_size)
+
+    def run(trace: BatchTrace, leaves: list[Any], mapped: list[bool], structure: Structure) -> Any:
+        pairs = zip(leaves, mapped, strict=True)
+        examples = [read_only(BatchTracer(trace, x)) if own else x for x, own in pairs]
+        example_args, example_kwargs = trees.unflatten(structure, examples)
+        with watching_random_draws(fun, "vmap", leaves):
+            outs, out_structure = to_values(fun(*example_args, **example_kwargs), "result")
+        return *trace.split(outs), out_structure
+
+    def all_at_once(*args: Any, **kwargs: Any) -> Any:
         with BatchTrace("vmap") as trace:
             about_to_call(fun, args, kwargs)
             leaves, mapped, structure, trace.size = mapped_arguments(args, kwargs, in_axes)
-            pairs = zip(leaves, mapped, strict=True)
-            examples = [read_only(BatchTracer(trace, x)) if own else x for x, own in pairs]
-            example_args, example_kwargs = trees.unflatten(structure, examples)
-            with watching_random_draws(fun, "vmap", leaves):
-                outs, out_structure = to_values(fun(*example_args, **example_kwargs), "result")
-        return placed_results(*trace.split(outs), trace.size, out_structure, out_axes)
+            outs, varies, out_structure = run(trace, leaves, mapped, structure)
+        return placed_results(outs, varies, trace.size, out_structure, out_axes)
 
-    return mapped_function
+    def by_chunks(*args: Any, **kwargs: Any) -> Any:
+        latest: list[Any] = []
+
+        def chunk(*rows: Array) -> list[Array]:
+            with BatchTrace("vmap") as trace:
+                trace.size = rows[0].shape[0]
+                latest[:] = run(trace, merge(mapped, rows, omit(leaves, mapped)), mapped, structure)
+            return pick(*latest[:2])
+
+        with Trace("vmap"):
+            about_to_call(fun, args, kwargs)
+            leaves, mapped, structure, size = mapped_arguments(args, kwargs, in_axes)
+            joined = in_chunks(chunk, pick(leaves, mapped), chunk_size)
+        outs, varies, out_structure = latest
+        outs = merge(varies, joined, omit(outs, varies))
+        return placed_results(outs, varies, size, out_structure, out_axes)
+
+    return named(all_at_once if chunk_size is None else by_chunks)

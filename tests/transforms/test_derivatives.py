@@ -198,3 +198,23 @@ def test_transformed_function_keeps_its_name_and_works_as_a_method():
 
     assert Spring().force(2.0) == 6
     assert (Spring.force.__name__, Spring.force.__doc__) == ("energy", "Stored in the spring.")
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_value_and_jacobian(wrap, rows):
+    calls, matrix, x = [], np.arange(2.0 * rows).reshape(rows, 2), np.array([1.0, 2.0])
+
+    def f(x):
+        calls.append(None)
+        return matrix @ x**2, x[0]
+
+    (value, aux), derivatives = wrap(fg.value_and_jacobian(f, has_aux=True))(x)
+    assert (value.tolist(), aux, len(calls)) == ((matrix @ x**2).tolist(), 1, 1)
+    np.testing.assert_array_equal(derivatives, 2 * matrix * x)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit])
+def test_grad_of_a_result_with_one_element(wrap):
+    value, gradient = wrap(fg.value_and_grad(lambda x: x[None] @ x[:, None]))(np.array([1.0, 2.0]))
+    assert (value.tolist(), gradient.tolist()) == ([[5]], [2, 4])

@@ -37,7 +37,7 @@ def test_message_quotes_the_line():
     "f, words",
     [
         (lambda x: x, r"(?s)f64\[2\].*jacobian"),
-        (lambda x: x[:1], r"f64\[1\]"),
+        (lambda x: x[None], r"f64\[1,"),
         (lambda x: (x[0], x[1]), "has_aux"),
         (lambda x: None, "None"),
         (lambda x: x[0] * 1j, "holomorphic"),

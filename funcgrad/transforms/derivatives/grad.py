@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from funcgrad.core import trees
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Var, describe
@@ -25,7 +27,7 @@ def _require_scalar(call: Call, outs: Sequence[Array], holomorphic: bool) -> Non
     if not call.out_structure.is_leaf():
         found = "None" if not outs else f"a container, {trees.sketch(call.out_structure)}"
         fix = "Return one number. For (value, extra data), pass has_aux=True."
-    elif outs[0].shape:
+    elif outs[0].shape and outs[0].size != 1:
         found = f"an array, {describe(outs[0])}"
         fix = "Reduce it with np.sum or np.mean, or use funcgrad.jacobian for every derivative."
     elif outs[0].dtype.kind == "c" and not holomorphic:
@@ -48,7 +50,8 @@ def _gradient(
         call = Call(fun, args, kwargs, argnums, has_aux)
         outs, pullback = taped(trace, call)
     _require_scalar(call, outs, holomorphic)
-    gradients = filled(pullback([outs[0].dtype.type(1)], once=True), call.inputs)
+    seed = np.ones(outs[0].shape, outs[0].dtype) if outs[0].shape else outs[0].dtype.type(1)
+    gradients = filled(pullback([seed], once=True), call.inputs)
     return call, outs, to_tree(call.in_structure, gradients)
 
 

@@ -14,11 +14,11 @@ from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.tracer import Tracer
 from funcgrad.interpreters.operands import Flags, either, merge, omit, pick, row_of
 from funcgrad.interpreters.programs import batched
+from funcgrad.transforms.boundary.axes import mapped_arguments, placed_results
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
 from funcgrad.transforms.boundary.values import function_name, named_after, read_only, to_values
 from funcgrad.transforms.parallel.chunks import Layout, chunk_lengths, run_chunks
 from funcgrad.transforms.parallel.executors import count_workers, require_executor
-from funcgrad.transforms.vmap import mapped_arguments, placed_results
 
 
 class _ExampleTrace(RecordingTrace):
