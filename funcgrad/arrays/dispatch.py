@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.matrices import MATRICES, as_numpy_would
 from funcgrad.arrays.registry import TRAITS, Traits, unsupported_option
 from funcgrad.arrays.roots import follow_root, remember_root
 from funcgrad.arrays.traced_array import (
@@ -44,6 +45,9 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         if result is value and traits.passes:
             return x
         return wrap_all(result, traits.ordered and is_ordered(x))
+    if not MATRICES.isdisjoint(map(type, args)):
+        traced = lambda *xs, **how: call_function(function, xs, how)  # noqa: E731
+        return as_numpy_would(function, *args, traced=traced, **kwargs)
     if traits.separately and len(args) > 1:
         return tuple(call_function(function, [x], kwargs) for x in args)
     if (traits.view or traits.mutates) and not args and traits.names[0] in kwargs:
@@ -260,6 +264,8 @@ def _smooth_square(ufunc: np.ufunc, inputs: Sequence[Any]) -> Value | None:
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if method != "__call__":
         return call_function(getattr(np.ufunc, method), (ufunc, *inputs), kwargs)
+    if not MATRICES.isdisjoint(map(type, inputs)):
+        return as_numpy_would(ufunc, *inputs, **kwargs)
     outs = kwargs.pop("out", None) or inputs[ufunc.nin :] or None
     where, casting = unwrap(kwargs.pop("where", True)), kwargs.get("casting", "same_kind")
     choice = {name: x for name in _LOOP_CHOICES if (x := kwargs.pop(name, None)) is not None}

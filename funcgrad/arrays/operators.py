@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays import matrices
 from funcgrad.arrays.dispatch import (
     apply_ufunc,
     call_function,
@@ -72,6 +73,8 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         return np.full(operands[0].shape, ufunc is np.not_equal)[()]
     if is_sparse(operands[-1]):  # By name, since that layer lies above this one.
         return importlib.import_module("funcgrad.scipy.sparse._classes").reflected(ufunc, *operands)
+    if not matrices.MATRICES.isdisjoint(map(type, operands)):
+        return matrices.operate(ufunc, *operands)
     if weak := are_python_numbers(operands):
         operands = tuple(as_in_python(ufunc, operands))
     result, ordered = apply_ufunc(ufunc, operands), is_ordered(operands)

@@ -12,6 +12,7 @@ from funcgrad.arrays.bytecode import is_in_compiled_shuffle, is_updating
 from funcgrad.arrays.dynamic_slices import with_spans
 from funcgrad.arrays.index_keys import entries_of, is_basic, simple_window
 from funcgrad.arrays.indexing import MaskedKey, getitem, masked_key, setitem
+from funcgrad.arrays.matrices import MATRICES
 from funcgrad.arrays.traced_array import TracedArray, boxed, contents, unwrap, wrap
 from funcgrad.arrays.views import (
     SMALL_VIEW,
@@ -108,7 +109,7 @@ def write_item(array: TracedArray, key: Any, new: Any) -> None:
             raise _shuffled_rows()
     if type(new) is MaskedPart:
         return write(array, lambda whole, _: new.key.assigned(whole, written(new.values)))
-    plain_key, value = unwrap(key), written(new)
+    plain_key, value = unwrap(key), written(new.A if type(new) in MATRICES else new)
     try:
         assign(array, plain_key, value)
     except ConcretizationError:

@@ -36,7 +36,7 @@ A * B | B * A | A * x[:4] | x[:4] * B | A.multiply(B) | B.multiply(x[:4, None]) 
 A.multiply(B.tocsr()[[0]]) | A.maximum(B) | A.minimum(0) | A ** 2 | A.power(3) | abs(A) | -A | A.sin()
 A @ B | B @ A | A @ A.T | A.dot(x[:4]) | B.dot(x[:4]) | x[:4] @ A | DENSE @ A | A @ DENSE[:, :1]
 (A * 1j).conj().imag | A.getH() | A.sum() | A.sum(0) | A.sum(axis=-1) | A.mean(1) | A.max() | A.min(1)
-A.argmax() | A.nonzero()[1] | A.count_nonzero() | A > 0.1 | np.sum(A) | copy.deepcopy(A)
+A.argmax() | A.nonzero()[1] | A.count_nonzero() | A > 0.1 | (A.T > A).nnz | A != B | A >= 0.1 | np.sum(A) | copy.deepcopy(A)
 A.tocsr()[2] @ x[:4]
 A[1, 0] = x[0]; A | A[2, 3] += x[0]; A | A[0, :] = 0; A | A[1:3, :2] = B.tocsr()[:2, :2] * x[0]; A
 B[[0, 3], [3, 0]] = x[:2]; B | B[1] = x[:4]; B | B.setdiag(x[:3], -1); B | A.setdiag(1.0); A
@@ -56,7 +56,9 @@ C = A.tocsr(); D = C.T; C.data[1:] *= 2; D | A.sum_duplicates(); A.data
 OF_NUMPY_MATRICES = """
 A.sum(1).A1 | np.asarray(A.sum(0))[0] | A.todense() * x[:4, None] | A.sum(1).T * A.sum(1) | A.todense()[1]
 1 / (2 + A.sum(1)) | np.exp(A.sum(0)) | A.todense().sum(0) | np.ravel(A.sum(1)) | A.sum(1).flatten()
-(A + B).todense().I | A.todense() ** 2 | np.linalg.solve((A + B).todense(), DENSE) | A @ B.sum(1) | A * A.sum(1)
+(A + B).todense().I | A.todense() ** 2 | A @ B.sum(1) | A * A.sum(1) | A.sum(0) * A | A.todense() + B
+np.linalg.solve((A + B).todense(), x[:4]) | x[:4] * A.todense() | x[:4, None] / B.sum(1) | B.sum(0) - x[:4]
+np.dot(B.todense(), x[:4]) | B.sum(1) * x[0] | A.todense() * 2 | np.maximum(x[:4], A.sum(0)) | y = x * 1; y[:4] = A.sum(0); y
 """
 
 

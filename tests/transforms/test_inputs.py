@@ -92,5 +92,14 @@ def test_subclass_whose_meaning_would_be_lost(make):
     for transform in (fg.grad, fg.vmap, fg.jit):
         with raises_here(UnsupportedError, type(make()).__name__):
             transform(np.sum)(make())
-    with raises_here(UnsupportedError, type(make()).__name__):
-        fg.grad(lambda x: np.sum(x * make()))(X)
+
+
+def test_masked_operand_whose_meaning_would_be_lost():
+    with raises_here(UnsupportedError, "MaskedArray"):
+        fg.grad(lambda x: np.sum(x * np.ma.masked_less(X, 1)))(X)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_matrix_operand_keeps_its_meaning():
+    gradient = fg.grad(lambda x: np.sum(x * np.matrix(X.T)))(X)
+    np.testing.assert_allclose(gradient, np.ones((2, 2)) @ X)

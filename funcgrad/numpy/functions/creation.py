@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.dispatch import check
+from funcgrad.arrays.matrices import TracedMatrix
 from funcgrad.arrays.registry import CONSTRUCTORS, implements
 from funcgrad.arrays.traced_array import (
     TracedArray,
@@ -32,8 +33,8 @@ CONSTRUCTORS.update([
 
 @implements(np.array, raw=True)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **how: Any) -> Any:
-    if hasattr(type(object), "_as_traced_array"):  # A traced np.matrix.
-        object = object._as_traced_array()
+    if type(object) is TracedMatrix:
+        object = object.A
     if not holds_traced_array([object]):
         made = np.array(object, dtype, copy=copy, ndmin=ndmin, **how)
         if isinstance(object, np.ndarray) and np.may_share_memory(made, object):

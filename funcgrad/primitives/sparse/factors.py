@@ -8,6 +8,7 @@ remembers the last matrix it saw, and is freed with the tape or the compiled fun
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from collections.abc import Hashable
 from typing import Any, ClassVar
@@ -144,7 +145,10 @@ class Factors:
 
     def of(self, entries: np.ndarray) -> list[Factorisation]:
         """One for each matrix of the stack."""
-        latest, stack = self._latest, [entries[at] for at in np.ndindex(entries.shape[:-1])]
+        latest, stack = (
+            self._latest,
+            entries.reshape(math.prod(entries.shape[:-1]), entries.shape[-1]),
+        )
         if len(latest) != len(stack) or not all(
             same_bits(known.entries, row) for known, row in zip(latest, stack, strict=True)
         ):

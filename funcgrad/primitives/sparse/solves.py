@@ -17,6 +17,8 @@ from funcgrad.primitives.sparse.products import over_columns, sampled_product, s
 
 
 def _evaluate(entries: Array, b: Array, factors: Factors, transposed: bool) -> Array:
+    if b.ndim == 2 and b.size:
+        return factors.of(entries)[0].solve(b, transposed)
     out = np.empty(b.shape, b.dtype)
     if out.size:
         for place, matrix in zip(np.ndindex(b.shape[:-2]), factors.of(entries), strict=True):

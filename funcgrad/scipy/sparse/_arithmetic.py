@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from funcgrad.arrays.matrices import as_matrix
 from funcgrad.arrays.registry import normalize_axes, unsupported_option
 from funcgrad.arrays.traced_array import TracedArray, wrap
 from funcgrad.core.dispatch import implementation
@@ -18,7 +19,6 @@ from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import broadcast_to, reshape
-from funcgrad.scipy.sparse._dense_matrices import as_matrix
 from funcgrad.scipy.sparse._products import matmul, rmatmul
 from funcgrad.scipy.sparse._rearranging import (
     Coordinates,
@@ -51,7 +51,10 @@ def _is_scalar(value: Any) -> bool:
 
 
 def mapped(matrix: Sparse, function: Callable[[Any], Any], *, is_linear: bool = False) -> Sparse:
-    """Applies a function that keeps 0 at 0 to the entries, which it gets as the user's array."""
+    """Applies a function that keeps 0 at 0 to the entries, which it gets as the user's array.
+
+    Entries at one place are added up first, unless `is_linear`.
+    """
     if matrix.format in ("lil", "dok"):
         return mapped(matrix.tocsr(), function).asformat(matrix.format)
     matrix = matrix if is_linear else without_repeats(matrix)
@@ -120,6 +123,21 @@ def _on_union(function: Callable[[Any, Any], Any], *, reflected: bool = False) -
         return mapped(self, lambda data: apply(data, other))
 
     return method
+
+
+def compared(test: Callable[[Any, Any], Any], self: Sparse, other: Any) -> Sparse | None:
+    """For a strict comparison. None unless it is false wherever nothing is stored."""
+    if sparse.issparse(other) and other.shape == self.shape:
+        outcome = _combined(structure(self) + structure(other), test, self, adopted(other))
+    elif _is_scalar(other) and not is_traced(other) and not test(0, plain(other)):
+        outcome = mapped(self, lambda data: test(data, other))
+    else:
+        return None
+    known = plain(
+        outcome if outcome.format == "csc" else outcome.tocsr(), "compares sparse matrices"
+    )
+    known.eliminate_zeros()
+    return adopted(known)
 
 
 def _multiply(self: Sparse, other: Any) -> Any:

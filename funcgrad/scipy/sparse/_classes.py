@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -37,8 +38,18 @@ from funcgrad.transforms.traceable.swaps import converts
 _FORMATS = ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
 _COMPOSED = ("__pow__", "asformat", "asfptype", "conj", "getH", "getformat", "get_shape", "trace")
 """SciPy's own code for these only calls other public methods."""
-_STEPWISE = """__bool__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ argmax argmin count_nonzero
-    nonzero""".split()  # noqa: SIM905
+_COUNTING = ("__bool__", "count_nonzero", "nonzero")
+_STEPWISE = (
+    *_COUNTING,
+    "__eq__",
+    "__ne__",
+    "__lt__",
+    "__le__",
+    "__gt__",
+    "__ge__",
+    "argmax",
+    "argmin",
+)
 """Their results have no derivative, so SciPy computes them wherever the values are known."""
 _WRITING = ("__setitem__", "setdiag", "resize", "__imul__", "__itruediv__")
 _TIDYING = ("eliminate_zeros", "sort_indices", "sum_duplicates")
@@ -48,7 +59,19 @@ METHODS = _rearranging.METHODS | _arithmetic.METHODS
 
 
 def _on_values(name: str) -> Callable[..., Any]:
+    """Where it can, it asks only for truth values, which a guard of `jit` seldom sees change."""
+
     def method(*args: Any, **kwargs: Any) -> Any:
+        if name in _COUNTING:
+            args = (
+                _arithmetic.mapped(args[0], lambda data: data != 0, is_linear=name == "nonzero"),
+                *args[1:],
+            )
+        elif (
+            name in ("__ne__", "__lt__", "__gt__")
+            and (outcome := _arithmetic.compared(getattr(operator, name), *args)) is not None
+        ):
+            return outcome
         self, *rest = plain(args, f"needs the values of a sparse matrix for {name}")
         return adopted(getattr(scipy_class(self), name)(self, *rest, **kwargs))
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from funcgrad.arrays.matrices import as_matrix
 from funcgrad.arrays.traced_array import wrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
@@ -16,7 +17,6 @@ from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import move_axis, reshape
 from funcgrad.primitives.sparse.patterns import Pattern, interned, pattern_of
 from funcgrad.primitives.sparse.products import sparse_product
-from funcgrad.scipy.sparse._dense_matrices import as_matrix
 from funcgrad.scipy.sparse._rearranging import assembled, structure, triplets
 from funcgrad.scipy.sparse._storage import Sparse, adopted, dense, is_held, stored
 

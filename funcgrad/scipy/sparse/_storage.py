@@ -14,6 +14,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from funcgrad.arrays.matrices import TracedMatrix, as_array, as_matrix
 from funcgrad.arrays.traced_array import TracedArray, contents, unwrap, wrap
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.ir import Array
@@ -21,7 +22,6 @@ from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray, concatenate, reshape
-from funcgrad.scipy.sparse._dense_matrices import TracedMatrix, as_matrix
 from funcgrad.scipy.sparse._journalling import made, up_to_date
 
 Sparse: TypeAlias = Any
@@ -112,9 +112,7 @@ def plain(value: Any, problem: str = "needs the pattern of a sparse matrix") -> 
 
 def dense(value: Any) -> Array:
     """The immutable contents of a dense argument."""
-    if type(value) is TracedMatrix:
-        value = value.A
-    return asarray(unwrap(np.asarray(value) if type(value) is np.matrix else value))
+    return asarray(unwrap(as_array(value)))
 
 
 class Numbering:

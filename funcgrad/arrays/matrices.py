@@ -13,6 +13,7 @@ from funcgrad.arrays.traced_array import TracedArray, contents, is_traced, wrap
 from funcgrad.core import trees
 from funcgrad.core.errors import TracerConversionError, explain
 from funcgrad.core.ir import Array
+from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.core.tracer import Tracer
 
 
@@ -22,37 +23,52 @@ def as_matrix(values: Array) -> Any:
     return np.array(values).view(np.matrix)
 
 
-def _contents(value: Any) -> Any:
+def as_array(value: Any) -> Any:
     if type(value) is TracedMatrix:
         return value.A
     return np.asarray(value) if type(value) is np.matrix else value
 
 
 def _stand_in(value: Any) -> Any:
+    """Identities, since they have inverses and factors. Copies, since the function may write."""
     if type(value) is TracedMatrix:
-        return np.eye(*value.shape, dtype=value.dtype).view(np.matrix)
-    if type(value) is TracedArray:
-        return np.ones(value.shape, value.dtype) if is_traced(value) else np.array(contents(value))
-    return value
+        return _stand_in(value.A).view(np.matrix)
+    if type(value) is not TracedArray:
+        return value.copy() if isinstance(value, np.ndarray) else value
+    if not is_traced(value):
+        return np.array(contents(value))
+    blank = np.eye(*value.shape) if value.ndim == 2 else np.ones(value.shape)
+    return blank.astype(value.dtype)
 
 
-def _as_numpy_would(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Computes on arrays. A run on plain stand-ins shows which results NumPy makes matrices."""
+def as_numpy_would(
+    function: Callable[..., Any], *args: Any, traced: Any = None, **kwargs: Any
+) -> Any:
+    """Computes on arrays, by `traced` if `function` does not take traced ones. A run on plain
+    stand-ins shows which results NumPy makes matrices, and of what shape."""
     leaves, structure = trees.flatten((args, kwargs))
 
-    def run(change: Callable[[Any], Any]) -> Any:
+    def run(change: Callable[[Any], Any], compute: Callable[..., Any]) -> Any:
         args, kwargs = trees.unflatten(structure, map(change, leaves))
-        return trees.flatten(function(*args, **kwargs))
+        return trees.flatten(compute(*args, **kwargs))
 
     with np.errstate(all="ignore"):
-        models, layout = run(_stand_in)
+        models, layout = run(_stand_in, function)
     results = []
-    for model, value in zip(models, run(_contents)[0], strict=True):
+    for model, value in zip(models, run(as_array, traced or function)[0], strict=True):
         if type(model) is np.matrix:
             value = np.reshape(value, model.shape if value.size == model.size else (1, -1))
             value = TracedMatrix(value) if is_traced(value) else as_matrix(np.asarray(value))
         results.append(value)
     return trees.unflatten(layout, results)
+
+
+def operate(ufunc: np.ufunc, *operands: Any) -> Any:
+    """An operator of which one side is a matrix, so that `*` is the matrix product."""
+    if ufunc is not np.multiply:
+        return as_numpy_would(ufunc, *operands)
+    left, right = operands
+    return as_numpy_would(np.dot, left, np.atleast_2d(right) if np.ndim(right) == 1 else right)
 
 
 class TracedMatrix:
@@ -62,9 +78,6 @@ class TracedMatrix:
 
     def __init__(self, array: Any) -> None:
         self.A = array
-
-    def _as_traced_array(self) -> Any:
-        return self.A
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -80,16 +93,14 @@ class TracedMatrix:
         if name.removeprefix("get") in _ATTRIBUTES:
             return lambda: _ATTRIBUTES[name.removeprefix("get")](self)
         if not callable(getattr(np.matrix, name)):
-            return _as_numpy_would(operator.attrgetter(name), self)
-        return functools.partial(
-            _as_numpy_would, lambda x, *a, **k: getattr(x, name)(*a, **k), self
-        )
+            return as_numpy_would(operator.attrgetter(name), self)
+        return functools.partial(as_numpy_would, lambda x, *a, **k: getattr(x, name)(*a, **k), self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return _as_numpy_would(getattr(ufunc, method), *inputs, **options)
+        return as_numpy_would(getattr(ufunc, method), *inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _as_numpy_would(function, *args, **kwargs)
+        return as_numpy_would(function, *args, **kwargs)
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
         problem = "uses a traced np.matrix where an array is needed"
@@ -102,14 +113,11 @@ class TracedMatrix:
     def __bool__(self) -> bool:
         return bool(self.A)
 
+    def __getitem__(self, key: Any) -> Any:
+        return as_numpy_would(operator.getitem, self, key)
+
     def __setitem__(self, key: Any, new: Any) -> None:
-        self.A[_contents(key)] = _contents(new)
-
-    def __mul__(self, other: Any) -> Any:
-        return _as_numpy_would(np.dot, self, np.atleast_2d(other) if np.ndim(other) else other)
-
-    def __rmul__(self, other: Any) -> Any:
-        return _as_numpy_would(np.dot, other, self)
+        self.A[as_array(key)] = as_array(new)
 
     def __pow__(self, exponent: int) -> Any:
         return TracedMatrix(np.linalg.matrix_power(self.A, exponent))
@@ -129,13 +137,20 @@ _ATTRIBUTES: dict[str, Callable[[TracedMatrix], Any]] = {
 }
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
-    function = getattr(operator, name)
-    return lambda *operands: _as_numpy_would(function, *operands[:: -1 if reflected else 1])
+MATRICES = frozenset([np.matrix, TracedMatrix])
 
 
-for _name in ("add", "sub", "truediv", "matmul"):
-    setattr(TracedMatrix, f"__{_name}__", _operator(_name))
-    setattr(TracedMatrix, f"__r{_name}__", _operator(_name, reflected=True))
-for _name in ("neg", "pos", "abs", "getitem", "lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(TracedMatrix, f"__{_name}__", _operator(_name))
+def _operator(ufunc: Any, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: TracedMatrix, *other: Any) -> Any:
+        if other and hasattr(other[0], "tocsr"):
+            return NotImplemented
+        return operate(ufunc, *other, self) if reflected else operate(ufunc, self, *other)
+
+    return method
+
+
+for _name, _ufunc in (ARITHMETIC | COMPARISONS | UNARY).items():
+    if _name != "pow":
+        setattr(TracedMatrix, f"__{_name}__", _operator(_ufunc))
+    if _name in ARITHMETIC:
+        setattr(TracedMatrix, f"__r{_name}__", _operator(_ufunc, reflected=True))
