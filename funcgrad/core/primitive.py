@@ -67,6 +67,8 @@ class Primitive:
         self.vjp = vjp
         self.reverse = reverse
         self.mask = mask
+        self.ties: Any = None
+        """For a decomposition, its `gaps.Ties`. Its `vjp` then also takes `splitting`."""
         self.multiple = multiple
         self.effect = effect
         """It must run even if nothing reads its results."""

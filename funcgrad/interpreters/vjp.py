@@ -12,6 +12,7 @@ from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import KnownTracer
 from funcgrad.interpreters.backward_pass import Pullback, Tape
 from funcgrad.interpreters.tangents import stated_tangent
+from funcgrad.interpreters.ties import Sequels
 from funcgrad.primitives.cotangents import moved_mask
 from funcgrad.primitives.families import Elementwise, zeros_like
 
@@ -36,6 +37,10 @@ class ReverseTrace(Trace):
     def __init__(self, name: str, *, outlives: bool = False) -> None:
         super().__init__(name, outlives=outlives)
         self.tape: Tape = [((), None, None)]
+        self.sequels: Sequels | None = None
+        """Set once a decomposition may have had equal values."""
+        self.is_plain = self.parent is None
+        """Values are plain arrays, and no step needs to be written down for `sequels`."""
 
     def watch(self, value: Value) -> ReverseTracer:
         self.tape.append((value.shape, value.dtype, None))
@@ -53,7 +58,11 @@ class ReverseTrace(Trace):
         return values, nodes
 
     def process(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
-        if type(primitive) is not Elementwise or self.parent or params or not primitive.is_simple:
+        if (
+            type(primitive) is not Elementwise
+            or params
+            or not (self.is_plain and primitive.is_simple)
+        ):
             return self._process_any(primitive, operands, params)
         # Nearly every operation of an uncompiled gradient comes this way, so it is written out.
         x, y, first, second = operands[0], operands[-1], 0, 0
@@ -84,6 +93,12 @@ class ReverseTrace(Trace):
         values, nodes = self.split(operands)
         if not any(nodes):
             return self.pass_on(primitive, operands, params)
+        sequel = None
+        if self.sequels is not None and primitive.is_differentiable:
+            sequel = self.sequels.continued_by(primitive, nodes)
+            nodes = self.sequels.routed(nodes, sequel)
+            if sequel is not None and primitive.overwrites:
+                params = {**params, "consume": False}
         if primitive.reverse is not None:
             out, pullback = primitive.reverse(nodes, *values, **params)
         elif primitive.is_differentiable:
@@ -95,6 +110,8 @@ class ReverseTrace(Trace):
         if not primitive.multiple:
             if out.dtype.kind not in "fc":
                 return out
+            if sequel is not None and self.sequels is not None:
+                self.sequels.write(sequel, primitive, values, nodes, params, len(tape))
             if primitive.mask is moved_mask:  # Only this is read, and a tape need not hold more.
                 params = _ADDS if params.get("add") else _SETS
             step = primitive, pullback, tuple(nodes), params, source, None
@@ -105,14 +122,32 @@ class ReverseTrace(Trace):
             self.watch(x) if is_active and x.dtype.kind in "fc" else x
             for x, is_active in zip(out, active, strict=True)
         ]
-        tape.append(
-            ((), None, (primitive, pullback, nodes, params, source, self.split(results)[1]))
-        )
+        outputs = self.split(results)[1]
+        if primitive.ties is not None and primitive.ties.may_occur(out):
+            pullback = self._through_ties(primitive, nodes, out, values, params, outputs)
+        tape.append(((), None, (primitive, pullback, nodes, params, source, outputs)))
         return results
+
+    def _through_ties(
+        self, primitive: Any, needed: Any, out: Any, values: Any, params: Params, nodes: list[int]
+    ) -> Callable[..., Any]:
+        self.sequels, self.is_plain = self.sequels or Sequels(self.tape), False
+        sequel = self.sequels.begin(primitive.ties, out, nodes)
+
+        def pullback(cotangents: Sequence[Any]) -> Any:
+            own, extra = cotangents[: len(out)], cotangents[len(out) :]
+            if all(cotangent is None for cotangent in own):
+                return ()
+            splitting = sequel.splitting(extra, pull_back)
+            return primitive.vjp(own, needed, out, *values, **params, splitting=splitting)
+
+        return pullback
 
     def pullback(self, inputs: Sequence[int], outputs: Sequence[int]) -> Pullback:
         """Takes the tape away, so that a tracer that has escaped does not keep it alive."""
-        tape, self.tape = self.tape, []
+        if self.sequels is not None:
+            outputs = self.sequels.routed(outputs)
+        tape, self.tape, self.sequels = self.tape, [], None
         return Pullback(tape, inputs, outputs)
 
 

@@ -6,7 +6,7 @@ from numpy import linalg
 
 import funcgrad as fg
 from funcgrad.scipy import linalg as scipy_linalg
-from tests.harness import assert_same
+from tests.harness import assert_same, random_like
 
 WAYS = pytest.mark.parametrize("run", [lambda f: f, fg.jit], ids=["eager", "jit"])
 DIRECTION = np.random.default_rng(0).normal(size=(5, 5))
@@ -37,12 +37,84 @@ def test_what_does_not_depend_on_a_basis_has_a_slope_at_a_tie(run):
     assert_same(turn, (e - e.T) / 2)
 
 
-def test_a_slope_that_a_tie_leaves_undetermined_is_nan():
+def hermitian(function):
+    return lambda a: function(*linalg.eigh(a + a.conj().mT))
+
+
+def singular(function):
+    return lambda a: function(*linalg.svd(a, full_matrices=False))
+
+
+def outer_products(w, v):
+    return sum(np.log(w[n] / 2) * np.outer(v[:, n], v[:, n]) for n in range(len(w)))
+
+
+TURN = linalg.qr(DIRECTION[:3, :3]).Q
+ONES, PAIR = np.eye(3), TURN * [1.0, 1.0, 3.0] @ TURN.T
+AT_TIES = {
+    "logarithm": (hermitian(lambda w, v: (v * np.log(w / 2)) @ v.T), ONES),
+    "exponential": (hermitian(lambda w, v: v @ np.diag(np.exp(w)) @ v.T), ONES),
+    "turned": (hermitian(lambda w, v: np.einsum("ij,j,kj", v, w**-0.5, v)), PAIR),
+    "outer products": (hermitian(outer_products), ONES),
+    "energy at rest": (hermitian(lambda w, v: ((v * np.log(w / 2)) @ v.T) ** 2), ONES),
+    "evolution": (hermitian(lambda w, v: v @ (np.exp(1j * w) * (v.conj().T @ TURN[0]))), PAIR + 0j),
+    "stack": (hermitian(lambda w, v: v * np.sin(w[:, None]) @ v.mT), np.stack([0 * ONES, PAIR])),
+    "top pair": (hermitian(lambda w, v: w[-1] * np.outer(v[:, -1], v[:, -1])), PAIR),
+    "projector": (hermitian(lambda w, v: w[2] * v[:, :2] @ v[:, :2].T), PAIR),
+    "zero weights": (hermitian(lambda w, v: (v * w * (w > 3)) @ v.T), PAIR),
+    "cut off": (
+        hermitian(lambda w, v: (v * np.where(w > 1, 1 / w, 0)) @ v.T),
+        np.diag([0, 0, 1.0]),
+    ),
+    "svd": (singular(lambda u, s, vh: (u * np.log(s)) @ vh), ONES),
+    "complex svd": (singular(lambda u, s, vh: (u * np.log(s)) @ vh), 1j * np.eye(2, 3)),
+    "svd of zeros": (singular(lambda u, s, vh: (u * np.tanh(s)) @ vh), np.zeros((3, 2))),
+}
+
+
+@WAYS
+@pytest.mark.parametrize("f, a", AT_TIES.values(), ids=AT_TIES)
+def test_a_function_of_a_matrix_has_its_true_gradient_at_a_tie(run, f, a):
+    rng = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        weights, e = random_like(f(a), rng), random_like(a, rng)
+
+        def total(a):
+            return np.sum(weights * f(a)).real
+
+        expected = (total(a + 1e-6 * e) - total(a - 1e-6 * e)) / 2e-6
+        np.testing.assert_allclose(np.sum(run(fg.grad(total))(a) * e).real, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("way", [lambda f: f, fg.jit, fg.vmap, fg.checkpoint])
+def test_the_logarithmic_strain_of_a_shear_at_rest(way):
+    def strain(shear):
+        stretch = np.eye(2) + shear[..., None, None] * np.eye(2, k=1)
+        values, vectors = linalg.eigh(stretch.mT @ stretch)
+        return ((vectors * np.log(values[..., None, :]) / 2) @ vectors.mT)[..., 0, 1]
+
+    assert_same(fg.grad(lambda shear: way(strain)(shear).sum())(np.zeros(2)), np.full(2, 0.5))
+
+
+def test_a_derivative_that_a_tie_leaves_undetermined_is_nan():
     def exponential(a):
         values, vectors = linalg.eigh(a)
-        return np.sum((vectors * np.exp(values)) @ vectors.T)
+        return ((vectors * np.exp(values)) @ vectors.T)[1, 0]
 
-    assert np.isnan(fg.grad(exponential)(np.eye(2))[1, 0])
+    def general(a):
+        values, vectors = linalg.eig(a)
+        return ((vectors * np.log(values)) @ linalg.inv(vectors))[1, 0].real
+
+    def first_vector(a):
+        values, vectors = linalg.eigh(a)
+        return values[0] * vectors[1, 0]
+
+    def apart(a):
+        return fg.checkpoint(lambda w, v: (v * np.log(w)) @ v.T)(*linalg.eigh(a))[1, 0]
+
+    curvature = fg.grad(lambda a: fg.grad(exponential)(a)[1, 0])
+    for gradient in (curvature, *map(fg.grad, [general, first_vector, apart])):
+        assert np.isnan(gradient(np.eye(2))[1, 0])
 
 
 @WAYS

@@ -14,6 +14,7 @@ import numpy as np
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.primitives.casts import cast
+from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.linalg import gaps, stacks
 from funcgrad.primitives.linalg.elimination import divide
 from funcgrad.primitives.linalg.stacks import COMPLEX, REAL, adjoint, conjugated, diagonal
@@ -59,16 +60,30 @@ def _values_pullback(g: Array, values: Array, vectors: Array, lower: bool) -> Ar
 
 
 def _eigh_vjp(
-    cotangents: Sequence[Array], needed: Any, outs: Any, a: Array, lower: bool, driver: str
+    cotangents: Sequence[Array],
+    needed: Any,
+    outs: Any,
+    a: Array,
+    lower: bool,
+    driver: str,
+    splitting: gaps.Splitting | None = None,
 ) -> list[Array]:
     (g_values, g), (values, vectors) = cotangents, outs
     if g is None:
         return [_values_pullback(g_values, values, vectors, lower)]
-    if a.dtype.kind == "c":
-        phases = _hermitian_phases(vectors, lower)
-        g = np.conjugate(g) + gaps.turn_cotangent(phases, np.sum(g * vectors, -2))
-    terms = adjoint(vectors) @ g
-    inner = gaps.cotangent_over_gaps(terms - adjoint(terms), terms, values, g_values)
+
+    def spin(g: Array | None) -> tuple[Array, Array]:
+        g = zeros_like(vectors) if g is None else g
+        if a.dtype.kind == "c":
+            phases = _hermitian_phases(vectors, lower)
+            g = np.conjugate(g) + gaps.turn_cotangent(phases, np.sum(g * vectors, -2))
+        terms = adjoint(vectors) @ g
+        return terms - adjoint(terms), terms
+
+    inner = gaps.cotangent_over_gaps(*spin(g), values, g_values)
+    if splitting is not None:
+        generic, change = (gaps.of_pairs(*spin(each[1])) for each in splitting)
+        inner = gaps.limit_over_gaps(inner, values, generic, change, splitting.generic[0])
     if g_values is not None:
         inner = inner + stacks.from_diagonal(2 * g_values)
     return [conjugated(stacks.half_triangle(vectors @ inner @ adjoint(vectors), lower))]
@@ -79,6 +94,7 @@ eigh: Primitive = stacks.on_stacks(
 )
 """Ascending eigenvalues and their vectors, from the `lower` or upper triangle. The `driver`,
 "evd" for NumPy and by default "evr" for SciPy, decides the signs of the vectors."""
+eigh.ties = gaps.Ties(values=0)
 
 
 def _evaluate_eigvalsh(a: Array, lower: bool) -> Array:
@@ -132,16 +148,32 @@ def _eig_jvp(tangents: Sequence[Array], outs: Sequence[Array], a: Array) -> list
     return [diagonal(coupling), moved + vectors * (turn - growth)]
 
 
-def _eig_vjp(cotangents: Sequence[Array], needed: Any, outs: Any, a: Array) -> list[Array]:
+def _eig_vjp(
+    cotangents: Sequence[Array],
+    needed: Any,
+    outs: Any,
+    a: Array,
+    splitting: gaps.Splitting | None = None,
+) -> list[Array]:
     (g_values, g), (values, vectors) = cotangents, outs
     if not a.size:
         return [None]
-    inner = None if g_values is None else stacks.from_diagonal(g_values)
-    if g is not None:
+
+    def mixing(g: Array | None) -> Array:
+        g = zeros_like(vectors) if g is None else g
         overlap = np.sum(g * vectors, -2)
         turn = gaps.turn_cotangent(_general_phases(vectors), overlap)
-        terms = vectors.mT @ (g + np.conjugate(turn - vectors * overlap.real[..., None, :]))
-        inner = stacks.total(inner, gaps.cotangent_over_gaps(terms, terms, values, g_values))
+        return vectors.mT @ (g + np.conjugate(turn - vectors * overlap.real[..., None, :]))
+
+    inner = None if g_values is None else stacks.from_diagonal(g_values)
+    if g is not None:
+        quotient = gaps.cotangent_over_gaps(terms := mixing(g), terms, values, g_values)
+        if splitting is not None:
+            # A tie may be a Jordan block, whose vectors are no basis. So no limit is trusted.
+            untrusted = gaps.Numerator(np.float64(1), np.float64(0))
+            change = gaps.of_pairs(terms := mixing(splitting.change[1]), terms)
+            quotient = gaps.limit_over_gaps(quotient, values, untrusted, change, None)
+        inner = stacks.total(inner, quotient)
     return [divide(vectors, inner @ vectors.mT, transposed=True)]
 
 
@@ -149,3 +181,4 @@ eig: Primitive = stacks.on_stacks(
     "eig", _evaluate_eig, _infer_eig, jvp=_eig_jvp, vjp=_eig_vjp, multiple=True
 )
 """Eigenvalues and right eigenvectors of any square matrix, always complex."""
+eig.ties = gaps.Ties(values=0)

@@ -6,7 +6,7 @@ The rules are stated for a tall matrix `u * s @ adjoint(v)`; a wide one is the a
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,21 +70,50 @@ def _svd_jvp(tangents: Sequence[Array], outs: Sequence[Array], a: Array, full: b
     return [widened(du, left.shape[-1]), ds, adjoint(widened(dv, right.shape[-2]))]
 
 
-def _tall_vjp(gu: Array, gs: Array | None, gv: Array, u: Array, s: Array, v: Array) -> Array:
+class _Turns(NamedTuple):
+    """The cotangents of the ways in which the vectors can turn, before any division."""
+
+    together: Array
+    opposed: Array
+    outside: Array | None
+    """Of `u`, out of its own span."""
+    terms: Array
+    values: Array | None
+    """The cotangent of the singular values."""
+
+
+def _turns(gu: Array, gs: Array | None, gv: Array, u: Array, v: Array) -> _Turns:
     """For conjugated cotangents, in terms of which a transpose is an adjoint."""
     if u.dtype.kind == "c":
         overlap = np.sum(np.conjugate(gu) * u, -2) + np.sum(np.conjugate(gv) * v, -2)
         gv = gv + gaps.turn_cotangent(_phases(v), overlap)
     left, right = adjoint(u) @ gu, adjoint(v) @ gv
     spin_left, spin_right = (left - adjoint(left)) / 2, (right - adjoint(right)) / 2
-    terms = np.concatenate([left, right], -2)
-    opposed = spin_left + np.where(on_diagonal(s.shape[-1]), spin_left, -spin_right)
-    inner = stacks.total(
-        gaps.cotangent_over_gaps(spin_left + spin_right, terms, s, gs),
-        gaps.over_positive(opposed, _sums(s)),
-        None if gs is None else stacks.from_diagonal(gs),
+    return _Turns(
+        spin_left + spin_right,
+        spin_left + np.where(on_diagonal(v.shape[-1]), spin_left, -spin_right),
+        None if u.shape == v.shape else gu - u @ left,
+        np.concatenate([left, right], -2),
+        gs,
     )
-    outside = None if u.shape == v.shape else gaps.over_positive(gu - u @ left, s[..., None, :])
+
+
+def _tall_vjp(turns: Sequence[_Turns], u: Array, s: Array, v: Array) -> Array:
+    """`turns` has those of the cotangent, and then of a `Splitting` if there is one."""
+    (own, *extra), gs = turns, turns[0].values
+    together = gaps.cotangent_over_gaps(own.together, own.terms, s, gs)
+    opposed = gaps.over_positive(own.opposed, _sums(s))
+    outside = None if own.outside is None else gaps.over_positive(own.outside, s[..., None, :])
+    if extra:
+        rate = gaps.splitting_direction(s)
+        generic, change = (gaps.of_pairs(x.together, x.terms) for x in extra)
+        together = gaps.limit_over_gaps(together, s, generic, change, extra[0].values)
+        generic, change = (gaps.of_pairs(x.opposed, x.terms) for x in extra)
+        opposed = gaps.limit_at(_sums(s) == 0, opposed, generic, change, _sums(rate))
+        if outside is not None:
+            generic, change = (gaps.Numerator(x.outside, np.float64(0)) for x in extra)
+            outside = gaps.limit_at(s[..., None, :] == 0, outside, generic, change, rate)
+    inner = stacks.total(together, opposed, None if gs is None else stacks.from_diagonal(gs))
     return stacks.total(u @ inner, outside) @ adjoint(v)
 
 
@@ -93,22 +122,36 @@ def _values_pullback(g: Array, u: Array, s: Array, v: Array) -> Array:
     return (conjugated(u) * g[..., None, :]) @ v.mT
 
 
-def _svd_vjp(cotangents: Any, needed: Any, outs: Any, a: Array, full: bool) -> list[Array]:
+def _svd_vjp(
+    cotangents: Any,
+    needed: Any,
+    outs: Any,
+    a: Array,
+    full: bool,
+    splitting: gaps.Splitting | None = None,
+) -> list[Array]:
     (g_left, gs, g_right), (left, s, right), count = cotangents, outs, min(a.shape[-2:])
     u, v = left[..., :count], adjoint(right[..., :count, :])
     if g_left is None and g_right is None:
         return [_values_pullback(gs, u, s, v)]
-    gu = zeros_like(u) if g_left is None else conjugated(g_left[..., :count])
-    gv = zeros_like(v) if g_right is None else g_right[..., :count, :].mT
-    if a.shape[-2] >= a.shape[-1]:
-        return [conjugated(_tall_vjp(gu, gs, gv, u, s, v))]
-    return [_tall_vjp(gv, gs, gu, v, s, u).mT]
+    is_tall = a.shape[-2] >= a.shape[-1]
+
+    def turns_of(g_left: Array | None, gs: Array | None, g_right: Array | None) -> _Turns:
+        gu = zeros_like(u) if g_left is None else conjugated(g_left[..., :count])
+        gv = zeros_like(v) if g_right is None else g_right[..., :count, :].mT
+        return _turns(gu, gs, gv, u, v) if is_tall else _turns(gv, gs, gu, v, u)
+
+    turns = [turns_of(*each) for each in (cotangents, *(splitting or ()))]
+    if is_tall:
+        return [conjugated(_tall_vjp(turns, u, s, v))]
+    return [_tall_vjp(turns, v, s, u).mT]
 
 
 svd: Primitive = stacks.on_stacks(
     "svd", _evaluate_svd, _infer_svd, jvp=_svd_jvp, vjp=_svd_vjp, multiple=True
 )
 """`u`, `s` and `vh`. The extra vectors of a `full` one get their derivatives from `completed`."""
+svd.ties = gaps.Ties(values=1, zeros_count=True)
 
 
 def _evaluate_svdvals(a: Array) -> Array:
