@@ -37,7 +37,7 @@ def _stand_in(value: Any) -> Any:
         return value.copy() if isinstance(value, np.ndarray) else value
     if not is_traced(value):
         return np.array(contents(value))
-    blank = np.eye(*value.shape) if value.ndim == 2 else np.ones(value.shape)
+    blank = np.eye(len(value), value.shape[1]) if value.ndim == 2 else np.ones(value.shape)
     return blank.astype(value.dtype)
 
 

@@ -9,7 +9,7 @@ from funcgrad.scipy.sparse import linalg
 from funcgrad.scipy.sparse.linalg._direct import _ScipysSuperLU
 from tests.harness import Case, complexes, floats, positive
 
-ROWS, COLUMNS = np.array([0, 2, 1, 2, 0, 3, 2]), np.array([1, 0, 2, 3, 1, 3, 2])
+ROWS, COLUMNS = np.array([[0, 2, 1, 2, 0, 3, 2], [1, 0, 2, 3, 1, 3, 2]], np.int32)
 """The first and the fifth entry share a place."""
 FIXED = sparse.csr_array(np.array([[4.0, 1, 0, 0], [0, 5, 0, 2], [1, 0, 6, 0], [0, 0, 1, 3]]))
 FIXED_FACTORS = _ScipysSuperLU(scipy.sparse.linalg.splu(FIXED.tocsc()))

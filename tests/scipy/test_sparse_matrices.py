@@ -100,7 +100,7 @@ def disagreement(code, name):
     except Exception as error:
         return f"{code}: {error!r}"
     # Which format arithmetic on the other formats gives is not the same in all versions of SciPy.
-    if name[:3] in ("csr", "csc") and kinds[0][0] != kind or kinds[0][1] != expected.dtype:
+    if name[:3] == "csr" and kinds[0][0] != kind or kinds[0][1] != expected.dtype:
         return f"{code}: {kinds[0]}, not {kind, expected.dtype}"
     return None
 

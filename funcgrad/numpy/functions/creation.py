@@ -43,6 +43,7 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, *
     is_traced_array = type(object) is TracedArray
     order = how.get("order") or "K"
     is_array = is_traced_array and isinstance(object, np.ndarray)
+    copy = None if getattr(copy, "name", "") == "IF_NEEDED" else copy  # NumPy's enum, from SciPy.
     if is_array and not copy and (dtype is None or object.dtype == dtype):
         return _uncopied(object, order, ndmin)
     value = shapes.asarray(unwrap(object))
