@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,11 +11,13 @@ from funcgrad.core.errors import TracerConversionError, UnsupportedError
 from funcgrad.core.ir import Array, Atom, Equation, Params, Program, Var, is_inexact
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
+from funcgrad.core.sources import Source
 from funcgrad.inspection.naming import label_primitive
 from funcgrad.inspection.stepping import step_through
 from funcgrad.interpreters.linearize import LinearizeTrace
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.control import FLOW, call
+from funcgrad.primitives.logic import stop_gradient
 
 Result = TypeVar("Result")
 
@@ -95,3 +97,21 @@ def recording_of(
         return Recording(program, trace.values, trace.labels)
 
     return following_all_if_possible(run)
+
+
+def replay(
+    program: Program,
+    arguments: Sequence[Array],
+    bypassed: Collection[Source | None] = (),
+    chosen: Mapping[Var, Array] | None = None,
+) -> dict[Var, Array]:
+    """Every value of the program. `stop_gradient` does nothing at the `bypassed` lines, and the
+    `chosen` values stay as they are."""
+    values = dict(zip(program.inputs, arguments, strict=True))
+    for primitive, inputs, outputs, params, source in program.equations:
+        operands = [values[x] if type(x) is Var else x for x in inputs]
+        is_bypassed = primitive is stop_gradient and source in bypassed
+        result = operands[0] if is_bypassed else primitive(*operands, **params)
+        values.update(zip(outputs, result if primitive.multiple else [result], strict=True))
+        values.update((x, chosen[x]) for x in outputs if chosen and x in chosen)
+    return values

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcgrad.core.ir import Array, Equation, Program, Var, is_inexact
+from funcgrad.core.ir import Array, Equation, Var, is_inexact
 from funcgrad.core.programs import prune
 from funcgrad.core.sources import Source
 from funcgrad.inspection.checking.comparison import Finding, compare, worst
+from funcgrad.inspection.checking.paths import Path
 from funcgrad.inspection.checking.subjects import Subject, real_subject
-from funcgrad.inspection.recorder import recording_of
+from funcgrad.inspection.recorder import recording_of, replay
 from funcgrad.inspection.text import Location, location, operation_name, rule_location
 from funcgrad.primitives.logic import stop_gradient
 
@@ -27,24 +28,13 @@ class Culprit(NamedTuple):
     """Where the user wrote its derivative."""
     local: Finding | None = None
     """What its own check found; None for a stopped gradient or a comparison that flips."""
+    choices: int = 0
+    """For a choice whose path has another derivative than the function: how often it was made."""
 
 
 def _culprit(equation: Equation, local: Finding | None = None) -> Culprit:
     name = operation_name(equation.primitive, equation.params)
     return Culprit(name, location(equation.source), rule_location(equation.params), local)
-
-
-def _replay(
-    program: Program, arguments: Sequence[Array], bypassed: Collection[Source | None] = ()
-) -> dict[Var, Array]:
-    """Every value of the program. `stop_gradient` does nothing at the `bypassed` lines."""
-    values = dict(zip(program.inputs, arguments, strict=True))
-    for primitive, inputs, outputs, params, source in program.equations:
-        operands = [values[x] if type(x) is Var else x for x in inputs]
-        is_bypassed = primitive is stop_gradient and source in bypassed
-        result = operands[0] if is_bypassed else primitive(*operands, **params)
-        values.update(zip(outputs, result if primitive.multiple else [result], strict=True))
-    return values
 
 
 class _Search:
@@ -66,7 +56,7 @@ class _Search:
         """The values a step of `precision ** power` to either side."""
         inputs = self.subject.inputs
         move = self.moved * inputs.scales() * inputs.precision**power
-        return [_replay(self.whole, inputs.split(inputs.vector + side * move)) for side in (1, -1)]
+        return [replay(self.whole, inputs.split(inputs.vector + side * move)) for side in (1, -1)]
 
     def _check(self, subject: Subject, only: np.ndarray) -> Finding | None:
         return worst(compare(subject, sorted(set(self.modes)), len(self.modes), only))
@@ -125,7 +115,7 @@ class _Search:
 
         def fails(bypassed: Collection[Source | None]) -> bool:
             def function(*arrays: Array) -> tuple[list[Array], list[str]]:
-                values = _replay(self.program, arrays, bypassed)
+                values = replay(self.program, arrays, bypassed)
                 outs = [values[x] if type(x) is Var else x for x in self.program.outputs]
                 return outs, ["result{}"] * len(outs)
 
@@ -146,11 +136,19 @@ class _Search:
         return None
 
 
+def _choice(finding: Finding) -> Culprit | None:
+    path = Path(finding.subject)
+    if (equation := path.choice_behind(finding)) is None:
+        return None
+    return _culprit(equation)._replace(choices=path.counts[equation.source])
+
+
 def blame(subject: Subject, finding: Finding) -> Culprit | None:
     """The operation of `subject` that accounts for a wrong derivative, a kink or a jump."""
     try:
         search = _Search(subject, finding)
-        otherwise = search.stopped_gradient if finding.kind == "wrong" else search.flipping_choice
-        return search.faulty_operation() or otherwise()
+        if finding.kind != "wrong":
+            return search.faulty_operation() or search.flipping_choice()
+        return search.faulty_operation() or search.stopped_gradient() or _choice(finding)
     except (ArithmeticError, ValueError, LookupError, TypeError):
         return None  # The function fails a step away, and the finding matters more than its cause.

@@ -13,6 +13,7 @@ from funcgrad.core.ir import Array, is_inexact
 from funcgrad.inspection.arguments import Arguments, numeric_results, require_untraced
 from funcgrad.inspection.checking.blame import blame
 from funcgrad.inspection.checking.comparison import Finding, Outcome, compare, worst
+from funcgrad.inspection.checking.paths import staircase
 from funcgrad.inspection.checking.report import GradcheckReport, describe_finding
 from funcgrad.inspection.checking.subjects import Subject, real_subject
 from funcgrad.inspection.nans.report import NanReport
@@ -53,6 +54,7 @@ def gradcheck(
     arguments = Arguments(f, args, {}, fixed=[leaf for leaf, varies in pairs if not varies])
     with np.errstate(all="ignore"), enable_grad():
         subject, outcomes = _compared(arguments, modes, order)
+        outcomes = outcomes if worst(outcomes) else _with_long_steps(subject, outcomes)
         finding = worst(outcomes)
         message = f"gradcheck of {function_name(f)} passed."
         if finding is not None:
@@ -110,6 +112,22 @@ def _compared(
     if not worst(sharp) and _is_clear(subject, worst(blunt := compare(subject, modes, order))):
         return subject, blunt
     return widened, sharp
+
+
+def _with_long_steps(subject: Subject, outcomes: list[Outcome]) -> list[Outcome]:
+    """Short steps may stay on the path that was differentiated, and so cannot fault it."""
+    for order in range(1, max((len(outcome.modes) for outcome in outcomes), default=0) + 1):
+        modes = outcomes[0].modes[:1] * order
+        subject = subject.derivative(modes[0]) if order > 1 else subject
+        if finding := staircase(subject, modes[0]):
+            name = subject.inputs.leaf_name(finding.leaf or 0)
+            return [
+                each._replace(finding=finding)
+                if (each.modes, each.input) == (modes, name)
+                else each
+                for each in outcomes
+            ]
+    return outcomes
 
 
 def _is_clear(subject: Subject, finding: Finding | None) -> bool:

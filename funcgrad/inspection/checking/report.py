@@ -110,6 +110,8 @@ def _wrong(finding: Finding, culprit: Culprit | None) -> str:
             "in (exp(x) - 1) / x near 0, and neither number can be trusted; or a value bypasses "
             "the derivative, through stop_gradient, no_grad or state kept outside the function."
         )
+    elif culprit.choices:
+        lines.append(_path(culprit))
     elif culprit.local is None:
         lines.append(f"{culprit.source} stops the gradient:{quoted(culprit.source)}")
         lines.append("Remove that stop_gradient or no_grad, unless the difference is intended.")
@@ -122,6 +124,22 @@ def _wrong(finding: Finding, culprit: Culprit | None) -> str:
         if culprit.rule:
             lines.append(f"Correct its rule at {culprit.rule}:{quoted(culprit.rule)}")
     return "\n".join(lines)
+
+
+def _path(culprit: Culprit) -> str:
+    text = culprit.source.text if culprit.source else ""
+    is_loop = culprit.choices > 1 or text.startswith("while") or "while_loop" in text
+    fix = (
+        "For a search or an iteration, use funcgrad.implicit, or a solver of funcgrad.scipy. For a "
+        "switch in an ODE, integrate up to it and go on from there."
+        if is_loop
+        else "Give a special case the same derivative as the general one, as a series does, or use "
+        "funcgrad.custom_jvp. If it ends an iteration, use funcgrad.implicit."
+    )
+    return (
+        f"The {'loop' if is_loop else 'branch'} at {culprit.source} takes another path for inputs "
+        f"nearby, and the derivative is that of the path taken here:{quoted(culprit.source)}\n{fix}"
+    )
 
 
 def _rough(finding: Finding, culprit: Culprit | None) -> str:
