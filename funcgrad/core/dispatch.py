@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from funcgrad.core.errors import UnsupportedError, explain
-from funcgrad.core.sources import is_library_file
+from funcgrad.core.sources import is_library_file, package_call
 
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 """From a function or ufunc of NumPy or SciPy to its counterpart on tracers."""
@@ -27,6 +27,10 @@ _LIBRARY_ADVICE = {
     "scipy": "Import it from funcgrad.scipy. If you have, it has no rule: write it with supported "
     "functions, or give it one with funcgrad.custom_jvp.",
 }
+_PACKAGE_ADVICE = (
+    "To differentiate through that package, wrap your function in funcgrad.traceable. If no "
+    "derivative should pass through it, give it numpy.asarray(funcgrad.stop_gradient(x))."
+)
 
 
 def implementation(function: Any) -> Callable[..., Any]:
@@ -62,4 +66,6 @@ def library_advice(module: str = "") -> str | None:
         if (name := frame.f_globals.get("__name__", "")).startswith(("scipy", "pandas")):
             module = name
         frame = frame.f_back
+    if frame is not None and package_call():
+        return _PACKAGE_ADVICE
     return next((fix for key, fix in _LIBRARY_ADVICE.items() if module.startswith(key)), None)

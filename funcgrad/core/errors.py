@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from funcgrad.core.sources import Source, user_source
+from funcgrad.core.sources import Source, package_call, user_source
+
+_SHOWING_VALUES = {
+    "altair", "bokeh", "csv", "json", "logging", "matplotlib", "mlflow", "plotly", "seaborn",
+    "tensorboard", "tensorboardX", "tqdm", "wandb",
+}  # fmt: skip
+_TAKING_THE_VALUE = (
+    "To plot or log it, take its value: numpy.asarray(funcgrad.stop_gradient(x)). Under jit or "
+    "vmap, return it (with has_aux=True under grad), or use funcgrad.callback."
+)
 
 
 class TracerConversionError(TypeError):
@@ -47,6 +56,9 @@ class FrozenRandomWarning(UserWarning):
 
 def explain(problem: str, fix: str, source: Source | None = None) -> str:
     """An error message. `problem` continues a sentence whose subject is the user's line."""
+    if source is None and (call := package_call()) and (inner := user_source()) != call[0]:
+        source, problem = call[0], f"calls {call[1]}, where {inner} {problem}"
+        fix = _TAKING_THE_VALUE if call[1] in _SHOWING_VALUES else fix
     source = source or user_source()
     if source is None:
         return f"The call {problem}.\n{fix}"

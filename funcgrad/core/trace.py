@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from funcgrad.core.constants import Constants
 from funcgrad.core.errors import EscapedTracerError, buried_cause, explain
 from funcgrad.core.ir import Params, Value, describe
+from funcgrad.core.tracebacks import add_hint, shorten
 from funcgrad.core.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -106,7 +107,13 @@ class Trace:
         if has_locks and type(error) is ValueError and "read-only" in str(error):
             error.add_note(_LOCK_ADVICE)
         self._close()
-        if error is not None and (cause := buried_cause(error)) is not None:
+        if error is None:
+            return
+        if isinstance(error, AttributeError):
+            add_hint(error)
+        if self.parent is None:
+            shorten(error)
+        if (cause := buried_cause(error)) is not None:
             raise cause.with_traceback(traceback) from None
 
     def _close(self, _: Any = None) -> None:

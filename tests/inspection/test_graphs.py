@@ -2,6 +2,8 @@
 
 import dataclasses
 import importlib.util
+import pickle
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -259,3 +261,49 @@ def test_text_is_centred_in_any_font():
     for box in (x for x in svg.iter() if x.get("class") == "node"):
         places = {(x.get("text-anchor"), x.get("x")) for x in box if x.tag.endswith("}text")}
         assert [anchor for anchor, _ in places] == ["middle"]
+
+
+def titles(graph, **how):
+    return re.findall("<b>(.*?)</b>", graph.to_dot(**how))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit])
+def test_a_library_function_is_one_box(wrap):
+    keys = fg.random.split(fg.random.key(0))
+    model = fg.nn.Sequential(fg.nn.MLP([3, 4, 4], key=keys[0]), fg.nn.Linear(4, 2, key=keys[1]))
+    graph = fg.make_graph(wrap(lambda model, x: np.std(model(x))))(model, X).backward()
+    assert titles(graph)[7:] == ["Linear", "relu", "Linear", "Linear", "std"]
+    assert graph.to_dot().count(" -> ") == 11
+    assert {"less_equal", "where", "Linear"} <= set(titles(graph, expand=["relu"]))
+    assert len(titles(graph, expand=True)) == sum(node.op != "constant" for node in graph)
+
+
+def test_a_library_function_in_a_loop_and_a_loop_in_one():
+    layer = fg.nn.GRU(1, 2, key=fg.random.key(0))
+
+    def f(x):
+        return layer(fg.scan(lambda c, row: (c, fg.nn.relu(row)), 0.0, x)[1][:, None])[0]
+
+    shown = titles(fg.make_graph(f)(X))
+    assert shown.count("relu") == shown.count("scan") == 1 and "tanh" not in shown
+
+
+def test_a_graph_pickles():
+    def f(x, index):
+        return fg.fori_loop(0, 2, lambda i, y: y * fg.nn.relu(x)[index + i], neuron(x, W))
+
+    graph = fg.make_graph(f)(X, np.int64(-1))
+    for original in (graph, graph.backward()):
+        loaded = pickle.loads(pickle.dumps(original))
+        assert (repr(loaded), loaded.to_dot()) == (repr(original), original.to_dot())
+    slope = pickle.loads(pickle.dumps(graph)).backward()["x"].grad
+    np.testing.assert_allclose(slope, fg.grad(f)(X, np.int64(-1)))
+
+
+def test_a_graph_pickles_without_its_local_rules():
+    twice = fg.custom_jvp(lambda x: x)
+    twice.defjvp(lambda xs, ts: (xs[0], 2 * ts[0]))
+    loaded = pickle.loads(pickle.dumps(fg.make_graph(twice)(1.0).backward()))
+    assert loaded.inputs[0].grad == 2 and loaded.outputs[0].op.startswith("custom_jvp(")
+    with pytest.raises(fg.errors.UnsupportedError, match="before you pickle"):
+        loaded.backward()

@@ -7,8 +7,9 @@ reads on both light and dark pages.
 from __future__ import annotations
 
 import html
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+from funcgrad.inspection.graphs.closing import closed
 from funcgrad.inspection.graphs.folding import Folded
 from funcgrad.inspection.graphs.nodes import Nodes
 from funcgrad.inspection.graphs.picture import MOST_BOXES, Box, Detailed, Frame
@@ -60,8 +61,14 @@ def _frame(frame: Frame, key: str) -> Iterator[str]:
         yield "}"
 
 
-def to_dot(nodes: Nodes) -> str:
-    picture = Detailed(nodes) if len(nodes.all) <= MOST_BOXES else Folded(nodes)
+def to_dot(nodes: Nodes, expand: bool | str | Collection[str] = False) -> str:
+    opened = [expand] if isinstance(expand, str) else () if isinstance(expand, bool) else expand
+
+    def prepared(nodes: Nodes) -> Nodes:
+        return nodes if expand is True else closed(nodes, opened)
+
+    shown = prepared(nodes)
+    picture = Detailed(shown, prepared) if len(shown.all) <= MOST_BOXES else Folded(nodes)
     lines = [
         'graph [bgcolor="transparent", nodesep=0.22, ranksep=0.26, fontname="Helvetica", '
         f'fontsize=12, fontcolor="{_LINE}"];',

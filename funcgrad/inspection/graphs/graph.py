@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import difflib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from funcgrad.core import trees
@@ -16,6 +16,7 @@ from funcgrad.inspection.arguments import Arguments, numeric_results, require_un
 from funcgrad.inspection.graphs.dot import to_dot
 from funcgrad.inspection.graphs.gradients import all_gradients
 from funcgrad.inspection.graphs.nodes import Node, Nodes
+from funcgrad.inspection.graphs.pickling import portable, require_whole
 from funcgrad.inspection.graphs.summary import Summary
 from funcgrad.inspection.naming import label_primitive
 from funcgrad.inspection.recorder import Recording, recording_of
@@ -59,6 +60,7 @@ class Graph:
         """This graph with a `grad` at every node that needs one. `seed` is the cotangent of the
         result, and may be left out if that is a real scalar."""
         require_untraced("backward")
+        require_whole(self._recording.program.equations)
         outs = self.outputs
         if seed is None:
             if len(outs) != 1 or outs[0].shape or outs[0].dtype.kind == "c":
@@ -76,13 +78,21 @@ class Graph:
         """Counts of operations and bytes, and after `backward`, the sizes of the gradients."""
         return Summary(self.nodes, self.outputs)
 
-    def to_dot(self) -> str:
-        """The picture in Graphviz's language."""
-        return to_dot(self._nodes)
+    def to_dot(self, *, expand: bool | str | Collection[str] = False) -> str:
+        """The picture in Graphviz's language. `expand` is as for `to_svg`."""
+        return to_dot(self._nodes, expand)
 
-    def to_svg(self) -> str:
-        """The picture. It needs pygraphviz, which is the extra `graphs`."""
-        return display.to_svg(self.to_dot())
+    def to_svg(self, *, expand: bool | str | Collection[str] = False) -> str:
+        """The picture. It needs pygraphviz, which is the extra `graphs`.
+
+        A library function such as `relu` is one box, unless `expand` is True or holds its name.
+        """
+        return display.to_svg(self.to_dot(expand=expand))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        recording = self._recording._replace(program=portable(self._recording.program))
+        gradients = {var: x.grad for var, x in self._nodes.of.items() if x.grad is not None}
+        return Graph, (recording, self._structure, gradients)
 
     def __getitem__(self, label: str) -> Node:
         """The node that `funcgrad.name` labelled, or the input of that name."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from funcgrad.core.ir import Equation, Program, Var, describe, format_parameter, inner_programs
 from funcgrad.inspection.graphs.nodes import Node, Nodes, is_derivative
@@ -103,7 +103,9 @@ def _size(program: Program) -> int:
 class Detailed:
     """A box for each node, and a frame for the body of each loop or branch while there is room."""
 
-    def __init__(self, nodes: Nodes) -> None:
+    def __init__(self, nodes: Nodes, prepared: Callable[[Nodes], Nodes]) -> None:
+        """`prepared` does to the nodes of a body what has been done to `nodes`."""
+        self._prepared = prepared
         self.frame = Frame()
         self.arrows: Arrows = {}
         self._room = MOST_BOXES - len(nodes.all)
@@ -117,7 +119,12 @@ class Detailed:
             frame.boxes[key] = box_of(node, node in results)
             feeders = [(f"{prefix}{x.id}", x.needs_grad) for x in node.inputs]
             equation = node._equation
-            if node.op != "constant" and equation is not None and equation.primitive in FLOW:
+            if (
+                node.op != "constant"
+                and equation is not None
+                and equation.primitive in FLOW
+                and equation.params
+            ):
                 if id(equation) not in opened:
                     opened[id(equation)] = self._open(equation, feeders, key, frame)
                 if ends := opened[id(equation)]:
@@ -139,7 +146,8 @@ class Detailed:
             return []
         self._room -= size
         for n, (title, body) in enumerate(bodies):
-            inner, prefix = Nodes(body, labels=_input_labels(equation, body)), f"{key}b{n}n"
+            inner = self._prepared(Nodes(body, labels=_input_labels(equation, body)))
+            prefix = f"{key}b{n}n"
             frame.frames.append(Frame(title))
             self._draw(inner, prefix, frame.frames[-1])
             used = {x for node in inner.all for x in node.inputs}.union(inner.outputs)

@@ -10,6 +10,7 @@ import numpy as np
 from funcgrad.core import trees
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Var, describe
+from funcgrad.core.tracebacks import shorten
 from funcgrad.core.trees import Tree
 from funcgrad.interpreters.backward_pass import Pullback
 from funcgrad.interpreters.vjp import ReverseTrace
@@ -51,7 +52,11 @@ def _gradient(
         outs, pullback = taped(trace, call)
     _require_scalar(call, outs, holomorphic)
     seed = np.ones(outs[0].shape, outs[0].dtype) if outs[0].shape else outs[0].dtype.type(1)
-    gradients = filled(pullback([seed], once=True), call.inputs)
+    try:
+        gradients = filled(pullback([seed], once=True), call.inputs)
+    except Exception as error:
+        shorten(error)
+        raise
     return call, outs, to_tree(call.in_structure, gradients)
 
 

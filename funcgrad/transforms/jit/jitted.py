@@ -18,6 +18,7 @@ from funcgrad.core.ir import Array, Program
 from funcgrad.core.programs import prune
 from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.trace import current_trace, grad_enabled, latest_trace
+from funcgrad.core.tracebacks import shorten
 from funcgrad.core.trees import Structure
 from funcgrad.interpreters.call import Compiled
 from funcgrad.transforms.boundary.lost_writes import ArgumentContainers
@@ -149,7 +150,12 @@ class Jitted:
                     run, traced, is_single = direct
                     if traced.watch.changed() is None:
                         return run(args)[0] if is_single else traced.result(run(args))
-        traced, values = self._lookup(args, kwargs)
+        try:
+            traced, values = self._lookup(args, kwargs)
+        except Exception as error:
+            if current_trace.get() is None:
+                shorten(error)
+            raise
         if current_trace.get() is not None:
             return traced.result(to_user(traced.compiled(*traced.captured, *values)))
         executable = traced.compiled.executable
