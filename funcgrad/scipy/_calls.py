@@ -25,7 +25,6 @@ from funcgrad.scipy._faults import Fault, anchor, attached
 from funcgrad.scipy._hosting import (
     REAL,
     Flat,
-    MetTracerError,
     UserFunction,
     as_value,
     call_back,
@@ -72,6 +71,10 @@ class Problem:
     """From the result with `full_output=True`, the one without."""
     warns: bool = False
     """Without `full_output`, SciPy warns of a failure."""
+
+
+class _MetTracerError(Exception):
+    """The problem turned out not to be constant."""
 
 
 class _Report(optimize.OptimizeResult):
@@ -150,8 +153,8 @@ def _solve_known(solver: Callable[..., Any], arguments: Arguments, problem: Prob
     detacher = Detacher(solver.__name__)
     is_cut = problem.brief is not None and not arguments.get("full_output")
     if is_cut:
-        with contextlib.suppress(MetTracerError):
-            return _call(solver, plain_arguments(detacher, arguments, if_constant=True))
+        with contextlib.suppress(_MetTracerError):
+            return _call(solver, plain_arguments(detacher, arguments, _MetTracerError))
         arguments = arguments | {"full_output": True}
     result = _call(solver, plain_arguments(detacher, arguments))
     if not detacher.differentiating:

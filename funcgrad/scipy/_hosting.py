@@ -7,10 +7,11 @@ loops, each function is recorded, and SciPy runs in a callback on its machine co
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from funcgrad.interpreters.constants import without_constants
 from funcgrad.interpreters.operands import ClosedProgram, pick, split
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
-from funcgrad.scipy._detaching import Detacher
+from funcgrad.scipy._detaching import Detacher, UnknownValueError
 from funcgrad.scipy._faults import anchor
 from funcgrad.scipy._refining import Orders, Refinable
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
@@ -94,10 +95,6 @@ class Instance(NamedTuple):
     parts: dict[str, Any]
 
 
-class MetTracerError(Exception):
-    """The problem turned out not to be constant."""
-
-
 def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
     if type(tree) is dict:
         return {key: _mapped(change, item) for key, item in tree.items()}
@@ -125,36 +122,42 @@ def _lowered(lower: Callable[[Array], Array], leaf: Any) -> Any:
     return value.item() if leaf._weak else value[()]
 
 
-def plain_arguments(detacher: Detacher, arguments: Any, *, if_constant: bool = False) -> Any:
+def plain_arguments(
+    detacher: Detacher, arguments: Any, refusal: Callable[[], BaseException] | None = None
+) -> Any:
     """The tree `arguments` with plain arrays, and with functions that give plain arrays.
 
-    Either may raise `UnknownValueError`; with `if_constant`, also `MetTracerError`.
+    Either may raise `UnknownValueError`. A `refusal` is raised for any tracer that they meet.
     """
     called: set[UserFunction] = set()
 
-    def require_constant() -> None:
-        if if_constant and detacher.differentiating:
-            raise MetTracerError
+    @contextlib.contextmanager
+    def refusing() -> Iterator[None]:
+        try:
+            yield
+        except UnknownValueError:
+            if refusal is None:
+                raise
+            raise refusal() from None
+        if refusal is not None and detacher.differentiating:
+            raise refusal()
 
     def run(function: UserFunction, *xs: Any, **options: Any) -> Any:
-        if function in called:
+        with refusing():
+            if function not in called:  # What it caches on its first call must keep derivatives.
+                called.add(function)
+                return _mapped(plain, function.function(*xs, *function.args, **options))
             with detacher.substituting() as trace:
                 result = function.function(*xs, *function.args, **options)
-                result = _mapped(functools.partial(_lowered, trace.substituted), result)
-        else:  # Whatever the function caches on its first call must keep its derivatives.
-            called.add(function)
-            result = _mapped(plain, function.function(*xs, *function.args, **options))
-        require_constant()
-        return result
+                return _mapped(functools.partial(_lowered, trace.substituted), result)
 
     def plain(leaf: Any) -> Any:
         if type(leaf) is UserFunction:
             return _taking(len(leaf.likes), lambda *xs, **options: run(leaf, *xs, **options))
         return _lowered(detacher.contents_of, leaf)
 
-    arguments = _mapped(plain, arguments)
-    require_constant()
-    return arguments
+    with refusing():
+        return _mapped(plain, arguments)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from funcgrad.arrays.registry import refuses
-from funcgrad.core.dispatch import unsupported
+from funcgrad.core.dispatch import qualified_name
+from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.trace import current_trace
-from funcgrad.numpy.forwarding import replace
-from funcgrad.scipy._detaching import Detacher, UnknownValueError
-from funcgrad.scipy._hosting import MetTracerError, UserFunction, plain_arguments
+from funcgrad.numpy.forwarding import WHEN_CALLED, replace
+from funcgrad.scipy._detaching import Detacher
+from funcgrad.scipy._hosting import UserFunction, plain_arguments
 
 
 def _watched(name: str, argument: Any) -> Any:
@@ -30,8 +31,12 @@ _UNWATCHED = {"callback", "workers", "take_step", "accept_test", "finish", "meth
 """SciPy inspects these, or calls them by keyword. None of them defines the problem."""
 
 
-def _constant_only(solver: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(solver)
+def _constant_only(solver: Callable[..., Any], advice: str) -> Callable[..., Any]:
+    def refusal() -> Exception:
+        problem = f"gives {qualified_name(solver)} a traced problem, and it has no rule for one"
+        return UnsupportedError(explain(problem, advice))
+
+    @functools.wraps(solver, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         if current_trace.get() is None:
             return solver(*args, **kwargs)
@@ -43,11 +48,13 @@ def _constant_only(solver: Callable[..., Any]) -> Callable[..., Any]:
         }
         if kwargs.get("workers", 1) != 1:  # Functions are pickled, which no tracer survives.
             watched = bound.arguments
+        bound.arguments = plain_arguments(detacher, watched, refusal)
         try:
-            bound.arguments = plain_arguments(detacher, watched, if_constant=True)
             return solver(*bound.args, **bound.kwargs)
-        except (MetTracerError, UnknownValueError):
-            raise unsupported(solver) from None
+        except RuntimeError as error:  # `differential_evolution` blames its `workers`.
+            if isinstance(error.__cause__, UnsupportedError):
+                raise error.__cause__ from None
+            raise
 
     return call
 
@@ -56,7 +63,10 @@ def refuses_solvers(module: Any, names: str, advice: str) -> None:
     """They raise an error once an argument, or a result of a function among them, is traced."""
     for name in names.split():
         solver = getattr(module, name)
-        refuses(solver, advice=advice)
-        ours = _constant_only(solver)
+        ours = _constant_only(solver, advice)
         ours.__module__ = f"funcgrad.{module.__name__}"  # Pickle finds it there.
-        replace(solver, ours)
+        if isinstance(solver, type):
+            WHEN_CALLED[solver] = ours
+        else:
+            refuses(solver, advice=advice)
+            replace(solver, ours)

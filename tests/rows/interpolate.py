@@ -117,8 +117,15 @@ def at_points_of_a_grid(at):
     ]
 
 
+def barycentric(x, y, at):
+    plain = interpolate.BarycentricInterpolator(KNOTS, TABLE, 1)
+    return plain(at), interpolate.BarycentricInterpolator(x, y)(at)
+
+
 def surface(x, z, at):
-    return interpolate.RectBivariateSpline(x, KNOTS, z, ky=2)(at, 2 * at)
+    tck = (*[np.repeat([-2.0, 2.0], 2)] * 2, z[:, 0], 1, 1)
+    found = interpolate.bisplev(at[0], at, tck)
+    return found, interpolate.RectBivariateSpline(x, KNOTS, z, ky=2)(at, 2 * at)
 
 
 CASES = [
@@ -128,6 +135,7 @@ CASES = [
     Case(cubic_ends, knots(5), floats(5), floats(3), **FIRST, static=False),
     Case(lambda y: CubicSpline(KNOTS, y)(0.2), complexes(5), name="complex_spline", **FIRST),
     Case(local_cubics, knots(5), floats(5, 3), floats(2), **FIRST),
+    Case(barycentric, knots(4), floats(4), floats(2, low=0, high=0), **FIRST, static=False),
     Case(steps, floats(5), floats(8), **FIRST),
     Case(b_spline, knots(7), floats(2, 4), floats(3), **FIRST),
     Case(fitted_splines, knots(5), floats(5), floats(2), **FIRST, static=False),

@@ -64,6 +64,8 @@ CASES = [
     Case(special.spherical_jn, np.arange(3), positive(3), derivative=[False, True]),
     Case(special.spherical_yn, np.arange(3), positive(3)),
     family("ellipk ellipe expi wrightomega", fractions(4)),
+    family("ellipkinc ellipeinc", floats(4, low=-4, high=4), floats(4, low=-1, high=0.9)),
+    family("ellipeinc ellipkinc", floats(2), floats(2, low=0, high=0), orders=1, static=False),
     family("airy fresnel sici", floats(5)),
     family("voigt_profile", floats(4), positive(4), positive()),
     family("voigt_profile", floats(2), 0.0, positive()),

@@ -13,6 +13,7 @@ from funcgrad.scipy._refusing import refuses_solvers as _refuses_solvers
 from funcgrad.scipy.integrate import _quadrature, _samples, _solvers  # noqa: F401
 
 _refuses_solvers(_integrate, "cubature qmc_quad tanhsinh", "Use quad, quad_vec or nquad.")
+_refuses_solvers(_integrate, "BDF DOP853 LSODA RK23 RK45 Radau", "Use solve_ivp.")
 _refuses_solvers(_integrate, "nsum", "Sum a fixed number of terms.")
 _refuses_solvers(
     _integrate,

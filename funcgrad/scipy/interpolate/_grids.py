@@ -178,3 +178,15 @@ def surface(
     lines, degrees = [samples(x, z, 0)[0], samples(y, z, 1)[0]], (kx, ky)
     c = _coefficients(lines, inexact(z), degrees)
     return Surface(list(map(not_a_knot, lines, degrees)), c, degrees)
+
+
+def as_surface(knots: Sequence[Any], c: Any, degrees: Sequence[int]) -> Surface:
+    """From FITPACK's form, in which the coefficients are flat."""
+    knots = list(map(inexact, knots))
+    rows, columns = (len(t) - k - 1 for t, k in zip(knots, degrees, strict=True))
+    return Surface(knots, inexact(c)[: rows * columns].reshape(rows, columns), degrees)
+
+
+def bisplev(x: Any, y: Any, tck: Any, dx: int = 0, dy: int = 0) -> Any:
+    values = as_surface(tck[:2], tck[2], tck[3:])(x, y, dx, dy)
+    return values if len(values) > 1 else values[0] if values.size > 1 else values[0, 0]

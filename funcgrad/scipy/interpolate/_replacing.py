@@ -8,8 +8,9 @@ import numpy as np
 from scipy import interpolate
 
 from funcgrad.scipy._stand_ins import reclassed, replace_class, replace_function
-from funcgrad.scipy.interpolate import _bsplines, _curves, _grids, _pieces
+from funcgrad.scipy.interpolate import _barycentric, _bsplines, _curves, _grids, _pieces
 from funcgrad.scipy.interpolate._tables import inexact
+from funcgrad.transforms.traceable.swaps import converts
 
 _MODULE = "funcgrad.scipy.interpolate"
 
@@ -44,9 +45,13 @@ def _as_grid(table: Any) -> Any:
 
 
 def _as_surface(table: Any) -> Any:
-    knots = list(map(inexact, table.get_knots()))
-    shape = [len(t) - k - 1 for t, k in zip(knots, table.degrees, strict=True)]
-    return _grids.Surface(knots, inexact(table.get_coeffs()).reshape(shape), table.degrees)
+    return _grids.as_surface(table.get_knots(), table.get_coeffs(), table.degrees)
+
+
+@converts(interpolate.BarycentricInterpolator)  # Its state is in slots, which a twin would lack.
+def _as_barycentric(curve: Any) -> Any:
+    y = np.moveaxis(np.reshape(curve.yi, (-1, *curve._y_extra_shape)), 0, curve._y_axis)
+    return _barycentric.Barycentric(curve.xi, y, curve._y_axis, wi=curve.wi)
 
 
 _CURVE, _FITPACK = "__call__ integrate", "__call__ integral derivative antiderivative"
@@ -60,6 +65,7 @@ for _name, _make, _convert, _methods in [
     ("BSpline", _bsplines.Spline, _as_spline, _CURVE),
     ("UnivariateSpline", _curves.smoothing_spline, _as_univariate, _FITPACK),
     ("InterpolatedUnivariateSpline", _curves.interpolating_spline, _as_univariate, _FITPACK),
+    ("BarycentricInterpolator", _barycentric.Barycentric, _as_barycentric, "__call__"),
     ("interp1d", _curves.Interp1d, _as_interp1d, "__call__"),
     ("RegularGridInterpolator", _grids.Grid, _as_grid, "__call__"),
     ("RectBivariateSpline", _grids.surface, _as_surface, "__call__ ev"),
@@ -72,6 +78,7 @@ for _traced in (
     _bsplines.make_lsq_spline,
     _curves.splev,
     _curves.splrep,
+    _grids.bisplev,
     _grids.interpn,
 ):
     replace_function(getattr(interpolate, _traced.__name__), _traced, _MODULE)

@@ -4,6 +4,7 @@ from funcgrad.numpy.forwarding import forward as _forward
 from funcgrad.scipy.special import (  # noqa: F401
     _bessel,
     _classical,
+    _elliptic,
     _error,
     _gamma,
     _incomplete,
