@@ -72,7 +72,9 @@ def filled(
     names = [next((name for name in each if name in given), each[0]) for each in scheme]
     # States were first saved without these counts, and then acted as if they were 0.
     is_new = [
-        bool(path) and path[-1].type is OptimiserState and path[-1].field == "skipped"
+        bool(path)
+        and path[-1].type is OptimiserState
+        and getattr(path[-1], "field", "") == "skipped"
         for path in structure.accessors()
     ]
     missing = [x for x, new in zip(names, is_new, strict=True) if x not in given and not new]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.errors import explain
-from funcgrad.core.ir import Value
+from funcgrad.core.ir import Array, Value
 from funcgrad.core.recording import record
 from funcgrad.core.trace import current_trace
 from funcgrad.interpreters.operands import row_of
@@ -27,8 +27,8 @@ def checked_chunk_size(chunk_size: Any) -> int | None:
 
 
 def in_chunks(
-    function: Callable[..., Sequence[Value]], operands: Sequence[Value], chunk_size: int | None
-) -> list[Value]:
+    function: Callable[..., Sequence[Value]], operands: Sequence[Array], chunk_size: int | None
+) -> list[Array]:
     """`function(*operands)`, for one whose results have a row for each row of its operands.
 
     In a program, the chunks are the steps of a loop. The last, which may be short, always runs

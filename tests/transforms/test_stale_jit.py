@@ -11,6 +11,7 @@ import types
 
 import numpy as np
 import pytest
+import scipy.interpolate
 import scipy.sparse
 
 import funcgrad as fg
@@ -206,9 +207,11 @@ def test_an_array_updated_in_place(make):
 def test_data_in_containers_and_in_installed_objects():
     numbers, pairs, layer = [1.0], {"a": (np.ones(1),)}, nn.Linear(1, 1, key=fg.random.key(0))
     matrix = scipy.sparse.csr_array(np.ones((1, 1)))
+    spline = scipy.interpolate.CubicSpline([0, 1], [1.0, 2.0])
 
     def f(x):
         total = sum(numbers) + sum(pair[0] for pair in pairs.values()) + matrix.toarray()
+        total = total + spline(0.5)
         return np.sum(total + layer(np.ones(1))) * x
 
     jitted = fg.jit(f)
@@ -219,6 +222,7 @@ def test_data_in_containers_and_in_installed_objects():
         lambda: pairs["a"][0].fill(4),
         lambda: pairs.update(b=(5.0,)),
         lambda: matrix.data.fill(6),
+        lambda: spline.c.fill(2),
         lambda: layer.bias.fill(7),
     ]:
         change()
@@ -295,3 +299,22 @@ def test_a_write_to_a_container_that_reaches_no_result():
             fg.jit(step).lower(state, keeps)
     for keeps in ("all", "sum"):
         fg.jit(step).lower(state, keeps)
+
+
+def test_a_data_frame():
+    frame = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0], "name": ["x", "y"]})
+    traces = []
+    f = fg.jit(lambda x: traces.append(None) or frame["a"].to_numpy().sum() * x)
+    assert run(f, ONE) == run(f, ONE) == 3 and len(traces) == 1
+    frame.loc[0, "a"] = 5
+    assert run(f, ONE) == 7
+    frame["a"] = [10.0, 20.0]
+    assert run(f, ONE) == 30
+
+
+def test_a_pytorch_tensor():
+    tensor = pytest.importorskip("torch").ones(2)
+    f = fg.jit(lambda x: tensor.numpy().sum() * x)
+    run(f, ONE)
+    tensor += 1
+    assert run(f, ONE) == 4

@@ -24,18 +24,20 @@ def _calls(nodes: Sequence[Node], opened: Collection[str]) -> Iterator[tuple[str
         yield _name(run[0]), run
 
 
-def _name(node: Node) -> str:
+def _call(node: Node) -> tuple[str, int]:
     source = node._equation and node._equation.source
-    return source.library_call[0] if source and source.library_call else ""
+    return (source and source.library_call) or ("", 0)
+
+
+def _name(node: Node) -> str:
+    return _call(node)[0]
 
 
 def _continues(run: list[Node], node: Node) -> bool:
     first, own = run[0]._equation, node._equation
     if first is None or own is None or own.source != first.source or _name(node) != _name(run[0]):
         return False
-    is_first_step = (
-        own.primitive is first.primitive and own.source.library_call == first.source.library_call
-    )  # type: ignore[union-attr]
+    is_first_step = own.primitive is first.primitive and _call(node) == _call(run[0])
     return own is first or is_derivative(node) or not is_first_step
 
 

@@ -53,7 +53,8 @@ def uses_in(code: CodeType) -> Uses:
 
 def _read(code: CodeType, uses: Uses, outer: set[str]) -> None:
     """`outer` are the variables that `code` shares with the outermost function."""
-    steps, place = [*_steps(code), *[("", None)] * 3], 0
+    steps: list[tuple[str, Any]] = [*_steps(code), *[("", None)] * 3]
+    place = 0
     while place < len(steps):
         kind, argument = steps[place]
         if kind == "global":

@@ -7,6 +7,7 @@ The code of installed packages is not read: it does not change, and there is too
 
 from __future__ import annotations
 
+import builtins
 import collections
 import functools
 import inspect
@@ -33,6 +34,7 @@ from funcgrad.transforms.boundary.probes import (
     WHOLE_ARRAY,
     Probe,
     array_probe,
+    inner_probes,
     numbers_probe,
     stride,
 )
@@ -81,13 +83,13 @@ class Dependencies:
         """By its first attribute, each path that may start at one of those."""
         self._reads_any_attribute = False
         self._homes: set[str] = set()
-        """The files of installed functions that are themselves being compiled."""
+        """The files of installed functions that are being compiled, or are given as arguments."""
         self._is_at_root = True
         self._reach(function, WHOLE, getattr(function, "__name__", "self"))
-        self._drain()
-        self._is_at_root = False
         for value in (*statics, *nodes):
             self._reach(value, WHOLE, type(value).__name__)
+        self._drain()
+        self._is_at_root = False
 
     def add_function(self, function: Any) -> None:
         """Of a package's function, only the numbers and arrays among its globals count."""
@@ -163,6 +165,12 @@ class Dependencies:
                 self._note(value, "contents", array_probe(label, value))
         elif kind is TracedArray:
             self._constant(value, label)
+        elif hasattr(kind, "__array__") and self._whose(value) in ("package", "library"):
+            self._inside(value, label)
+            if hasattr(
+                kind, "_version"
+            ):  # PyTorch hides its numbers, but counts the writes.
+                self._note(value, "_version", Probe(label, partial(getattr, value, "_version")))
         elif kind is MethodType:
             self._method(value.__func__, value.__self__, label)
         elif kind is BuiltinMethodType:
@@ -295,7 +303,7 @@ class Dependencies:
                 function, code, Probe(function.__name__, partial(getattr, function, "__code__"))
             )
         for name, use in list(uses.globals.items()):
-            if name in space or name not in function.__builtins__:
+            if name in space or not hasattr(builtins, name):
                 self._entry(space, name, use, name)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if name in uses.variables and name != "__class__":
@@ -355,8 +363,15 @@ class Dependencies:
                 if not name.startswith("__"):
                     self._attribute(value, name, WHOLE, label)
 
+    def _inside(self, value: Any, label: str) -> None:
+        if not type(value).__module__.startswith("funcgrad."):
+            for owner, part, probe in inner_probes(label, value):
+                self._note(owner, part, probe)
+
     def _installed_object(self, value: Any, label: str) -> None:
         """Its methods are not read, so its data counts: a sparse matrix's entries, say."""
+        if self._whose(value) == "library":
+            self._inside(value, label)
         for name, part in list(_fields(value).items()):
             kind, is_public = type(part), not name.startswith("_")
             is_held = issubclass(kind, np.ndarray | tuple | FunctionType)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
+import gc
+import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +21,7 @@ SAMPLE = 256
 """Its size, and the most objects of one container that are looked into."""
 
 MISSING = object()
+_CODE = (type, ModuleType, FunctionType, MethodType)
 
 
 class Probe(NamedTuple):
@@ -41,6 +45,34 @@ def array_probe(label: str, array: np.ndarray) -> Probe:
         places = np.unravel_index(np.arange(0, part.size, stride(part.size)), part.shape)
         return Probe(label, lambda: part[places].tobytes(), by_value=True)
     return Probe(label, part.tobytes, by_value=True)
+
+
+def inner_probes(label: str, owner: Any) -> Iterator[tuple[Any, Any, Probe]]:
+    """For the arrays inside a library's object, such as a data frame, and each link on the way.
+
+    Each comes with the object that it looks at, and which part of that.
+    """
+    ways: list[tuple[Any, ...]] = [(owner,)]
+    seen = {id(owner)}
+    for way in ways:
+        if issubclass(type(way[-1]), np.ndarray):
+            yield way[-1], "contents", array_probe(label, way[-1])
+            for holder, part in itertools.pairwise(way):
+                yield holder, id(part), Probe(label, partial(_holds, holder, part))
+        elif len(ways) < 4 * SAMPLE:
+            for part in _parts(way[-1]):
+                if id(part) not in seen and not issubclass(type(part), _CODE):
+                    seen.add(id(part))
+                    ways.append((*way, part))
+
+
+def _parts(value: Any) -> list[Any]:
+    fields = vars(value) if type(value).__dictoffset__ else {}
+    return [*fields.values(), *(x for x in gc.get_referents(value) if x is not fields)]
+
+
+def _holds(holder: Any, part: Any) -> bool:
+    return id(part) in map(id, _parts(holder))
 
 
 def numbers_probe(label: str, container: Any) -> Probe:

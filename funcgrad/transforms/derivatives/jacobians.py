@@ -62,7 +62,9 @@ def _unit_vectors(places: Array, like: Array) -> Array:
     """With a 1 at each of these consecutive places, or none if that lies outside `like`."""
     shape = (len(places), *like.shape)
     if isinstance(places, Tracer):
-        return reshape(cast(places[:, None] == np.arange(like.size), like.dtype), shape)
+        return reshape(
+            cast(np.equal(reshape(places, (shape[0], 1)), np.arange(like.size)), like.dtype), shape
+        )
     first = int(places[0]) if len(places) else 0
     return unfolded(np.eye(len(places), like.size, first, like.dtype).reshape(shape))
 
