@@ -48,7 +48,7 @@ class Span:
         return start + np.arange(0, self.extent, self.step)
 
 
-def _terms(x: Any) -> Terms | None:
+def terms_of(x: Any) -> Terms | None:
     if (terms := getattr(x, "_terms", None)) is not None:
         return terms
     if isinstance(value := unwrap(x), Tracer):
@@ -69,7 +69,7 @@ def remember_terms(result: Any, ufunc: np.ufunc, operands: Sequence[Any]) -> Non
     """Notes how `result`, an integer scalar, follows from the operands."""
     if type(result) is not TracedArray or ufunc not in (np.add, np.subtract, np.multiply):
         return
-    left, right = map(_terms, operands)
+    left, right = map(terms_of, operands)
     if left is None or right is None or len(left) + len(right) > _MOST_TERMS:
         return
     if ufunc is not np.multiply:
@@ -83,7 +83,7 @@ def _span(entry: Any) -> Span | None:
     if type(entry) is not slice:
         return None
     step = 1 if entry.step is None else entry.step
-    start, stop = _terms(entry.start), _terms(entry.stop)
+    start, stop = terms_of(entry.start), terms_of(entry.stop)
     if not start or not stop or _is_constant(start) or type(step) is not int or step < 1:
         return None
     extent = _added(stop, start, -1)

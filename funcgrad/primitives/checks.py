@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import Tracer, known_contents
 from funcgrad.primitives.families import aligned
 
 
@@ -31,13 +32,19 @@ check_primitive = Primitive(
 )
 
 
+interception: ContextVar[Any] = ContextVar("interception", default=None)
+"""What to call in place of recording a check, inside a `try` that Python would let catch it."""
+
+
 def check(failed: Array, *details: Array, error: Callable[..., Exception]) -> None:
     """Raises `error(*details)`, each taken at the first place where `failed` is true.
 
     `details` broadcast against `failed`. Make `error` a module's function, so that equal programs
     compare equal; `explain` inside it names the line that made the check.
     """
-    if isinstance(failed, Tracer) or failed.any():
+    if isinstance(failed, Tracer) and known_contents(failed) is None and interception.get():
+        interception.get()(failed, *details, error=error)
+    elif isinstance(failed, Tracer) or failed.any():
         check_primitive(failed, *details, error=error)
 
 

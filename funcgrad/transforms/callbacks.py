@@ -172,6 +172,11 @@ def callback(f: Callable[..., Any], result_like: Tree, /, *args: Any, **kwargs: 
     return _call(callback_primitive, f, result_like, (args, kwargs))
 
 
+def print_later(report: Callable[..., Any], *values: Any) -> None:
+    """Has the program call `report` with plain values, for its output alone."""
+    _call(print_primitive, report, None, (values, {}))
+
+
 def _print(format: str, /, *values: Any, **named: Any) -> None:
     print(format.format(*values, **named))
 

@@ -36,7 +36,7 @@ def _bytes(var: Var) -> int:
     return var.size * var.dtype.itemsize
 
 
-def _is_cheap(equation: Equation, steps: int) -> bool:
+def is_cheap(equation: Equation, steps: int = 1) -> bool:
     if equation.primitive in _CHEAP:
         return True
     is_elementwise = isinstance(equation.primitive, Elementwise)
@@ -62,7 +62,7 @@ def values_to_save(
         operands = [x for x in equation.inputs if type(x) is Var]
         if constant.issuperset(operands) and not equation.has_effects:
             constant.update(equation.outputs)
-        elif not _is_cheap(equation, steps):
+        elif not is_cheap(equation, steps):
             needs.update(dict.fromkeys(equation.outputs))
         elif earlier := [x for x in operands if x in needs]:
             needs[equation.outputs[0]] = earlier

@@ -37,7 +37,7 @@ def run(primitive: Primitive, operands: Sequence[Array], params: Params) -> list
     """The results of a `scan` or `while` equation."""
     if (trace := current_trace.get()) is not None and trace.inlines:
         return primitive(*operands, **params)  # It is becoming part of a larger program.
-    steps = int(SHORT / (1 + sum(map(_work, inner_programs(params)))))
+    steps = int(SHORT / (1 + sum(map(work, inner_programs(params)))))
     if primitive is scan and params["length"] <= steps:
         return step_through_scan(operands, params)
     if primitive is while_loop and all(known_contents(x) is not None for x in operands):
@@ -70,14 +70,14 @@ def evaluation(primitive: Primitive) -> Rule:
     return rule
 
 
-def _work(program: Program) -> float:
+def work(program: Program) -> float:
     """How many operations one run of `program` may take."""
     total = 0.0
     for primitive, _, _, params, _ in program.equations:
         if primitive is while_loop:
             return math.inf
         repeats = params["length"] if primitive is scan else 1
-        total += 1 + repeats * sum(map(_work, inner_programs(params)))
+        total += 1 + repeats * sum(map(work, inner_programs(params)))
     return total
 
 

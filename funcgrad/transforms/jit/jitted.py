@@ -7,97 +7,37 @@ import sys
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from funcgrad.compiler.xla.devices import Device, find_device, tracing_for_xla
-from funcgrad.core import trees
+from funcgrad.compiler.xla.devices import find_device
 from funcgrad.core.errors import RetraceWarning, explain
 from funcgrad.core.ir import Array, Program
-from funcgrad.core.programs import prune
-from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.trace import current_trace, grad_enabled, latest_trace
 from funcgrad.core.tracebacks import shorten
-from funcgrad.core.trees import Structure
-from funcgrad.interpreters.call import Compiled
-from funcgrad.transforms.boundary.lost_writes import ArgumentContainers
-from funcgrad.transforms.boundary.random_draws import watching_random_draws
-from funcgrad.transforms.boundary.values import (
-    argument_paths,
-    function_name,
-    is_array_like,
-    named_after,
-    to_user,
-    to_value,
-)
-from funcgrad.transforms.boundary.watches import Watch
+from funcgrad.transforms.boundary.values import argument_paths, function_name, named_after
+from funcgrad.transforms.jit.paths import PathError
 from funcgrad.transforms.jit.signatures import Signature, Static, sort_arguments, static_parameters
-
-MAX_EQUATIONS = 500_000
-"""A longer program would take minutes to compile, and is surely an unrolled loop."""
+from funcgrad.transforms.jit.tracing import Traced, Untraceable, trace_call, uncompiled
+from funcgrad.transforms.jit.variants import Variants, is_observable
 
 _KEPT_SIGNATURES = 256
 _NDARRAY = np.ndarray  # Quicker to reach from here, on the path of every call.
 _RETRACES_TO_WARN = {"changed": 10, "static": 20, "shape": 100}
 
 
-class _BoundedTrace(RecordingTrace):
-    def process(self, *operation: Any) -> Any:
-        if len(self.equations) >= MAX_EQUATIONS:
-            problem = f"takes a jitted program past the limit of {MAX_EQUATIONS:,} operations"
-            fix = "jit unrolls Python's loops. Write the long one with funcgrad.scan or fori_loop."
-            raise OverflowError(explain(problem, fix))
-        return super().process(*operation)
-
-
-class Traced(NamedTuple):
-    """A function traced for one signature."""
-
-    compiled: Compiled
-    captured: list[Array]
-    structure: Structure
-    static_results: dict[int, Any]
-    watch: Watch
-
-    def result(self, leaves: list[Any]) -> Any:
-        for place, value in self.static_results.items():
-            leaves.insert(place, value)
-        return self.structure.unflatten(leaves)
-
-
-def _trace(
-    function: Callable[..., Any], signature: Signature, name: str, device: Device | None = None
-) -> Traced:
-    statics = [leaf.value for leaf in signature.leaves if type(leaf) is Static]
-    watch = Watch()
-    with (
-        _BoundedTrace(name, outlives=True) as trace,
-        watching_random_draws(function, name, statics),
-        tracing_for_xla(device is not None),
-    ):
-        args, kwargs = signature.arguments(list(map(trace.new_input, signature.types())))
-        given = ArgumentContainers(function, args, kwargs)
-        with watch.recording(function, given.nodes, statics):
-            result = function(*args, **kwargs)
-        leaves, structure = trees.flatten(result)
-        static = {n: x for n, x in enumerate(leaves) if not is_array_like(x) and _is_inert(x)}
-        outs = [to_value(x, "a result") for n, x in enumerate(leaves) if n not in static]
-        program, captured = trace.finish(outs)
-    given.warn_of_lost_writes(result, program := prune(program))
-    return Traced(Compiled(program, device), captured, structure, static, watch)
-
-
-def _is_inert(leaf: Any) -> bool:
-    """Whether a result that is not an array surely hides no traced value."""
-    return isinstance(leaf, str | bytes | type | np.dtype)
-
-
 class Lowered:
     """What `jit(f).lower(*args)` gives: the stages between the function and its machine code."""
 
-    def __init__(self, compiled: Compiled) -> None:
-        self._compiled = compiled
+    def __init__(self, traced: Traced) -> None:
+        self._compiled, self._report = traced.compiled, traced.report
+
+    @property
+    def report(self) -> str:
+        """For `traceable` code: each loop that was unrolled and each guard, with its line and the
+        reason. It is empty if everything was converted."""
+        return self._report
 
     @property
     def program(self) -> Program:
@@ -130,7 +70,7 @@ class Jitted:
         self._function, self._device = function, find_device(device)
         self._cache = cache
         self._numbers, self._names = static_parameters(function, argnums, argnames)
-        self._traced: dict[Signature, Traced] = {}
+        self._traced: dict[Signature, Variants] = {}
         self._direct: dict[Hashable, tuple[Callable[..., Any], Traced, bool]] = {}
         """By the types of plain arrays: the code, its trace, and whether it gives one array."""
         self._retraces = dict.fromkeys(_RETRACES_TO_WARN, 0)
@@ -149,21 +89,24 @@ class Jitted:
                 if (direct := self._direct.get(key)) is not None:
                     run, traced, is_single = direct
                     if traced.watch.changed() is None:
-                        return run(args)[0] if is_single else traced.result(run(args))
+                        try:
+                            return run(args)[0] if is_single else traced.result(run(args))
+                        except PathError:
+                            pass
         try:
-            traced, values = self._lookup(args, kwargs)
+            variants, values, trace = self._lookup(args, kwargs)
+            result = variants.run(values, trace, lambda: uncompiled(self._function, args, kwargs))
         except Exception as error:
             if current_trace.get() is None:
                 shorten(error)
             raise
-        if current_trace.get() is not None:
-            return traced.result(to_user(traced.compiled(*traced.captured, *values)))
-        executable = traced.compiled.executable
         is_as_given = key is not None and all(x is y for x, y in zip(args, values, strict=True))
-        if is_as_given and len(self._direct) < _KEPT_SIGNATURES:
-            is_single = traced.structure.is_leaf() and not traced.static_results
-            self._direct[key] = executable.run, traced, is_single
-        return traced.result(executable(values))
+        if is_as_given and variants.paths and len(self._direct) < _KEPT_SIGNATURES:
+            traced = variants.paths[0]
+            if not (traced.can_fail and is_observable(traced.compiled.program)):
+                is_single = traced.structure.is_leaf() and not traced.static_results
+                self._direct[key] = traced.compiled.executable.run, traced, is_single
+        return result
 
     @property
     def _has_static_arguments(self) -> bool:
@@ -175,35 +118,36 @@ class Jitted:
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Traces for these arguments without running."""
-        return Lowered(self._lookup(args, kwargs)[0].compiled)
+        variants, _, trace = self._lookup(args, kwargs)
+        if variants.paths and not variants.paths[0].can_fail:
+            return Lowered(variants.paths[0])
+        traced = _or_its_error(trace)
+        variants.paths += [traced] * (not variants.paths and not traced.captured)
+        return Lowered(traced)
 
-    def _lookup(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
+    def _lookup(self, args: Any, kwargs: Any) -> tuple[Variants, list[Array], Callable[[], Traced]]:
+        """The programs for these arguments, their values, and a function that traces another."""
         on_device = self._device is not None
         signature, values = sort_arguments(args, kwargs, self._numbers, self._names, on_device)
-        traced = self._traced.get(signature)
-        if traced is None or (name := traced.watch.changed()) is not None:
-            if traced is not None:
+        variants = self._traced.get(signature)
+        if variants is None or (name := variants.changed()) is not None:
+            if variants is not None:
                 self._count_retrace("changed", f"`{name}`, which it reads, has changed")
-            elif earlier := list(self._traced):
+            elif earlier := [key for key, each in list(self._traced.items()) if each.paths]:
                 is_static, change = signature.difference(earlier[-1])
                 self._count_retrace("static" if is_static else "shape", change)
-            traced = self._trace_anew(signature)
-        traced.watch.pass_on()
-        return traced, values
+            variants = Variants()
+        return variants, values, functools.partial(self._trace, signature, values, variants)
 
-    def _trace_anew(self, signature: Signature) -> Traced:
-        kept = [pair for pair in list(self._traced.items()) if pair[1].watch.changed() is None]
-        if len(kept) != len(self._traced):
-            self._traced, self._direct = dict(kept), {}
-        traced = _trace(self._function, signature, "jit", self._device)
+    def _trace(self, signature: Signature, values: list[Array], variants: Variants) -> Traced:
+        kept = [pair for pair in list(self._traced.items()) if pair[1].changed() is None]
+        if len(kept) != len(self._traced) or len(kept) >= _KEPT_SIGNATURES:
+            self._traced, self._direct = dict(kept[1 - _KEPT_SIGNATURES :]), {}
+        self._traced[signature] = variants
+        traced = trace_call(self._function, signature, values, variants.doubts, "jit", self._device)
         traced.compiled.cache = self._cache
-        for _, other in kept:
+        for other in (path for _, each in kept for path in each.paths):
             other.watch.renew()  # A counter that the function itself advances is no change.
-        if not traced.captured:
-            self._traced[signature] = traced
-        if len(kept) >= _KEPT_SIGNATURES:
-            self._traced.pop(kept[0][0], None)
-            self._direct = {}
         return traced
 
     def _count_retrace(self, kind: str, cause: str) -> None:
@@ -234,6 +178,14 @@ class Jitted:
         return f"jit({function_name(self._function)})"
 
 
+def _or_its_error(trace: Callable[[], Traced]) -> Traced:
+    try:
+        return trace()
+    except Untraceable as wrapped:
+        error: Any = wrapped.__cause__
+    raise error
+
+
 def _is_importable(jitted: Any) -> bool:
     """Whether `@jit` has taken its function's name, so that pickle could not find the original."""
     module = sys.modules.get(jitted.__module__)
@@ -251,7 +203,8 @@ def jit(
 ) -> Any:
     """`fun`, compiled to machine code for each combination of shapes, dtypes and static values.
 
-    Python runs once for each, so loops unroll and branches may not depend on traced values.
+    Python runs once for each. Inside `traceable`, its loops and branches are compiled as such;
+    elsewhere loops unroll, and branches may not depend on traced values.
     Booleans, strings, functions and None are always static.
 
     Args:
@@ -296,8 +249,9 @@ def make_ir(
 
     @named
     def program(*args: Any, **kwargs: Any) -> Program:
-        signature = sort_arguments(args, kwargs, *static)[0]
-        found = _trace(fun, signature, "make_ir").compiled.program
+        signature, values = sort_arguments(args, kwargs, *static)
+        traced = _or_its_error(lambda: trace_call(fun, signature, values, set(), "make_ir"))
+        found = traced.compiled.program
         paths = argument_paths(fun, *signature.structure.unflatten([0] * len(signature.leaves)))
         pairs = zip(paths, signature.leaves, strict=True)
         found.input_names = [path for path, leaf in pairs if type(leaf) is not Static]

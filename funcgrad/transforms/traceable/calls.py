@@ -14,6 +14,7 @@ from typing import Any
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core import trees
 from funcgrad.transforms.boundary.values import named_after
+from funcgrad.transforms.boundary.watches import also_watch
 from funcgrad.transforms.traceable.journal import Journal, journal, new
 from funcgrad.transforms.traceable.shadows import ordinary
 from funcgrad.transforms.traceable.swaps import SWAPS, Home, home_of
@@ -52,11 +53,13 @@ def callee(function: Any) -> Any:
 def follow(function: FunctionType, book: Journal) -> Any:
     """A copy of `function` with rewritten code. None if it has no source, or that has changed."""
     code = function.__code__
-    if (made := VARIANTS[False].get(id(code))) is None:
-        made = variant(code, function.__globals__, False, sys.modules[HOOKS[False]])
+    if (made := VARIANTS[book.staged].get(id(code))) is None:
+        made = variant(code, function.__globals__, book.staged, sys.modules[HOOKS[book.staged]])
     if made is False:
         return None
     if type(made) is CodeType:
+        if book.records:
+            also_watch(function)
         function = with_parts(function, made, function.__closure__)
     if book.converting and code.co_flags & _SUSPENDS:
         return lambda *args, **kwargs: new(function(*args, **kwargs))

@@ -64,6 +64,8 @@ def key_for(table: Any, key: Any, book: Journal) -> Any:
             return _Identity(part)
         return bool(part) if part.dtype.kind == "b" else operator.index(part)
 
+    if book.staged:
+        key = foreign.TEXT["realised"](key, book)
     if type(key) in ATOMS or not isinstance(key, tuple | np.generic | float | int | complex):
         return key
     found = mapped(change, key)

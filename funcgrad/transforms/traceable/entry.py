@@ -16,6 +16,7 @@ from funcgrad.core.tracer import Tracer
 from funcgrad.transforms.boundary.values import named_after
 from funcgrad.transforms.traceable.calls import callee, handed_over
 from funcgrad.transforms.traceable.control import hooks  # noqa: F401
+from funcgrad.transforms.traceable.control.output import realised
 from funcgrad.transforms.traceable.journal import journal
 
 Parameters = ParamSpec("Parameters")
@@ -52,7 +53,7 @@ def traceable(fun: Callable[Parameters, Result]) -> Callable[Parameters, Result]
             return fun(*args, **kwargs)
         book.found_equal = None
         try:
-            result = handed_over(callee(fun)(*args, **kwargs))
+            result = realised(handed_over(callee(fun)(*args, **kwargs)), book)
         except Exception as error:
             error.__traceback__ = _without_hooks(error.__traceback__)
             raise

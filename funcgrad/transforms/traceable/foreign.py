@@ -37,6 +37,9 @@ _SOURCE_ADVICE = (
     "file or a notebook, and restart or reload after editing that file."
 )
 
+TEXT: dict[str, Callable[..., Any]] = {}
+"""How a traced value that is not known gets into a text, and out again. See `control.output`."""
+
 
 def holds_traced(value: Any, book: Journal, depth: int = 0) -> bool:
     """Whether there is a traced array in `value`, looking `depth` levels into other objects."""
@@ -83,7 +86,12 @@ def as_it_is(function: Any, book: Journal, is_pure: bool = False) -> Callable[..
     def call(*args: Any, **kwargs: Any) -> Any:
         if book.converting:
             require_repeatable(function, args, book, is_pure)
+        if getattr(function, "__qualname__", "") == "str.format":
+            show = TEXT["shown"]
+            return function(*map(show, args), **{name: show(x) for name, x in kwargs.items()})
         args, kwargs = plain_where_possible(ordinary((args, kwargs), book))
+        if book.staged and type(getattr(function, "__self__", None)) is not str:
+            args, kwargs = TEXT["realised"]((args, kwargs), book)
         with naming(function, (args, kwargs), book):
             result = function(*args, **kwargs)
         mark_if_new(result, book)
@@ -157,4 +165,3 @@ BY_HOME[Home.OURS] = _ours
 BY_HOME[Home.OTHER] = BY_HOME[Home.FOLLOWED] = as_it_is
 BY_HOME[Home.PURE] = functools.partial(as_it_is, is_pure=True)
 BY_HOME[Home.FRAMES] = lambda function, book: function
-BY_HOME[Home.OUTPUT] = BY_HOME[Home.PROGRESS] = BY_HOME[Home.FRAMES]

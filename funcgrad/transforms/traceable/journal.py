@@ -62,7 +62,7 @@ class Journal:
         if (key := id(place.owner if holder is None else holder)) in self.watchers:
             self.watchers[key](self)
         if key not in self.fresh and place.identity not in self.entries:
-            self.entries[place.identity] = place, place.get()
+            self.entries[place.identity], place.holder = (place, place.get()), holder
 
     def allows(self, array: Any) -> bool:
         """Called before any write to a traced array. Another trace's is lent to this one."""

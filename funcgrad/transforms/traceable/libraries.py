@@ -96,7 +96,7 @@ class Arguments:
         if kind is TracedArray:
             self.is_traced = True
         elif issubclass(kind, Deferred):
-            self.is_traced, self.deferred = True, self.deferred or value
+            self.is_traced, self.deferred = True, value if self.deferred is None else self.deferred
         elif issubclass(kind, np.ndarray):
             if value.dtype.kind == "O" and foreign.holds_traced(value.tolist(), self.book):
                 return self._look(call(np.array, [value.tolist()], {}, self.book))

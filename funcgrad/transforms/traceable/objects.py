@@ -12,13 +12,14 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray, is_ordered
 from funcgrad.numpy.forwarding import replacement
+from funcgrad.transforms.boundary.watches import also_watch
 from funcgrad.transforms.jit.jitted import Jitted
 from funcgrad.transforms.traceable import calls, containers, foreign, libraries
 from funcgrad.transforms.traceable.calls import BY_HOME, BY_TYPE, callee, construct, lookup, special
 from funcgrad.transforms.traceable.journal import Journal, journal, new
 from funcgrad.transforms.traceable.places import Attribute, Entry, native_base
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, writable
-from funcgrad.transforms.traceable.swaps import Home, class_module, home_of
+from funcgrad.transforms.traceable.swaps import SWAPS, Home, class_module, home_of
 
 _SIMPLE = ATOMS - {type} | {ModuleType, tuple, dict, set, FunctionType}
 _LAYOUT = frozenset(["shape", "ndim", "size", "dtype", "itemsize", "nbytes", "flags", "strides",
@@ -50,6 +51,8 @@ def attribute(owner: Any, name: str) -> Any:
             return getattr(owner, name)
         if type(twin := libraries.stand_in(owner, book)) is not kind:
             return getattr(twin, name)
+    if book.records and not any(id(owner) in level.fresh for level in book.levels()):
+        also_watch(owner, name)
     try:
         if (reader := special(owner, "__getattribute__")) is not None:
             return reader(name)
@@ -154,7 +157,7 @@ def _method(method: MethodType, book: Journal) -> Any:
     module = getattr(function, "__module__", None) or kind.__module__
     if type(function) is FunctionType:
         module = function.__globals__.get("__name__")
-    if home_of(module) is Home.LIBRARY:
+    if home_of(module) is Home.LIBRARY and id(function) not in SWAPS:
         return BY_HOME[Home.LIBRARY](method, book)
     if home_of(module) is Home.OURS and home_of(kind.__module__) is not Home.FOLLOWED:
         return BY_HOME[Home.OURS](method, book)

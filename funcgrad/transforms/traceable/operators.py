@@ -188,11 +188,14 @@ def contains(value: Any, container: Any) -> Any:
     return found
 
 
-def _is(value: Any, truth: bool) -> Any:
-    """Python's bool may be traced, and so be another object."""
-    return (
-        value == truth if type(value) is TracedArray and value.__class__ is bool else value is truth
-    )
+def _is(value: Any, truth: Any) -> Any:
+    """Python's bool may be traced, and an array may be handed around as its shadow."""
+    if type(value) is not TracedArray and type(truth) is not TracedArray:
+        return value is truth
+    if value.__class__ is truth.__class__ is bool:
+        return value == truth
+    book = journal()
+    return value is truth or (book is not None and current(value, book) is current(truth, book))
 
 
 HOOKS: dict[str, Callable[..., Any]] = {

@@ -14,7 +14,10 @@ UNSET: Any = type("Unset", (), {"__repr__": lambda self: "unset"})()
 
 
 class Place:
-    __slots__ = ("key", "owner")
+    holder: Any = None
+    """The object whose attributes are in `owner`, if that is a dict of them."""
+    is_local = False
+    """It is a variable of a running function, whose own blocks note it."""
 
     def __init__(self, owner: Any, key: Any = None) -> None:
         self.owner, self.key = owner, key

@@ -91,7 +91,11 @@ class Shadow:
             return
         if id(root) in book.watchers:
             book.watchers[id(root)](book)
-        if self.is_spoiled or (book.is_body and id(root) not in book.fresh):
+        self.poison(book)
+
+    def poison(self, book: Journal) -> None:
+        root = self.root()
+        if root is None or self.is_spoiled or (book.is_body and id(root) not in book.fresh):
             return
         self.is_spoiled = True
         if root.dtype.kind in "fc" and root.flags.writeable:
@@ -185,15 +189,15 @@ def writable(array: np.ndarray, is_traced: bool, book: Journal) -> Any:
     is_numeric = root.dtype.kind in "biufc"
     if shadow or (is_numeric and (is_traced or is_locked(root) or (book.is_body and not is_new))):
         return (shadow or Shadow(root, book)).view(array)
+    if id(root) in book.watchers:
+        book.watchers[id(root)](book)
     _back_up(root, book)
     return array
 
 
 def _back_up(root: np.ndarray, book: Journal) -> None:
-    if id(root) in book.watchers:
-        book.watchers[id(root)](book)
     if id(root) not in book.fresh and (Memory, id(root)) not in book.entries:
-        book.note(place := Memory(root), root)
+        book.entries[Memory, id(root)] = (place := Memory(root)), place.get()
         book.trace.constants.changing.add(id(root))
         # An array that has died needs no restoring, and its id may come back.
         place.owner = weakref.ref(root, lambda _: book.entries.pop(place.identity, None))
@@ -206,7 +210,7 @@ def provisional_shadows(book: Journal) -> Any:
         yield
     finally:
         for shadow in list(book.shadows.values()) if not book.converting else ():
-            if type(shadow) is Shadow and shadow.is_provisional and shadow.is_clean:
+            if vars(shadow).get("is_provisional") and shadow.is_clean:
                 shadow.forget()
 
 

@@ -64,7 +64,7 @@ _HOMES = {
     Home.PROGRESS: "tqdm",
     Home.FRAMES: "sys inspect traceback pdb importlib _frozen_importlib typing",
     Home.PURE: "builtins math cmath operator _operator itertools _functools _collections re string"
-    " enum fractions decimal _decimal abc _abc _bisect bisect textwrap datetime _datetime numbers"
+    " enum fractions decimal _decimal abc _abc bisect textwrap datetime _datetime numbers"
     " _statistics optree",
     # These keep state of their own, such as a figure or a compiler's caches, that must stay.
     Home.OTHER: "matplotlib pandas IPython ipykernel numba llvmlite torch jax jaxlib pytest _pytest"

@@ -1,1 +1,259 @@
-from funcgrad.transforms.traceable.hooks import *  # noqa
+"""What outlined code calls: the hooks of all rewritten code, and those that convert."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from funcgrad.arrays.dispatch import is_weak
+from funcgrad.arrays.traced_array import TracedArray, unwrap
+from funcgrad.core.errors import explain
+from funcgrad.core.methods import ARITHMETIC, COMPARISONS
+from funcgrad.primitives.checks import check
+from funcgrad.primitives.shapes import asarray
+from funcgrad.transforms.jit.paths import restart
+from funcgrad.transforms.traceable import hooks, in_python, libraries, operators
+from funcgrad.transforms.traceable.builtin_functions import in_transform
+from funcgrad.transforms.traceable.calls import callee
+from funcgrad.transforms.traceable.control import (  # noqa: F401
+    aliases,
+    branches,
+    output,
+    padded,
+    padded_functions,
+)
+from funcgrad.transforms.traceable.control.bodies import bounds
+from funcgrad.transforms.traceable.control.branches import (  # noqa: F401
+    both,
+    branch,
+    choose,
+    either,
+    negation,
+    result,
+    then,
+    truth,
+)
+from funcgrad.transforms.traceable.control.forms import Unsure
+from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
+    each,
+    for_loop,
+    joined,
+    while_loop,
+)
+from funcgrad.transforms.traceable.control.output import shown, trying  # noqa: F401
+from funcgrad.transforms.traceable.control.sequences import header  # noqa: F401
+from funcgrad.transforms.traceable.control.subscripts import Items as items  # noqa: F401, N813
+from funcgrad.transforms.traceable.control.subscripts import item, set_item
+from funcgrad.transforms.traceable.control.variables import leave
+from funcgrad.transforms.traceable.hooks import (  # noqa: F401
+    attribute,
+    attributes,
+    iterable,
+    new,
+    new_cells,
+    open_attribute,
+    rebinding,
+    uncatchable,
+)
+from funcgrad.transforms.traceable.journal import Journal, journal
+from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
+from funcgrad.transforms.traceable.shadows import current
+from funcgrad.transforms.traceable.swaps import swaps
+from funcgrad.transforms.traceable.syntax.outlining import RETURN
+
+_GROWING = ("add", "sub", "mul", "pow", "lshift")
+_SMALL_STEP = 1 << 16
+"""No loop takes so many steps that adding this at each would overflow."""
+
+
+def _could_overflow(name: str, a: Any, b: Any, found: Any) -> Any:
+    """Python's integers have no limit, and the program's have."""
+    is_step = name in ("add", "sub") and min(max(map(abs, bounds(x))) for x in (a, b)) < _SMALL_STEP
+    if is_step or max(map(abs, bounds(found))) <= LARGEST:
+        return np.False_
+    x, y = (asarray(unwrap(z)).astype(float) for z in (a, b))
+    with np.errstate(all="ignore"):
+        return ~(abs(x * np.exp2(y) if name == "lshift" else ARITHMETIC[name](x, y)) < LARGEST)
+
+
+def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
+    general, ufunc = operators.HOOKS[f"op_{'i' * in_place}{name}"], (ARITHMETIC | COMPARISONS)[name]
+
+    def apply(a: Any, b: Any) -> Any:
+        if type(a) is padded.Padded or type(b) is padded.Padded:
+            is_written = in_place and isinstance(a, np.ndarray)
+            if is_written and name != "matmul":
+                callee(ufunc)(a, b, out=a)
+                return a
+            return callee(ufunc)(a, b)
+        if name in COMPARISONS and type(a) is type(b) is str and (book := journal()):
+            a, b = output.realised((a, b), book)
+        is_whole = name in _GROWING and a.__class__ is b.__class__ is int
+        if is_whole and TracedArray in (type(a), type(b)):
+            if any(type(x) is int and abs(x) > LARGEST for x in (a, b)):
+                return general(int(a), int(b))
+            found = general(a, b)
+            is_exact = (
+                type(found) is not TracedArray or not is_weak(found) or found.dtype.kind != "i"
+            )
+            if is_exact or not holds_after_all(
+                _could_overflow(name, a, b, found), "makes a huge integer"
+            ):
+                return found
+            return general(int(a), int(b))
+        return general(a, b)
+
+    return apply
+
+
+def _contains(value: Any, container: Any) -> Any:
+    book = journal()
+    is_searched = type(container) in (list, tuple, set, frozenset, range) and padded.is_unknown(
+        value
+    )
+    if book is not None and is_searched and not value.shape:
+        return callee(in_python.is_among)(
+            value, tuple(container) if isinstance(container, set | frozenset) else container
+        )
+    if book is not None and isinstance(container, np.ndarray):
+        return truth(callee(np.any)(_OPERATORS["op_eq"](container, value)))
+    return operators.contains(value if book is None else output.realised(value, book), container)
+
+
+def _is(a: Any, b: Any) -> Any:
+    if (found := operators.HOOKS["op_is"](a, b)) is False and (book := journal()) is not None:
+        memories = [aliases.memory_of(current(x, book), book) for x in (a, b)]
+        for other, site in aliases.tied_to(memories[0], book):
+            if other is memories[1]:
+                raise restart(site, "asks whether two objects are the same")
+    return found
+
+
+_OPERATORS: dict[str, Any] = {
+    **operators.HOOKS,
+    **{f"op_{name}": _operator(name, False) for name in (*ARITHMETIC, *COMPARISONS)},
+    **{f"op_i{name}": _operator(name, True) for name in ARITHMETIC if name != "divmod"},
+    "op_in": _contains,
+    "op_not_in": lambda value, container: negation(truth(_contains(value, container))),
+    "op_is": _is,
+    "op_is_not": lambda a, b: negation(_is(a, b)),
+}
+globals().update(_OPERATORS)
+update = functools.partial(hooks.update, hooks=_OPERATORS)
+
+
+def open_item(owner: Any, key: Any) -> tuple[Any, ...]:
+    return item(owner, key), set_item, owner, key
+
+
+def chain(names: tuple[str, ...], left: Any, *others: Callable[[], Any]) -> Any:
+    return branches.chain([_OPERATORS[name] for name in names], left, *others)
+
+
+def itself(function: Any) -> Any:
+    return function
+
+
+@contextlib.contextmanager
+def _managed(manager: Any) -> Iterator[Any]:
+    with hooks.managed(manager) as entered, trying():
+        yield entered
+
+
+def managed(manager: Any) -> Any:
+    """A `with` may swallow an error, as a `try` does."""
+    is_harmless = type(manager) is np.errstate or not hasattr(type(manager), "__exit__")
+    return manager if is_harmless else _managed(manager)
+
+
+def _unbound(name: str) -> Exception:
+    problem = f"reads the local variable `{name}`, which has no value on this path"
+    return UnboundLocalError(explain(problem, "Give it one before the branch or the loop."))
+
+
+def bound(value: Any, name: str) -> Any:
+    if type(value) is not Unsure:
+        return value
+    check(asarray(unwrap(negation(truth(value.is_bound)))), error=functools.partial(_unbound, name))
+    return value.value
+
+
+def emit(take: Callable[[Any], Any], value: Any) -> Any:
+    return take(value)
+
+
+def collect(produce: Callable[[Any], Any]) -> list[Any]:
+    """A list comprehension."""
+    made: list[Any] = new([])
+    produce(lambda value: callee(made.append)(value))
+    return made
+
+
+class _Total:
+    def __init__(self, start: Any) -> None:
+        self.value = start
+
+    def add(self, value: Any) -> None:
+        attributes(self).value = _OPERATORS["op_add"](self.value, value)
+
+
+def _sum(produce: Any, start: Any = 0) -> Any:
+    produce((total := new(_Total(start))).add)
+    return total.value
+
+
+def _first(outcome: Any, *default: Any) -> Any:
+    """What a producer was stopped with."""
+
+    def otherwise() -> Any:
+        return leave(RETURN, next(iter(()), *default))
+
+    return result(then(outcome, otherwise, None))
+
+
+def _any(produce: Any, wanted: bool) -> Any:
+    def take(value: Any) -> Any:
+        is_found = truth(value) if wanted else negation(truth(value))
+        return branch(is_found, lambda: leave(RETURN, wanted), None, None)
+
+    return _first(produce(take), not wanted)
+
+
+_DRAINING: dict[Any, Callable[..., Any]] = {
+    sum: _sum,
+    any: lambda produce: _any(produce, True),
+    all: lambda produce: _any(produce, False),
+    next: lambda produce, *default: _first(produce(lambda x: leave(RETURN, x)), *default),
+    **{
+        f: lambda produce, *args, f=f, **kwargs: callee(f)(collect(produce), *args, **kwargs)
+        for f in (min, max, list, tuple, sorted, math.fsum, math.prod)
+    },
+}
+
+
+def draining(function: Any, produce: Any, lazy: Callable[[], Any]) -> Callable[..., Any]:
+    """What to call, with the other arguments, for `function(a generator expression, ...)`."""
+    ours = next((ours for known, ours in _DRAINING.items() if known is function), None)
+    if ours is not None and (book := journal()) is not None and book.staged:
+        return functools.partial(ours, produce)
+    return functools.partial(callee(function), lazy())
+
+
+swaps(bool)(lambda value=False, /: truth(value))
+swaps(operator.not_)(lambda value, /: negation(truth(value)))
+
+
+@in_transform(np.vectorize.__call__)
+def _vectorized(original: Any, book: Journal, function: Any, *args: Any, **kwargs: Any) -> Any:
+    is_simple = not (kwargs or function.excluded or function.signature or function.otypes)
+    if not (book.records and is_simple and any(map(padded.is_unknown, args))):
+        return libraries.call(original.__get__(function), args, kwargs, book)
+    arrays = callee(np.broadcast_arrays)(*args)
+    flat = [callee(np.ravel)(x) for x in arrays]
+    return callee(in_python.elementwise)(function.pyfunc, flat).reshape(arrays[0].shape)

@@ -44,7 +44,11 @@ class Conditions(ast.NodeTransformer):
     def header(self, node: Any) -> Any:
         """For what a loop runs over. Calls such as `zip` there can keep their length known."""
         is_call = type(node) is ast.Call and not is_hook(node.func)
-        if not is_call or any(type(x) is ast.Starred for x in node.args):
+        if (
+            not is_call
+            or ast.GeneratorExp in map(type, node.args)
+            or any(type(x) is ast.Starred for x in node.args)
+        ):
             return self.visit(node)
         function = hook("header", node, self.visit(node.func))
         keywords = list(map(self.visit, node.keywords))
@@ -97,16 +101,17 @@ class Conditions(ast.NodeTransformer):
         return node
 
     def _producer(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
-        """A lambda that calls its argument with each element."""
+        """A lambda that calls its argument with each element, until that gives an `Exit`."""
         step: Any = hook("emit", node.elt, load(_EMIT), self.visit(node.elt))
         for each in reversed(node.generators):
             for condition in reversed(each.ifs):
-                step = hook("choose", condition, self.test(condition), thunk(step), None)
+                step = hook("branch", condition, self.test(condition), thunk(step), None, None)
             if type(each.target) is ast.Name:
                 body = thunk(step, each.target.id)
             else:
                 single = ast.Tuple([load(_ITEM)], ast.Load())
                 unpacking = ast.ListComp(step, [ast.comprehension(each.target, single, [], 0)])
-                body = thunk(placed(unpacking, node), _ITEM)
+                only = ast.Subscript(unpacking, ast.Constant(0), ast.Load())
+                body = thunk(placed(only, node), _ITEM)
             step = hook("each", node, self.header(each.iter), body)
         return thunk(step, _EMIT)

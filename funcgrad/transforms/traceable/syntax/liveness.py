@@ -28,10 +28,13 @@ def live_before(block: Sequence[ast.stmt], live: Live) -> Names:
     return names
 
 
+def is_endless(loop: ast.For | ast.While) -> bool:
+    return type(test := getattr(loop, "test", None)) is ast.Constant and bool(test.value)
+
+
 def in_loop(loop: ast.For | ast.While, live: Live) -> Live:
     """What is live at the ways out of a loop's body."""
-    is_endless = isinstance(loop, ast.While) and getattr(loop.test, "value", None) in (True, 1)
-    head = frozenset() if is_endless else live_before(loop.orelse, live)
+    head = frozenset() if is_endless(loop) else live_before(loop.orelse, live)
     head |= at_step(loop, Live(head, live.after, head, live.at_error))
     return Live(head, live.after, head, live.at_error)
 

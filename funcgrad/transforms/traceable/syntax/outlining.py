@@ -33,6 +33,7 @@ from funcgrad.transforms.traceable.syntax.nodes import (
     placed,
     read_names,
 )
+from funcgrad.transforms.traceable.syntax.rewriting import OPERATORS
 
 PREFIX = "_funcgrad_"
 """Of the names that this adds."""
@@ -70,6 +71,10 @@ class _Outliner:
         inner = [x for x in in_scope(function.body) if isinstance(x, (*FUNCTIONS, ast.ClassDef))]
         self.captured = read_names(*inner)
         """Inner functions may read these at any time."""
+        parameters = {x.arg for x in ast.walk(function.args) if type(x) is ast.arg}
+        self.unsure = self.own.intersection(live_before(function.body, Live())) - parameters
+        self.unsure -= self.captured
+        """There is a path on which these are read before they are assigned."""
         self.numbers = itertools.count()
 
     def change(self) -> None:
@@ -80,6 +85,8 @@ class _Outliner:
             if is_super and self.owner and positional and not node.args:  # type: ignore[attr-defined]
                 names = "__class__", positional[0].arg
                 node.args = [placed(load(name), node) for name in names]  # type: ignore[attr-defined]
+        if self.unsure:
+            function.body = [_Checked(self.unsure).visit(each) for each in function.body]
         is_native = type(function) is ast.AsyncFunctionDef or _suspends(function.body)
         docstring = function.body[: ast.get_docstring(function, False) is not None]
         body = function.body[len(docstring) :]
@@ -102,7 +109,7 @@ class _Outliner:
         """The constant from which `control.variables.Variables` is made."""
         assigned = bound_names(block) & self.own
         groups = [x | live.at_error for x in (live.after, live.at_continue, live.at_break, *more)]
-        groups = [assigned, self.captured, live.at_error, *groups]  # type: ignore[list-item]
+        groups = [assigned, self.captured, self.unsure, live.at_error, *groups]  # type: ignore[list-item]
         return tuple(self._spelled(assigned & names) for names in groups)
 
     def _function(self, block: list[Any], live: Live, at: Any, into: list[Any], *names: str) -> Any:
@@ -209,7 +216,14 @@ class _Outliner:
             into.append(test := definition(f"{PREFIX}{next(self.numbers)}", asks, node))
             test.own = self.own  # type: ignore[attr-defined]
             body = self._function(node.body, inside, node, into)
-            loop = hook("while_loop", node, load(test.name), body, variables, has_else)
+            loop = hook(
+                "while_loop",
+                node,
+                None if liveness.is_endless(node) else load(test.name),
+                body,
+                variables,
+                has_else,
+            )
         return hook("joined", node, self._then(loop, node.orelse, live, into)) if has_else else loop
 
     def _guarded(self, node: Any, live: Live) -> list[Any]:
@@ -238,6 +252,28 @@ class _Outliner:
             node.body = [placed(ast.With([ast.withitem(hook("trying", node))], node.body), node)]
             node.body[0].ours = True
         return [*before, node]
+
+
+class _Checked(ast.NodeTransformer):
+    """Sends the reads of variables that may have no value through a hook."""
+
+    def __init__(self, names: set[str]) -> None:
+        self.names = names
+
+    def visit(self, node: ast.AST) -> Any:
+        return node if isinstance(node, (*FUNCTIONS, ast.ClassDef)) else super().visit(node)
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        is_unsure = type(node.ctx) is ast.Load and node.id in self.names
+        return hook("bound", node, node, node.id) if is_unsure else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        self.generic_visit(node)
+        if type(node.target) is not ast.Name or node.target.id not in self.names:
+            return node
+        old = self.visit(placed(load(node.target.id), node))
+        result = hook(f"op_i{OPERATORS[type(node.op)]}", node, old, node.value)
+        return placed(ast.Assign([node.target], result), node)
 
 
 def _each_live(block: list[Any], live: Live) -> list[Live]:

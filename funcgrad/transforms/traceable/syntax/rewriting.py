@@ -130,7 +130,8 @@ class Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)
         name, right = OPERATORS[type(node.ops[0])], node.comparators[0]
-        if len(node.ops) > 1 or (name[:2] == "is" and type(getattr(right, "value", 0)) is not bool):
+        is_none = type(right) is ast.Constant and right.value is None
+        if len(node.ops) > 1 or (name[:2] == "is" and is_none):
             return node
         return hook(f"op_{name}", node, node.left, right)
 

@@ -1,0 +1,223 @@
+"""What a converted loop carries from step to step, as found by its trials."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.core.ir import Array, Var
+from funcgrad.transforms.traceable.control import aliases, forms
+from funcgrad.transforms.traceable.control.bodies import Body, constant_difference
+from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind
+from funcgrad.transforms.traceable.control.variables import store
+from funcgrad.transforms.traceable.journal import Journal, Unconvertible
+from funcgrad.transforms.traceable.places import UNSET, Contents, Place
+
+
+class FirstStepDiffers(Unconvertible):
+    """The rest of the loop may be convertible, once Python has run one step."""
+
+
+class Carry:
+    """A place that the loop changes. Without a place, something that it only hands out."""
+
+    def __init__(self, place: Place | None, initial: Form, is_read: bool = True) -> None:
+        self.place, self.initial = place, initial
+        self.is_read = is_read
+        """A step may read what the last has left."""
+        self.template = Form(Kind.SAME, initial.source) if initial.source is not None else initial
+        if type(place) is Contents:
+            self.template = Form(Kind.ARRAY, None, Var.like(initial.value))
+        self.strides: list[int | None] = [None] * len(self.template.leaves)
+        """For each leaf, what a step adds to it, if it is a counter. Those need no carry."""
+        self.head, self.end = initial, ANYTHING
+        self.made: dict[Form, Any] = {}
+        self.stale: aliases.Stale | None = None
+
+    def _leaves(self, values: Iterator[Array], steps: Any) -> Iterator[Any]:
+        pairs = forms.leaf_pairs(self.template, self.initial)
+        for (like, first), stride in zip(pairs, self.strides, strict=True):
+            yield (
+                forms.leaf_for(like, next(values))
+                if stride is None
+                else first.source + stride * steps
+            )
+
+    def types(self) -> list[Var]:
+        return self._moving([like.value for like in self.template.leaves])
+
+    def _moving(self, values: Sequence[Any]) -> list[Any]:
+        return [x for x, stride in zip(values, self.strides, strict=True) if stride is None]
+
+    def flattened(self, form: Form) -> list[Array]:
+        return [] if self.stale else self._moving(forms.flattened(self.template, form))
+
+    def value(self, values: Iterator[Array], steps: Any) -> Any:
+        """What it holds after so many steps."""
+        if type(self.place) is Contents:
+            return self.stale or next(values)
+        self.made = {}
+        return forms.build(self.template, self._leaves(values, steps), self.made)
+
+    def enter(self, body: Body, book: Journal, steps: Any) -> Any:
+        """Gives its place what a step starts with."""
+        value = self.value(map(body.new_input, self.types()), steps)
+        is_contents = type(self.place) is Contents
+        self.head = Form(Kind.ARRAY, None, value) if is_contents else forms.describe(value, book)
+        if self.place is not None:
+            store(self.place, value if self.is_read else UNSET, book)
+        return value
+
+    def absorb(self, end: Form) -> bool:
+        """Takes note of what a step has left. Returns whether the trial has to be repeated."""
+        self.end = end
+        if type(self.place) is Contents:
+            is_news = type(end.value) is aliases.Stale and self.stale is None
+            self.stale = end.value if is_news else self.stale
+            if is_news:
+                self.template, self.strides = ANYTHING, []
+            return is_news
+        known = _opened(self.template, self.initial)
+        try:
+            template = forms.join(known, end, self.place or "its result", widens=True)
+        except Unconvertible as mismatch:
+            raise FirstStepDiffers(*mismatch.args) from None
+        is_new_type = template.signature != self.template.signature
+        gaps = [
+            constant_difference(last.source, first.source) if _counts(like, first, last) else None
+            for (like, first), (_, last) in zip(
+                forms.leaf_pairs(template, self.head), forms.leaf_pairs(template, end), strict=True
+            )
+        ]
+        starts = forms.leaf_pairs(template, self.initial)
+        gaps = [
+            gap if self.is_read and _counts(*pair) else None
+            for gap, pair in zip(gaps, starts, strict=True)
+        ]
+        if not is_new_type:
+            gaps = [
+                gap if gap == old else None for gap, old in zip(gaps, self.strides, strict=True)
+            ]
+        is_news = is_new_type or gaps != self.strides
+        if is_news:
+            self.template, self.strides = template, gaps
+        return is_news
+
+
+def _counts(like: Form, *leaves: Form) -> bool:
+    is_integer = like.kind is Kind.NUMBER and like.is_weak and like.value.dtype.kind == "i"
+    return is_integer and all(x.kind is Kind.NUMBER and x.value.dtype.kind == "i" for x in leaves)
+
+
+def _opened(template: Form, initial: Form) -> Form:
+    """A template, with the initial form for the parts that have not changed so far."""
+    if template.kind is Kind.SAME and initial.kind is not Kind.ANYTHING:
+        return initial if initial.source is template.source or not initial.parts else template
+    if not template.parts:
+        return template
+    inside = dict(forms.matched(template, initial))
+    parts = tuple(_opened(part, inside[part]) for part in template.parts)
+    return dataclasses.replace(template, parts=parts)
+
+
+class Sharing:
+    """Which of the mutable objects that a loop's variables hold may be the same.
+
+    In the body each such variable holds a copy. That is right so long as nothing is written to
+    under one name and read under another. If the copy is written to, the original becomes stale.
+    """
+
+    def __init__(self, carries: Sequence[Carry], site: Hashable) -> None:
+        self.carries = [x for x in carries if type(x.place) is not Contents]
+        self.site = site
+        self.spoiled: dict[int, Any] = {}
+        """The originals of the copies that a step writes to."""
+        self.links: list[tuple[Carry, Form, list[Any]]] = []
+
+    def _parts(self, book: Journal) -> list[tuple[Carry, Form, Any, Any, Any]]:
+        """For each mutable part: its template, and its memory in the body, first and last."""
+        found = []
+        for carry in self.carries:
+            firsts, lasts = (
+                dict(forms.matched(carry.template, x)) for x in (carry.initial, carry.end)
+            )
+            for like, copy in carry.made.items():
+                if (memory := forms.memory_in(copy, book)) is not None and like in firsts:
+                    found.append((carry, like, memory, firsts[like].memory, lasts[like].memory))
+        return found
+
+    def begin(self, book: Journal) -> None:
+        """Call it once the copies are in place."""
+        self.versions = {}
+        for _, _, copy, _, _ in self._parts(book):
+            self.versions[id(copy)] = _state(copy, book)
+        for memory in self.spoiled.values():
+            aliases.spoil(memory, self.site, book)
+
+    def settle(self, written: Sequence[Any], book: Journal, may_skip: bool) -> bool:
+        """`written`: the earlier arrays that the step writes to. Returns whether there is news."""
+        parts = self._parts(book)
+        copies = {id(copy): first for _, _, copy, first, _ in parts}
+        dirty = {
+            id(copy) for _, _, copy, _, _ in parts if self.versions[id(copy)] != _state(copy, book)
+        }
+        outside = {id(x) for x in written}
+        groups = [_group(last, book) for *_, last in parts]
+        earlier = [
+            [x for x in group.values() if not forms.is_made_in(x, [book])] for group in groups
+        ]
+        handed_on = [not copies.keys().isdisjoint(group) for group in groups]
+        self.links, is_news = [], False
+        for n, (carry, like, copy, first, _) in enumerate(parts):
+            reach = [x for each in earlier for x in each] if handed_on[n] else earlier[n]
+            twins = [
+                m for m, group in enumerate(groups) if m != n and group.keys() & groups[n].keys()
+            ]
+            is_dirty = id(copy) in dirty or (handed_on[n] and any(x in dirty for x in groups[n]))
+            is_exposed = id(copy) in dirty and bool(reach or twins or _is_listed(groups[n]))
+            if is_exposed or any(id(x) in outside for x in reach):
+                raise Unconvertible(aliases.SHARED)
+            firsts = [x for *_, x, _ in parts if x is not None]
+            if first is not None and (
+                id(first) in outside or (id(copy) in dirty and sum(x is first for x in firsts) > 1)
+            ):
+                raise FirstStepDiffers(aliases.SHARED)
+            if first is not None and (id(copy) in dirty or (dirty and handed_on[n] and is_dirty)):
+                if not aliases.is_array(first):
+                    raise FirstStepDiffers(aliases.SHARED)
+                is_news |= id(first) not in self.spoiled
+                self.spoiled[id(first)] = first
+            origins = firsts if handed_on[n] else [first] * (may_skip and first is not None)
+            sources = [x for x in (*reach, *origins) if id(x) not in self.spoiled]
+            self.links.append((carry, like, [*sources, *(parts[m][:2] for m in twins)]))
+        return is_news
+
+    def finish(self, book: Journal) -> None:
+        """Call it once the results are in place."""
+        for memory in self.spoiled.values():
+            for other, site in [(memory, self.site), *aliases.tied_to(memory, book)]:
+                aliases.spoil(other, site, book)
+        for carry, like, sources in self.links:
+            found = [
+                forms.memory_in(x[0].made[x[1]], book) if type(x) is tuple else x for x in sources
+            ]
+            aliases.tie(forms.memory_in(carry.made[like], book), found, self.site, book)
+
+
+def _group(memory: Any, book: Journal) -> dict[int, Any]:
+    members = [] if memory is None else [memory, *(x for x, _ in aliases.tied_to(memory, book))]
+    return {id(x): x for x in members}
+
+
+def _is_listed(group: dict[int, Any]) -> bool:
+    """Whether a list that is held as an array has one of them. Such a list's token has no size."""
+    return len(group) > 1 and any(type(x) is TracedArray and not x.size for x in group.values())
+
+
+def _state(memory: Any, book: Journal) -> Any:
+    """Changes with every write."""
+    if type(memory) is TracedArray:
+        return memory._version
+    return [id(x.source) for x in forms.describe(memory, book, forms.DEEPEST - 1).parts]

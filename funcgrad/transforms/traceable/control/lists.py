@@ -1,0 +1,528 @@
+"""Lists that a converted loop appends to, or indexes with a traced integer: held as arrays.
+
+A body cannot change the form of a list that is older than it. It leaves a wish, and goes on as
+well as it can. The loop or branch nearest to the list's own level grants it, and tries again.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.arrays.traced_array import TracedArray, contents, new_traced_array, unwrap
+from funcgrad.core.errors import explain
+from funcgrad.core.ir import Array, Var
+from funcgrad.core.sources import user_source
+from funcgrad.core.trace import check_alive, current_trace
+from funcgrad.primitives.checks import check
+from funcgrad.primitives.families import zeros_like
+from funcgrad.primitives.gathering import gather
+from funcgrad.primitives.shapes import asarray
+from funcgrad.transforms.jit.paths import assume_not, is_doubted, restart
+from funcgrad.transforms.traceable import containers, libraries
+from funcgrad.transforms.traceable.control import aliases, forms, padded
+from funcgrad.transforms.traceable.control.bodies import Body, bounds, integer, narrowed
+from funcgrad.transforms.traceable.control.forms import Form, Kind, describe
+from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal, new
+from funcgrad.transforms.traceable.places import Entry, Members
+from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, mapped
+
+MOST_TRIALS = 8
+_SURE_ROOM, _FIRST_GUESS = 1 << 22, 1024
+"""Items. Room for more than the first is not made unless a run has needed it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Items:
+    """The type of a list's items."""
+
+    template: Form
+    nested: tuple[int, ...] = ()
+    """The lengths of lists within lists, whose innermost items are of the template."""
+
+    @classmethod
+    def of(cls, value: Any, book: Journal) -> Items:
+        if type(value) is list and type(held := current(value, book)) is Listed:
+            if type(held.count) is not int:
+                raise Unconvertible("puts a list of a traced length into another")
+            return cls(held.items.template, (held.count, *held.items.nested))
+        if type(value) is list and value:
+            inner = cls.common(value, book)
+            if inner.template.kind is Kind.NUMBER:
+                return cls(inner.template, (len(value), *inner.nested))
+        form = describe(value, book)
+        if any(forms.has_identity(x) and not book.is_made_in_body(x.memory) for x in form.walk()):
+            raise Unconvertible("runs over objects that it would have to copy")
+        return cls(forms.widest(form))
+
+    @classmethod
+    def common(cls, values: Sequence[Any], book: Journal) -> Items:
+        kinds = set(map(type, values))
+        if kinds <= {float, int, np.float64}:
+            values = [
+                kind(max(map(abs, values)) if kind is int and kinds == {int} else 0)
+                for kind in kinds
+            ]
+        return functools.reduce(cls.joined, [cls.of(x, book) for x in values])
+
+    def joined(self, other: Items | None) -> Items:
+        if other is None:
+            return self
+        template = forms.join(self.template, other.template, "a list's item", widens=True)
+        if self.nested != other.nested or any(x.kind is Kind.PADDED for x in template.walk()):
+            raise Unconvertible("has a list whose items differ in size")
+        is_same = template.signature == self.template.signature
+        return self if is_same else Items(template, self.nested)
+
+    def flattened(self, value: Any, book: Journal) -> list[Array]:
+        if not self.nested:
+            return forms.flattened(self.template, describe(value, book))
+        return Items(self.template, self.nested[1:]).stacked(value, book)
+
+    def stacked(self, values: Any, book: Journal) -> list[Array]:
+        """For each leaf, an array with a row for each of `values`."""
+        types = self.types(len(values) if type(current(values, book)) is not Listed else 0)
+        if type(held := current(values, book)) is Listed:
+            return [
+                contents(x)[: held.count].astype(like.dtype)
+                for x, like in zip(held.buffers, types, strict=True)
+            ]
+        if self.template.kind is Kind.NUMBER and ATOMS.issuperset(map(type, values)):
+            return [np.array(values, types[0].dtype).reshape(types[0].shape)]
+        rows = [self.flattened(value, book) for value in values]
+        return (
+            [np.stack(column) for column in zip(*rows, strict=True)]
+            if rows
+            else list(map(zeros_like, types))
+        )
+
+    def types(self, count: int) -> list[Var]:
+        leaves = [x.value for x in self.template.leaves]
+        return [Var((count, *self.nested, *x.shape), x.dtype) for x in leaves]
+
+
+@dataclasses.dataclass
+class Wish:
+    real: list[Any]
+    items: Items | None = None
+    growth: int = 0
+    writes_rows: bool = False
+
+
+class _Gone:
+    """What a list holds while its items are elsewhere. No hook lets code see it."""
+
+    def __init__(self, site: Hashable) -> None:
+        self.site = site
+
+    def _fail(self, *_: Any, **__: Any) -> Any:
+        raise restart(self.site, aliases.SHARED)
+
+    __getattr__ = __float__ = __array__ = __iter__ = __repr__ = __eq__ = _fail  # type: ignore[assignment]
+
+
+class _Lost(Deferred):
+    """Stands for a row that has been copied into its list's array, and is written to there."""
+
+    def __init__(self, real: list[Any], site: Hashable) -> None:
+        self.real, self.site = real, site
+
+    def _fail(self, *_: Any, **__: Any) -> Any:
+        raise restart(self.site, aliases.SHARED)
+
+    exact = length = describe = given_to = __getitem__ = __setitem__ = __iter__ = _fail
+    __getattr__ = as_operand = _fail
+
+
+def _array(value: Array) -> TracedArray:
+    return new_traced_array(value, current_trace.get(), ordered=True)
+
+
+def _outside() -> Exception:
+    return IndexError(explain("fails because a list index is out of range", "Check the index."))
+
+
+class Listed(Deferred):
+    """The contents of the list `real`."""
+
+    def __init__(self, real: Any, items: Items, buffers: list[Any], count: Any, site: Any) -> None:
+        self.real, self.items, self.buffers, self.count, self.site = (
+            real,
+            items,
+            buffers,
+            count,
+            site,
+        )
+        self.token = _array(np.zeros(0))
+        """Tied to the mutable items, and so stale once one of those has been written to."""
+        self.parent: Listed | None = None
+        self.owns_rows = self.is_provisional = self.is_copy = False
+        self.room = buffers[0].shape[0] if buffers else 1 << 62
+
+    def register(self, book: Journal) -> Any:
+        if id(self.real) not in book.fresh:
+            book.note(Entry(book.shadows, id(self.real)))
+            book.note(Members(self.real))
+        self.start = list(self.real), self._state()
+        self.real[:], book.shadows[id(self.real)] = [_Gone(self.site)], new(self)
+        self.forget = lambda: (book.shadows.pop(id(self.real)), self.real.__init__(self.start[0]))
+        return self.real
+
+    def _state(self) -> list[Any]:
+        return [self.count, *(x._value for x in self.buffers)]
+
+    @property
+    def is_clean(self) -> bool:
+        return not self.owns_rows and all(map(operator.is_, self._state(), self.start[1]))
+
+    def length(self) -> Any:
+        return self.count
+
+    def __len__(self) -> int:
+        return int(self.count)
+
+    def __iter__(self) -> Iterator[Any]:
+        number = 0
+        while number < len(self):
+            yield self[number]
+            number += 1
+
+    def _place(self, index: Any) -> Any:
+        index = integer(index)
+        low, high = bounds(index)
+        place = (
+            index
+            if low >= 0
+            else self.count + index
+            if high < 0
+            else index + self.count * (index < 0)
+        )
+        if type(place) is int and type(self.count) is int and not 0 <= place < self.count:
+            raise IndexError("list index out of range")
+        if bounds(place)[0] < 0 or bounds(self.count - place)[0] <= 0:
+            check(asarray(unwrap((place < 0) | (place >= self.count))), error=_outside)
+        return place
+
+    def __getitem__(self, key: Any) -> Any:
+        book: Any = journal()
+        check_alive(self.token._value)
+        if type(key) is slice:
+            if type(self.count) is not int or len(range(self.count)[key]) < 16 or self.items.nested:
+                return new([self[n] for n in range(len(self))[key]])
+            parts = [x[: self.count][key].copy() for x in self.buffers]
+            part = Listed(new([]), self.items, parts, len(range(self.count)[key]), self.site)
+            part.token = self.token
+            return part.register(book)
+        place = self._place(key)
+        if nested := self.items.nested:
+            row = Listed(
+                new([]),
+                Items(self.items.template, nested[1:]),
+                [self.buffers[0][place]],
+                nested[0],
+                self.site,
+            )
+            row.parent, row.token = self, self.token
+            return row.register(book)
+        index = asarray(unwrap(place))
+        values = [
+            gather(contents(x), index) if self.room else zeros_like(Var(x.shape[1:], x.dtype))
+            for x in self.buffers
+        ]
+        made: dict[Form, Any] = {}
+        value = forms.built(self.items.template, iter(values), made)
+        for part in made.values():
+            if (memory := forms.memory_in(part, book)) is not None:
+                aliases.tie(memory, [self.token], self.site, book)
+        return value
+
+    def _takes(self, value: Any, growth: int, book: Journal) -> bool:
+        """Makes sure that it has room and the type for `value`, or wishes for that."""
+        top, items = self, Items.of(value, book)
+        while top.parent is not None:
+            if growth or items.template.kind is not Kind.NUMBER:
+                raise restart(self.site, "changes the length of a list within a list")
+            top = top.parent
+            items = Items(items.template, top.items.nested)
+        wish = Wish(top.real, items, growth, top is not self)
+        if _is_local(top.real, book):
+            if _grant(wish, 1, self.site, book) and top is not self:
+                raise restart(self.site, "changes the type of the items in a list of lists")
+            return True
+        _wish(book.trace, wish)  # type: ignore[arg-type]
+        return not top.is_copy and top.items.joined(items) is top.items and self.room > 0
+
+    def _put(self, place: Any, value: Any, book: Journal) -> None:
+        for buffer, leaf in zip(self.buffers, self.items.flattened(value, book), strict=True):
+            buffer[place] = _array(leaf)
+        _tie_items(self, [value], book)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        book: Any = journal()
+        if type(key) is slice or (self.items.nested and not self.parent):
+            return containers.set_item(self.spilled(book), key, value)
+        if self._takes(value, 0, book):
+            self._put(self._place(key), value, book)
+
+    def _set_count(self, count: Any, book: Journal) -> None:
+        book.note(Entry(vars(self), "count"), self)
+        self.count = count
+
+    def append(self, value: Any) -> None:
+        book: Any = journal()
+        try:
+            can_take = self._takes(value, 1, book)
+        except Unconvertible:
+            if not _is_local(self.real, book):
+                raise
+            return containers.method(self.spilled(book), self.real.append, book)(value)
+        if can_take and (type(self.count) is not int or self.count < self.room):
+            site = self.site, self.room
+            assume_not(asarray(unwrap(self.count >= self.room)), site, "appends many times")
+            self._put(narrowed(self.count + 0, 0, self.room - 1), value, book)
+        self._set_count(self.count + 1, book)
+
+    def extend(self, values: Any) -> None:
+        for value in list(containers.iterable(values)):
+            containers.method(self.real, self.real.append, journal())(value)  # type: ignore[arg-type]
+
+    __iadd__ = extend
+
+    def pop(self, index: Any = -1) -> Any:
+        book: Any = journal()
+        if type(index) is not int or index != -1 or self.items.nested:
+            return containers.method(self.spilled(book), self.real.pop, book)(index)
+        value = self[-1]
+        self._set_count(self.count - 1, book)
+        return value
+
+    def copy(self) -> Any:
+        return self[:]
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(list, name):
+            raise AttributeError(f"'list' object has no attribute {name!r}")
+        is_read = name in ("index", "count", "__reduce_ex__")
+        return getattr(self.exact() if is_read else self.spilled(journal()), name)  # type: ignore[arg-type]
+
+    def spilled(self, book: Journal) -> list[Any]:
+        """The real list, with its items back in it."""
+        if not _is_local(self.real, book) or self.parent is not None:
+            if book.converting:
+                raise Unconvertible("changes a list in another way than by `append` and `a[i] = b`")
+            raise restart(self.site, "changes a list within a list")
+        items = list(self)
+        book.note(Members(self.real))
+        if self.items.nested:  # Each row becomes a list of its own again.
+            items = [new(list(current(row, book))) for row in items]
+        self.real[:] = items
+        del book.shadows[id(self.real)]
+        return self.real
+
+    def exact(self) -> Any:
+        book: Any = journal()
+        if _is_local(self.real, book) and self.parent is None:
+            return self.spilled(book)
+        return [x if type(held := current(x, book)) is not Listed else held.exact() for x in self]
+
+    def as_operand(self, is_beside_array: bool) -> Any:
+        return self.as_array() if is_beside_array else self.exact()
+
+    def as_array(self) -> Any:
+        """As `np.array` would give it."""
+        template = self.items.template
+        check_alive(self.token._value)
+        if template.kind is Kind.WHOLE:
+            is_flat = (
+                template.layout[0] in (tuple, list)
+                and len(template.parts) == len(template.leaves) == len(list(template.walk())) - 1
+            )
+            if not is_flat or len({x.shape for x in self.buffers}) != 1:
+                return self.exact()
+        elif template.kind is Kind.SAME:
+            return self.exact()
+        whole = np.stack(self.buffers, 1) if template.parts else self.buffers[0].copy()
+        return padded.read(whole, slice(None, self.count))
+
+    def given_to(self, function: Any, args: Any, kwargs: Any) -> Any:
+        book: Any = journal()
+        if (
+            args
+            and args[0] is self
+            and function in _JOINING
+            and len(args) == 1
+            and type(self.count) is int
+        ):
+            whole, axis = self.as_array(), kwargs.get("axis", 0)
+            if (
+                type(whole) is TracedArray
+                and kwargs.keys() <= {"axis"}
+                and (found := _JOINING[function](whole, axis)) is not None
+            ):
+                return found
+        args, kwargs = mapped(lambda x: x.as_array() if type(x) is Listed else x, (args, kwargs))
+        return libraries.call(function, args, kwargs, book)
+
+    def describe(self, book: Journal) -> Form:
+        if self.parent is not None or aliases.tied_to(self.token, book):
+            return Form(Kind.SAME, self.real)
+        items, site = self.items, self.site
+
+        def rebuild(parts: list[Any]) -> Any:
+            return Listed(new([]), items, parts[1:], parts[0], site).register(journal())  # type: ignore[arg-type]
+
+        parts = tuple(describe(x, book) for x in (self.count, *self.buffers))
+        layout = list, (items.nested, items.template.signature)
+        return Form(Kind.WHOLE, self.real, None, False, parts, layout, rebuild, self)
+
+
+def _rows_joined(whole: Any, axis: int) -> Any:
+    return whole.reshape(-1, *whole.shape[2:]) if whole.ndim > 1 and axis == 0 else None
+
+
+_JOINING: dict[Any, Any] = {
+    np.stack: lambda whole, axis: np.moveaxis(whole, 0, axis),
+    np.concatenate: _rows_joined,
+    np.vstack: lambda x, _: x.reshape(len(x), -1) if x.ndim < 3 else _rows_joined(x, 0),
+    np.hstack: lambda whole, _: whole.reshape(-1) if whole.ndim < 3 else None,
+    np.column_stack: lambda whole, _: whole.T if whole.ndim == 2 else None,
+}  # fmt: skip
+"""These would take an array's rows one by one."""
+
+
+def _is_local(real: Any, book: Journal) -> bool:
+    return not book.is_body or id(real) in book.fresh
+
+
+def _tie_items(listed: Listed, values: Any, book: Journal) -> None:
+    if listed.items.template.kind is Kind.NUMBER and not listed.items.nested:
+        return
+    for value in values:
+        parts = [value] if listed.items.nested else [x.memory for x in describe(value, book).walk()]
+        for memory in parts:
+            if memory is not None:
+                aliases.hold(listed.token, memory, listed.site, book)
+
+
+def _wish(body: Body, wish: Wish) -> None:
+    known = body.wishes.setdefault(id(wish.real), Wish(wish.real))
+    known.items = wish.items.joined(known.items) if wish.items else known.items
+    known.growth += wish.growth
+    known.writes_rows |= wish.writes_rows
+
+
+def _grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
+    """Returns whether the list had to change."""
+    held = current(wish.real, book)
+    is_listed = type(held) is Listed
+    known = held.items if is_listed else Items.common(held, book) if held else None
+    items: Any = known.joined(wish.items) if known else wish.items
+    used, room = (
+        (min(bounds(held.count)[1], held.room), held.room) if is_listed else (len(held), -1)
+    )
+    site, growth = held.site if is_listed else site, wish.growth * steps
+    if growth > _SURE_ROOM:
+        growth = _FIRST_GUESS
+        while is_doubted((site, used + growth)):
+            growth *= 8
+    takes_rows = wish.writes_rows and not (is_listed and held.owns_rows)
+    if items is None or (is_listed and items is known and used + growth <= room and not takes_rows):
+        return False
+    if is_listed and takes_rows and aliases.tied_to(held.token, book):
+        raise Unconvertible("writes to the rows of a list that it has appended them to")
+    room = max(used + growth, room, 2 * room * (steps == 1 and used + growth > room))
+    if is_listed:
+        old = [contents(x) for x in held.buffers]
+        if len(old) != len(items.types(0)):
+            raise Unconvertible("changes the type of a list's items")
+    else:
+        old = items.stacked(held, book)
+    pairs = zip(old, items.types(room), strict=True)
+    buffers = [_array(padded.widened(x.astype(like.dtype), like.shape)) for x, like in pairs]
+    if is_listed:
+        held.items, held.buffers, held.room = items, buffers, room if buffers else held.room
+        held.owns_rows |= takes_rows
+        return True
+    listed, values = Listed(wish.real, items, buffers, used, site), list(held)
+    if takes_rows:
+        _take_rows(values, len(items.nested), site, book)
+    else:
+        _tie_items(listed, values, book)
+    listed.owns_rows, listed.is_provisional = takes_rows, True
+    listed.register(book)
+    return True
+
+
+def _take_rows(rows: list[Any], depth: int, site: Hashable, book: Journal) -> None:
+    for row in rows if depth else ():
+        if type(current(row, book)) is _Lost or not _is_local(row, book):
+            raise restart(site, aliases.SHARED)
+        if type(current(row, book)) is list:
+            _take_rows(row, depth - 1, site, book)
+        if id(row) not in book.fresh:
+            book.note(Entry(book.shadows, id(row)))
+        book.shadows[id(row)] = _Lost(row, site)
+
+
+def _merged(bodies: Sequence[Body]) -> dict[int, Wish]:
+    """The wishes of the sides of a branch, or of one loop's body."""
+    found: dict[int, Wish] = {}
+    for key, wish in [pair for body in bodies for pair in body.wishes.items()]:
+        known = found.setdefault(key, dataclasses.replace(wish))
+        known.items = wish.items.joined(known.items) if wish.items else known.items
+        known.growth = max(known.growth, wish.growth)
+        known.writes_rows |= wish.writes_rows
+    return found
+
+
+def are_granted(bodies: Sequence[Body], steps: int, site: Hashable, book: Journal) -> bool:
+    """Grants the wishes that can be granted here. Returns whether all of those already were."""
+    local = [wish for wish in _merged(bodies).values() if _is_local(wish.real, book)]
+    return not any([_grant(wish, steps, site, book) for wish in local])  # noqa: C419
+
+
+def hand_up(bodies: Sequence[Body], steps: int, book: Journal) -> None:
+    """Passes the other wishes on. The trial around will be repeated if that changes a list, so
+    until then one that is not held as an array just gets an item of the right type."""
+    for wish in _merged(bodies).values():
+        if not _is_local(wish.real, book):
+            _wish(book.trace, dataclasses.replace(wish, growth=wish.growth * steps))  # type: ignore[arg-type]
+            if wish.growth and wish.items and type(current(wish.real, book)) is list:
+                blanks = [_array(zeros_like(x)) for x in wish.items.types(1)]
+                book.note(Members(wish.real))
+                wish.real.append(Listed([], wish.items, blanks, 1, None)[0])
+
+
+def note_growth(body: Body, real: list[Any], old: list[Any], book: Journal) -> None:
+    """For a list whose length a body has changed."""
+    if not all(map(operator.is_, old, real)):
+        raise Unconvertible("inserts into a list, or removes from it")
+    added = real[len(old) :]
+    _wish(body, Wish(real, Items.common(added, book) if added else None, len(added)))
+
+
+def element(values: Any, index: Any, book: Journal) -> Any:
+    """`values[index]` of a list or a tuple, for a traced index."""
+    if not values:
+        raise Unconvertible("indexes an empty list")
+    items = Items.common(values, book)
+    copy = Listed(
+        values, items, list(map(_array, items.stacked(values, book))), len(values), user_source()
+    )
+    copy.is_copy = True
+    _tie_items(copy, values, book)
+    return copy[index]
+
+
+def set_element(real: list[Any], index: Any, value: Any, book: Journal) -> None:
+    wish = Wish(real, Items.of(value, book))
+    if _is_local(real, book):
+        _grant(wish, 1, user_source(), book)
+        current(real, book)[index] = value
+    else:
+        _wish(book.trace, wish)  # type: ignore[arg-type]

@@ -1,0 +1,202 @@
+"""What a `for` runs over, as a count and a way to the item of any step."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcgrad.arrays.traced_array import TracedArray, unwrap
+from funcgrad.primitives.shapes import asarray
+from funcgrad.transforms.traceable.calls import callee
+from funcgrad.transforms.traceable.containers import iterable
+from funcgrad.transforms.traceable.control import subscripts
+from funcgrad.transforms.traceable.control.bodies import (
+    MOST_STEPS,
+    bounds,
+    integer,
+    least,
+    most,
+    narrowed,
+)
+from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
+from funcgrad.transforms.traceable.scalar_maths import holds_after_all
+from funcgrad.transforms.traceable.shadows import Deferred, current
+from funcgrad.transforms.traceable.swaps import Home, home_of
+
+_FIXED = (
+    dict,
+    set,
+    frozenset,
+    str,
+    collections.deque,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
+
+
+class Steps:
+    original: Callable[[], Any]
+    """Set by `header`: makes the object that this stands for."""
+
+    def __init__(
+        self, count: Callable[[], Any], item: Callable[[Any], Any], parts: Sequence[Any] = ()
+    ) -> None:
+        self.count, self.item = count, item
+        """A list's count may change while Python runs over it."""
+        self.lists = {key for part in parts for key in getattr(part, "lists", [id(part)])}
+
+
+def in_python(items: Any) -> Iterable[Any]:
+    return iterable(items.original() if type(items) is Steps else items)
+
+
+def steps_of(items: Any, book: Journal) -> Steps | None:
+    kind = type(items)
+    if kind is Steps:
+        return items
+    if kind is range:
+        return _range(items.start, items.stop, items.step)
+    if home_of(kind.__module__) is Home.PROGRESS and book.records:
+        if (found := steps_of(getattr(items, "iterable", None), book)) is not None:
+            items.close()
+        return found
+    if kind in _FIXED:
+        kind, items = tuple, tuple(items)
+    held = current(items, book)
+    is_array = type(held) in (np.ndarray, TracedArray) and held.shape
+    if not (is_array or kind in (list, tuple) or issubclass(type(held), Deferred)):
+        return None
+    return Steps(lambda: callee(len)(items), lambda n: subscripts.item(items, n), [items])
+
+
+def _range(*given: Any) -> Steps | None:
+    start, stop, step = map(integer, (0, *given, 1) if len(given) == 1 else (*given, 1)[:3])
+    if type(step) is not int and holds_after_all(unwrap(step <= 0), "counts by a traced step"):
+        step = int(step)
+    if TracedArray not in map(type, (start, stop, step)):
+        count = range(start, stop, step)[:MOST_STEPS].__len__()
+    elif type(step) is int and abs(step) == 1:
+        count = most((stop - start) * step if step < 0 else stop - start, 0)
+    else:
+        range(0, 0, step if type(step) is int else 1)  # For its error.
+        count = most(-((start - stop) // step), 0)
+    is_rising = type(step) is not int or step > 0
+    low = bounds(start)[0] if is_rising else bounds(stop)[0] + 1
+    high = bounds(stop)[1] - 1 if is_rising else bounds(start)[1]
+
+    def item(n: Any) -> Any:
+        offset = n if type(step) is int and step == 1 else step * n
+        value = offset if type(start) is int and not start else start + offset
+        return value if value is start or type(n) is int else narrowed(value, low, high)
+
+    return Steps(lambda: count, item)
+
+
+def _enumerate(book: Journal, iterable: Any, start: Any = 0) -> Steps | None:
+    inner = steps_of(iterable, book)
+    return inner and Steps(inner.count, lambda n: (start + n, inner.item(n)), [inner])
+
+
+def _zip(book: Journal, *iterables: Any, strict: bool = False) -> Steps | None:
+    parts: list[Any] = [steps_of(each, book) for each in iterables]
+    if not parts or None in parts:
+        return None
+    counts = [part.count() for part in parts]
+    if strict and any(
+        holds_after_all(asarray(unwrap(x != counts[0])), "zips unequal lengths") for x in counts
+    ):
+        return None
+
+    def count() -> Any:
+        shortest, *others = [part.count() for part in parts]
+        for other in others:
+            shortest = least(shortest, other)
+        return shortest
+
+    return Steps(count, lambda n: tuple(part.item(n) for part in parts), parts)
+
+
+def _reversed(book: Journal, sequence: Any) -> Steps | None:
+    if type(sequence) in (set, frozenset) or (inner := steps_of(sequence, book)) is None:
+        return None
+    count = inner.count()
+    last = bounds(count)[1] - 1
+    return Steps(lambda: count, lambda n: inner.item(narrowed(count - 1 - n, 0, last)), [inner])
+
+
+def _product(book: Journal, *iterables: Any, repeat: int = 1) -> Steps | None:
+    is_fixed = all(type(x) in (Steps, range, tuple) for x in iterables)
+    parts: list[Any] = [steps_of(each, book) for each in iterables] * repeat
+    if not is_fixed or any(part is None or type(part.count()) is not int for part in parts):
+        return None
+    sizes = [part.count() for part in parts]
+
+    def item(n: Any) -> Any:
+        strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        return tuple(
+            x.item(n // stride % size)
+            for x, stride, size in zip(parts, strides, sizes, strict=True)
+        )
+
+    return Steps(lambda: math.prod(sizes), item, parts)
+
+
+def _ndindex(book: Journal, *shape: Any) -> Steps | None:
+    sizes = shape[0] if len(shape) == 1 and type(shape[0]) is tuple else shape
+    return _product(book, *map(range, sizes))
+
+
+def _ndenumerate(book: Journal, arr: Any) -> Steps | None:
+    array = callee(np.asarray)(arr)
+    inner: Any = _ndindex(book, array.shape)
+    return Steps(inner.count, lambda n: (index := inner.item(n), subscripts.item(array, index)))
+
+
+def _count(book: Journal, start: Any = 0, step: Any = 1) -> Steps | None:
+    is_whole = isinstance(start, int) and isinstance(step, int)
+    return Steps(lambda: MOST_STEPS, lambda n: start + step * n) if is_whole else None
+
+
+_HEADERS: dict[Any, Callable[..., Steps | None]] = {
+    range: lambda book, *given: _range(*given) if 0 < len(given) < 4 else None,
+    enumerate: _enumerate, zip: _zip, reversed: _reversed, itertools.product: _product,
+    itertools.count: _count, np.ndindex: _ndindex, np.ndenumerate: _ndenumerate,
+}  # fmt: skip
+
+
+def header(function: Any) -> Callable[..., Any]:
+    """What to call for `function` in the first line of a `for`."""
+    if (book := journal()) is None:
+        return function
+    module, name = getattr(function, "__module__", None), getattr(function, "__name__", "")
+    if (str(module).startswith("numba"), name) == (True, "prange"):
+        function = range
+    make = next((ours for known, ours in _HEADERS.items() if known is function), None)
+    if home_of(module) is Home.PROGRESS and book.records:
+        ranged = name.endswith("range")
+        make = lambda book, *xs, **named: (  # noqa: E731
+            _range(*xs) if ranged else steps_of(xs[0] if xs else named.get("iterable"), book)
+        )
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if make is not None and (steps := make(book, *args, **kwargs)) is not None:
+            steps.original = lambda: as_written(*args, **kwargs)
+            return steps
+        return as_written(*args, **kwargs)
+
+    def as_written(*args: Any, **kwargs: Any) -> Any:
+        given = [x.original() if type(x) is Steps else x for x in args]
+        return callee(function)(*given, **kwargs)
+
+    return call
+
+
+def require_same_length(steps: Steps, wishes: dict[int, Any]) -> None:
+    if any(key in steps.lists and wish.growth for key, wish in wishes.items()):
+        raise Unconvertible("appends to the list that it runs over")
