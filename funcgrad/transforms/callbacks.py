@@ -27,6 +27,7 @@ from funcgrad.transforms.boundary.values import (
     to_value,
     to_values,
 )
+from funcgrad.transforms.boundary.watches import note_callback
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -168,6 +169,7 @@ def callback(f: Callable[..., Any], result_like: Tree, /, *args: Any, **kwargs: 
         >>> fg.vmap(lambda n: fg.callback(math.factorial, 0, n))(np.array([3, 5]))
         array([  6, 120])
     """
+    note_callback()
     require_function(f, "callback")
     return _call(callback_primitive, f, result_like, (args, kwargs))
 

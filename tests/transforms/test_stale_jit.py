@@ -318,3 +318,28 @@ def test_a_pytorch_tensor():
     run(f, ONE)
     tensor += 1
     assert run(f, ONE) == 4
+
+
+def test_a_callback_may_keep_state():
+    class Simulator:
+        time = 0.0
+
+        def step(self, x):
+            self.time = self.time + 1
+            return self.time * x
+
+    simulator, traces = Simulator(), []
+    f = fg.jit(lambda x: traces.append(None) or fg.callback(simulator.step, x, x))
+    assert [f(np.ones(1))[0] for _ in range(3)] == [1, 2, 3] and len(traces) == 1
+
+
+@pytest.mark.parametrize("reader", ["attribute", "bound method", "helper", "grad", "in a dict"])
+def test_under_traceable(reader):
+    settings = Settings()
+    f = fg.jit(fg.traceable(READERS[reader](settings)))
+    assert f(ONE) == 1
+    program = f.lower(ONE).program
+    settings.step, settings.options["calls"] = 1, 1
+    assert f.lower(ONE).program is program
+    settings.rate = 5.0
+    assert f(ONE) == 5

@@ -17,6 +17,8 @@ class Watch:
     """Fill it inside `recording`, and then ask `changed` before each reuse of the trace."""
 
     def __init__(self) -> None:
+        self.calls_back = False
+        """Whether the program runs a callback, which may change what its own code names."""
         self._probes: dict[Any, Probe] = {}
         self._seen: list[tuple[Callable[[], Any], Any, Probe]] = []
         self._functions: dict[int, Any] = {}
@@ -64,9 +66,15 @@ class Watch:
         """The function that is being traced calls this watch's, and so depends on the same."""
         if (outer := _recording.get()) is not None:
             outer._probes |= self._probes
+            outer.calls_back |= self.calls_back
 
 
 _recording: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+def note_callback() -> None:
+    if (watch := _recording.get()) is not None:
+        watch.calls_back = True
 
 
 def also_watch(thing: Any, attribute: str | None = None) -> None:

@@ -95,11 +95,19 @@ class Jitted:
                             pass
         try:
             variants, values, trace = self._lookup(args, kwargs)
+            has_callback = any(path.watch.calls_back for path in variants.paths)
+            valid = (
+                [x for x in list(self._traced.values()) if not x.changed()] if has_callback else []
+            )
             result = variants.run(values, trace, lambda: uncompiled(self._function, args, kwargs))
         except Exception as error:
             if current_trace.get() is None:
                 shorten(error)
             raise
+        if has_callback or any(path.watch.calls_back for path in variants.paths):
+            for path in (path for each in (variants, *valid) for path in each.paths):
+                path.watch.renew()  # What a callback changes, it reads afresh each time.
+            return result
         is_as_given = key is not None and all(x is y for x, y in zip(args, values, strict=True))
         if is_as_given and variants.paths and len(self._direct) < _KEPT_SIGNATURES:
             traced = variants.paths[0]
