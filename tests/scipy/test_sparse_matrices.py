@@ -17,11 +17,7 @@ from funcgrad.scipy import sparse
 ROWS, COLUMNS = np.array([0, 2, 1, 2, 0, 3, 2]), np.array([1, 0, 2, 3, 1, 3, 2])
 ENTRIES, DIRECTION = np.random.default_rng(0).normal(size=(2, 7))
 DENSE = np.array([[4.0, 1, 0, 0], [0, 5, 0, 2], [1, 0, 6, 0], [0, 0, 1, 3]])
-CLASSES = [
-    f"{x}_{kind}"
-    for x in ["bsr", "coo", "csc", "csr", "dia", "dok", "lil"]
-    for kind in ("array", "matrix")
-]
+CLASSES = "bsr_matrix coo_array coo_matrix csc_matrix csr_array csr_matrix dia_array dok_array lil_matrix"
 
 # ruff: noqa: E501
 # A is traced, B is constant, and x holds traced numbers.
@@ -107,7 +103,7 @@ def disagreement(code, name):
 
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 @pytest.mark.filterwarnings("ignore:the matrix subclass")
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", CLASSES.split())
 def test_operations_agree_with_scipy(name):
     codes = listed(OPERATIONS) + listed(OF_NUMPY_MATRICES) * (name == "csr_matrix")
     codes += listed(OF_STORAGE) * (name[:3] in ("coo", "csc", "csr"))

@@ -203,6 +203,28 @@ def test_the_sum_of_tied_eigenvalues():
         )
 
 
+def test_the_vectors_of_a_square_membrane_whose_second_and_third_modes_tie():
+    line = sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (20, 20))
+    probe, step = np.random.default_rng(0).normal(size=(2, 400))
+
+    def modes(potential):
+        A = (sparse.kronsum(line, line) + sparse.diags(potential)).tocsc()
+        values, vectors = linalg.eigsh(A, 3, which="SA", v0=probe)
+        return values, (probe @ vectors) ** 2
+
+    def smooth(potential):
+        return np.sum(modes(potential)[1][1:])
+
+    def lowest(potential):
+        values, weights = modes(potential)
+        return values[0] * weights[0]
+
+    for f in (smooth, lowest):
+        slope = (f(1e-6 * step) - f(-1e-6 * step)) / 2e-6
+        assert_allclose(fg.grad(f)(np.zeros(400)) @ step, slope, rtol=1e-5)
+    assert np.isnan(fg.grad(lambda x: np.dot(*modes(x)))(np.zeros(400))).all()
+
+
 @pytest.mark.parametrize(
     ("function", "error", "words"),
     [

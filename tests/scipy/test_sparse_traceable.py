@@ -40,6 +40,7 @@ def set_diagonal(A, x):
 
 
 def set_items(A, x):
+    A[[2, 3], [2, 3]] = [7.0, 8.0]
     A[0, 0] += x[0]
     A[1, 3] = x[1]
     return A @ x
@@ -54,10 +55,10 @@ def fill_in_a_loop(A, x):
 
 
 def scale_in_a_loop(A, x):
-    B = sp.csr_array(A, copy=True)
+    A.setdiag(A.diagonal() + 1)
     for _ in range(40):
-        B *= 0.99
-        x = np.tanh(B @ x / 7)
+        A *= 0.99
+        x = x / 2 + np.tanh(A @ x / 9)
     return x
 
 
@@ -66,6 +67,31 @@ def step_in_time(A, x):
     for _ in range(40):
         x = solve(x) + FACTORS.solve(np.sin(x)) + 1
     return x
+
+
+def assemble_in_a_loop(A, x):
+    for _ in range(40):
+        J = (A + sp.diags(3 * x**2)).tocsr()
+        J.setdiag(J.diagonal() + 1)
+        x = x - 0.1 * sla.spsolve(J, A @ x + x**3 - 1)
+    return x
+
+
+def collect_triplets(A, x):
+    rows, columns, entries = [], [], []
+    for n in range(40):
+        rows += [n % 4, n % 3]
+        columns += [n % 4, 3]
+        entries.append(x[n % 4] ** 2)
+        entries.append(x[0] / (n + 1))
+    return sla.spsolve(A + sp.coo_array((entries, (rows, columns))), x)
+
+
+def read_in_a_loop(A, x):
+    B, total = A * x[0], np.zeros(4)
+    for n in range(40):
+        total += B[n % 4, 1] * x + A[[n % 4]] @ x
+    return total
 
 
 def normalise_rows(A, x):
@@ -77,7 +103,8 @@ def composed_operators(A, x):
     scaled = sla.LinearOperator((4, 4), matvec=lambda v: np.array([x[n] * v[n] for n in range(4)]))
     M = sla.LinearOperator((4, 4), FACTORS.solve)
     u, info = sla.cg(2 * scaled + OPERATOR @ OPERATOR.T, np.ones(4), rtol=1e-12, M=M)
-    return u * (info == 0) + scaled @ x + x @ OPERATOR
+    assert info == 0
+    return u + scaled @ x + x @ OPERATOR
 
 
 class Shifted(sla.LinearOperator):
@@ -103,9 +130,10 @@ def scipys_own_python(A, x):
 
 PROGRAMS = [
     products, write_to_data, rebind_data, set_diagonal, set_items, fill_in_a_loop, scale_in_a_loop,
+    assemble_in_a_loop, collect_triplets, read_in_a_loop,
     step_in_time, normalise_rows, composed_operators, operator_of_the_user, scipys_own_python,
 ]  # fmt: skip
-WRITING = [write_to_data, rebind_data, set_diagonal, set_items]
+WRITING = [scale_in_a_loop, write_to_data, rebind_data, set_diagonal, set_items]
 RUNS = [(program, sp.csr_array) for program in PROGRAMS]
 RUNS += [(program, ours.csr_matrix) for program in WRITING]
 RUNS += [(set_items, cls) for cls in (sp.lil_matrix, sp.dok_array, ours.lil_array)]
@@ -124,3 +152,10 @@ def test_value_and_gradient_with_a_matrix_that_stays_as_it_was(program, cls):
         assert_allclose([value, gradient @ DIRECTION], [plain(POINT), slope], rtol=1e-6)
         assert type(A) is cls
         assert_allclose(A.toarray(), DENSE, strict=True)
+
+
+@pytest.mark.parametrize("program", [step_in_time, assemble_in_a_loop])
+def test_a_loop_of_solves_is_compiled_as_a_loop(program):
+    lowered = fg.jit(fg.traceable(lambda x: program(sp.csr_array(DENSE), x))).lower(POINT)
+    assert sum(each.primitive.name.endswith("solve") for each in lowered.program.equations) == 0
+    assert "sparse_solve" in lowered.callbacks

@@ -54,11 +54,9 @@ def before_change(matrix: Any) -> bool:
     if book.converting and not book.is_made_in_body(original):
         raise Unconvertible("changes a sparse matrix that was made outside it")
     if original is not matrix:
-        if id(original) in book.shadows:
-            return False
         book.note(Entry(book.shadows, id(original)))
         book.shadows[id(original)] = matrix
-        return True
+        book.fresh.discard(id(matrix))  # It starts with the arrays of the original.
     count = len(book.entries)
     book.note(_State(matrix))
     return len(book.entries) > count

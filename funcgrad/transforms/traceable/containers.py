@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.index_keys import is_basic
+from funcgrad.arrays.operators import is_sparse
 from funcgrad.arrays.traced_array import TracedArray, constant_array, contents, is_traced, unwrap
 from funcgrad.core.sources import user_source
 from funcgrad.numpy.forwarding import replacement
@@ -172,7 +173,8 @@ def set_item(owner: Any, key: Any, value: Any = UNSET) -> None:
 
 def _set_in_other(owner: Any, key: Any, given: Any, book: Journal) -> None:
     """In an object of a library, such as a sparse matrix."""
-    if foreign.holds_traced(given, book) and (twin := libraries.stand_in(owner, book)) is not owner:
+    needs_twin = is_sparse(owner) or foreign.holds_traced(given, book)  # Ours can undo a write.
+    if needs_twin and (twin := libraries.stand_in(owner, book)) is not owner:
         book.note(Entry(book.shadows, id(owner)))
         book.memos[id(owner)] = owner  # So that its id stays its own.
         book.shadows[id(owner)] = owner = twin

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays.operators import is_sparse
 from funcgrad.arrays.traced_array import TracedArray, is_ordered
 from funcgrad.numpy.forwarding import replacement
 from funcgrad.transforms.boundary.watches import also_watch
@@ -47,7 +48,8 @@ def attribute(owner: Any, name: str) -> Any:
     if kind is np.ndarray or kind is list:
         return getattr(owner, name)
     if home_of(kind.__module__) is Home.LIBRARY and not isinstance(owner, type):
-        if not foreign.holds_traced(owner, book, 2):
+        will_write = name in ("setdiag", "resize") and is_sparse(owner)
+        if not will_write and not foreign.holds_traced(owner, book, 2):
             return getattr(owner, name)
         if type(twin := libraries.stand_in(owner, book)) is not kind:
             return getattr(twin, name)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.dispatch import is_weak
+from funcgrad.arrays.operators import is_sparse
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.transforms.traceable import containers, foreign, libraries, scalar_maths
@@ -76,6 +77,7 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
         if in_place and isinstance(given, containers.KINDS) and hasattr(given, f"__i{name}__"):
             containers.method(given, getattr(given, f"__i{name}__"), book)(b)
             return given
+        a = libraries.stand_in(a, book) if in_place and is_sparse(a) else a
         a, b = _prepared(name, a, b, book)
         if (result := _by_library_method(name, a, b)) is not NotImplemented:
             return result

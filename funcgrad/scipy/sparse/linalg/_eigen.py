@@ -136,6 +136,14 @@ def _outside_span(
     return solve(call, operands, values, border, padded)[: len(vectors)]
 
 
+def _tied(values: Array) -> Array:
+    """ARPACK parts equal values by more than LAPACK does. This gives each group its least."""
+    fixed = stop_gradient(values)
+    noise = np.finfo(values.dtype).eps ** (2 / 3) * np.max(np.abs(fixed))
+    least = np.min(np.where(np.abs(gaps.differences(fixed)) <= noise, fixed, np.inf), -1)
+    return least + (values - fixed)
+
+
 def _hermitian(square: Array) -> Array:
     return (square + adjoint(square)) / 2
 
@@ -161,7 +169,9 @@ def _jvp(tangents: Sequence[Any], outs: Any, *operands: Array, call: SolverCall)
     stiff, heavy = _changes(call, operands, tangents, vectors)
     stretch = _hermitian(adjoint(vectors) @ heavy)
     coupling = _hermitian(adjoint(vectors) @ stiff) - stretch * (values + values[:, None]) / 2
-    within = vectors @ cast(gaps.tangent_over_gaps(coupling, values) - stretch / 2, vectors.dtype)
+    within = vectors @ cast(
+        gaps.tangent_over_gaps(coupling, _tied(values)) - stretch / 2, vectors.dtype
+    )
     outside = _outside_span(call, operands, values, vectors, heavy * values - stiff)
     return [diagonal(coupling).real, within + outside]
 
@@ -183,7 +193,9 @@ def _vjp(cotangents: Any, needed: Any, outs: Any, *operands: Array, call: Solver
     if g is None:
         return _values_pullback(call, operands, needed, values, vectors, g_values)
     terms = adjoint(vectors) @ (g := conjugated(g))
-    coupling = gaps.cotangent_over_gaps(terms - adjoint(terms), terms, values, g_values) / 2
+    # At a tie, a result of both values and vectors has a limit that these numbers do not give.
+    is_used = None if g_values is None else (g_values != 0) | np.any(g != 0, 0)
+    coupling = gaps.cotangent_over_gaps(terms - adjoint(terms), terms, _tied(values), is_used) / 2
     if g_values is not None:
         coupling = coupling + from_diagonal(g_values)
     coupling = cast(coupling, vectors.dtype)
