@@ -17,6 +17,7 @@ from funcgrad.primitives.shapes import broadcast_to, concatenate, move_axis, res
 
 Axes = tuple[int, ...]
 INDEX = np.dtype(np.int64)
+_LONGEST_TREE = 8
 
 
 def kept_shape(shape: Shape, axes: Axes) -> Shape:
@@ -89,10 +90,14 @@ def _extremum_vjp(g: Array, needed: Any, out: Array, x: Array, axes: Axes) -> li
 
 
 def _prod_jvp(tangents: Sequence[Array], out: Array, x: Array, axes: Axes) -> Array:
-    """The product rule over a tree of pairs. It never divides, so zeros are exact at any order."""
+    """The product rule. It never divides, so zeros are exact at any order."""
     order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
     shape = (math.prod(x.shape[axis] for axis in axes), *out.shape)
     x, t = (reshape(transpose(value, order), shape) for value in (x, tangents[0]))
+    if len(x) > _LONGEST_TREE:  # Pairs from far apart could overflow where no running product does.
+        one = np.ones((1, *out.shape), x.dtype)
+        before, after = (cumprod(concatenate([one, y], 0), axis=0) for y in (x[:-1], x[:0:-1]))
+        return reduce_sum(t * (before * after[::-1]), axes=(0,))
     while len(x) > 1:
         half = len(x) // 2
         low, high, odd = slice(half), slice(half, 2 * half), slice(2 * half, None)

@@ -7,6 +7,7 @@ argsort(x)  ->  order_rows(integers in the same order as x)
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -20,7 +21,7 @@ from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import evaluate
 from funcgrad.primitives.casts import bitcast, cast
 from funcgrad.primitives.contraction import Labels, Names, label_sizes, roles
-from funcgrad.primitives.reductions import kept_shape, reduce_max, reduce_min, reduce_sum
+from funcgrad.primitives.reductions import cumprod, kept_shape, reduce_max, reduce_min, reduce_sum
 from funcgrad.primitives.shapes import move_axis, reshape, transpose
 
 _LARGEST = np.int64(2**63 - 1)
@@ -94,6 +95,21 @@ def _by_integer_keys(x: Array, axis: int) -> Array:
     else:
         keys = cast(x, np.int64) ^ ~_LARGEST if x.dtype == np.uint64 else cast(x, np.int64)
     return move_axis(order_rows(keys), -1, axis)
+
+
+@rewrites("prod")
+def _in_numpys_order(x: Array, axes: tuple[int, ...]) -> Array:
+    """The partial products of a vector's lanes could overflow where no running product does."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    if x.dtype.kind != "f" or count <= _THIN:
+        return NotImplemented
+    if len(axes) == 1 and count > 2 * _THIN:
+        return cumprod(x, axis=axes[0])[(slice(None),) * axes[0] + (-1,)]
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    rows = reshape(transpose(x, [*kept, *axes]), (*[x.shape[axis] for axis in kept], count))
+    if count > 2 * _THIN:
+        return _in_numpys_order(rows, (len(kept),))
+    return functools.reduce(np.multiply, np.unstack(rows, axis=-1))
 
 
 @rewrites("check")

@@ -118,12 +118,15 @@ def fit(a: Array, b: Array, rcond: Any) -> tuple[Array, Array, Array, Array]:
     return x, np.sum(squared_magnitude(b - a @ x), 0, keepdims=b.ndim == 1), rank, s
 
 
+def usable_threshold(rcond: Any) -> Any:
+    """LAPACK's `gelsd` replaces one that makes no sense."""
+    return rcond if isinstance(rcond, Tracer) or 0 < rcond < 1 else _EPSILON / 2
+
+
 @implements(np.linalg.lstsq)
 def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, Array]:
     if rcond is None:
         rcond = max(a.shape, default=0) * _EPSILON
-    elif not isinstance(rcond, Tracer) and not 0 < rcond < 1:
-        rcond = _EPSILON / 2  # What LAPACK puts in place of a threshold that makes no sense.
-    x, residuals, rank, s = fit(a, b, rcond)
+    x, residuals, rank, s = fit(a, b, usable_threshold(rcond))
     dtype = result_dtype(a, b)
     return rounded(x, dtype), rounded(residuals, dtype), cast(rank, np.int32), rounded(s, dtype)

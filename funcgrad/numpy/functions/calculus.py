@@ -15,6 +15,7 @@ from funcgrad.numpy.functions.products import conjugated
 from funcgrad.numpy.functions.selecting import along
 from funcgrad.numpy.functions.windows import sliding_window_view
 from funcgrad.primitives.casts import cast, to_inexact, unify
+from funcgrad.primitives.cotangents import is_full
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray, broadcast_to, concatenate, reshape
 
@@ -28,8 +29,10 @@ def diff(
 ) -> Array:
     if n < 0:
         raise ValueError(explain(f"asks for differences of order {n}", "It must be non-negative."))
+    if not n:
+        return a
     axis = normalize_axis(axis, a.ndim)
-    if n and (prepend is not None or append is not None):
+    if prepend is not None or append is not None:
         edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
         parts = [
             x if x.shape else broadcast_to(x, edge) for x in (prepend, a, append) if x is not None
@@ -145,9 +148,16 @@ def interp(
 def _between_knots(x: Array, xp: Array, fp: Array) -> Array:
     segment = asarray(searchsorted(xp[1:-1], x, "right"))
     x0, x1, y0, y1 = (gather(table, n) for table in (xp, fp) for n in (segment, segment + 1))
-    x = np.where(np.isinf(x), x0, x)
+    near = np.where(np.isinf(x), x0, x)
     slope = (y1 - y0) / np.where(x1 == x0, 1, x1 - x0)
-    return np.where(x == x1, y1 + slope * (x - x1), y0 + slope * (x - x0))
+    from_end = (near == x1) | np.isinf(x0)
+    line = np.where(from_end, y1, y0) + slope * (near - np.where(from_end, x1, x0))
+    has_line = np.isfinite(y0) & np.isfinite(y1) & ~np.isinf(x)
+    if is_full(has_line):
+        return line
+    # A knot keeps its value beside one that is not finite, which holds right up to it.
+    between = np.where(np.isnan(x), np.nan, y0 + y1)
+    return np.where(has_line, line, np.where(x == x1, y1, np.where(x == x0, y0, between)))
 
 
 @implements(np.convolve)

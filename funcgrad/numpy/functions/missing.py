@@ -9,6 +9,7 @@ import numpy as np
 from funcgrad.arrays.registry import implements
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
+from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.norms import root_of_squares
 
@@ -100,4 +101,5 @@ def nanvar(
 def nanstd(
     a: Array, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **how: Any
 ) -> Array:
-    return root_of_squares(nanvar(a, axis, dtype, None, *args, **how))
+    variance = nanvar(a, axis, dtype, None, *args, **how)
+    return cast(root_of_squares(variance.real), variance.dtype)

@@ -32,23 +32,26 @@ def var(
 ) -> Array:
     if correction is not None and ddof != 0:
         raise ValueError(explain("gives both ddof and correction", "Give only one of them."))
-    a = to_inexact(a)
-    a = a if dtype is None else cast(a, np.promote_types(a.dtype, dtype))
-    gaps = a - (np.mean(a, axis, keepdims=True, where=where) if mean is None else mean)
     count: Any = math.prod(a.shape[n] for n in normalize_axes(axis, a.ndim))
+    if mean is None:
+        mean = np.mean(a, axis, dtype, keepdims=True, where=where)
+    gaps = to_inexact(a) - mean
     if where is not True:
         gaps = np.where(where, gaps, 0)
         count = np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
-    total = np.sum(squared_magnitude(gaps), axis, keepdims=keepdims)
+    total = np.sum(squared_magnitude(gaps), axis, dtype, keepdims=keepdims)
     freedom = np.maximum(count - (ddof if correction is None else correction), 0)
-    return cast(total / cast(freedom, total.dtype), dtype or total.dtype)
+    return cast(total / cast(freedom, to_inexact(total).dtype), total.dtype)
 
 
 @implements(np.std, ordered=True, squared=var)
 def std(
     a: Array, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **how: Any
 ) -> Array:
-    return root_of_squares(var(a, axis, dtype, None, *args, **how))
+    variance = var(a, axis, dtype, None, *args, **how)
+    if variance.size == a.size and how.get("mean") is None:
+        return variance  # That of one value is constant, and has no kink.
+    return cast(root_of_squares(variance.real), variance.dtype)
 
 
 @implements(np.ptp, ordered=True)
@@ -130,10 +133,11 @@ def cov(
         counts, shares = (1.0 if w is None else to_inexact(w) for w in (fweights, aweights))
         check(np.less(counts, 0) | np.less(shares, 0), error=_negative_weights)
         weights = counts * shares
-        gaps = rows - average(rows, 1, weights, keepdims=True)
+        gaps = cast(rows - average(rows, 1, weights, keepdims=True), dtype)
         weighted, total = gaps * weights, np.sum(weights)
         freedom = np.maximum(total - ddof * np.sum(weights * shares) / total, 0)
-    return np.squeeze(cast(gaps @ np.conjugate(weighted.T) / freedom, dtype))
+    products = gaps @ np.conjugate(weighted.T)
+    return np.squeeze(cast(products / freedom, products.dtype))
 
 
 @implements(np.corrcoef, ordered=True)

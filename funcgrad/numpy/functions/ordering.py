@@ -26,20 +26,34 @@ def read_along(a: Array, places: Array, axis: int) -> Array:
 
 @implements(np.argsort, ordered=True)
 def argsort(
-    a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Array,
+    axis: int | None = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> Array:
     if order is not None:
         raise unsupported_option(np.argsort, "order=")
     a, axis = flat_or_along(a, axis)
+    if descending:  # NaN stays last, and ties stay in order.
+        a = -a if a.dtype.kind in "fc" else ~a
     return reductions.argsort(a, axis=axis)
 
 
 @implements(np.sort, ordered=True)
 def sort(
-    a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Array,
+    axis: int | None = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> Array:
     a, axis = flat_or_along(a, axis)
-    return read_along(a, argsort(a, axis, order=order), axis)
+    return read_along(a, argsort(a, axis, order=order, descending=descending), axis)
 
 
 @implements(np.sort_complex, ordered=True)

@@ -21,6 +21,8 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     step = 1 if step is None else step
     plain = np.arange(*static([start, stop, step], "ends of np.arange"), dtype=dtype)
+    if plain.dtype.kind not in "fc":
+        return plain
     return cast(start + step * np.arange(len(plain)), plain.dtype)
 
 

@@ -92,7 +92,7 @@ class Basis:
     def vander(self, x: Array, deg: int) -> Array:
         self.plain("vander")(0, deg)
         x = to_inexact(np.atleast_1d(x))
-        columns = [np.ones(x.shape, x.dtype)]
+        columns = [x * 0 + 1]
         for n in range(deg):
             a, b, c = self.recurrence(n)
             column = (x if (a, b) == (1, 0) else a * x + b) * columns[-1]

@@ -220,6 +220,8 @@ def lstsq(
     has_extras, dtype = chosen("lapack_driver", lapack_driver, drivers), lapack_dtype(a, b)
     require_finite(check_finite, a, b)
     cutoff = float(np.finfo(dtype).eps) if cond is None else cond
+    if lapack_driver in (None, "gelsd"):
+        cutoff = least_squares.usable_threshold(cutoff)
     x, residuals, rank, s = least_squares.fit(a, b, cutoff)
     if not has_extras:
         return rounded(x, dtype), np.zeros(0, dtype), rank, None

@@ -14,17 +14,20 @@ from scipy import ndimage
 from funcgrad.arrays.registry import Operand, detached, implements, normalize_axis, static
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.primitives.casts import cast
+from funcgrad.primitives.casts import cast, unify
 from funcgrad.primitives.shapes import asarray
 from funcgrad.scipy.ndimage._images import extended, for_each_axis, require_plain_options
-from funcgrad.scipy.signal._convolution import convolve
+from funcgrad.scipy.signal._convolution import convolve, without_zero_weights
 
 _NARROWEST = 1e-15
 """SciPy leaves out the axes whose sigma is no larger."""
 
 
-def _filtered(image: Array, kernel: Array, mode: str, fill: Any, origin: Any, flips: bool) -> Array:
-    """A convolution if it `flips` the kernel, and otherwise a correlation."""
+def _filtered(
+    image: Array, kernel: Array, mode: str, fill: Any, origin: Any, flips: bool, skips: bool = False
+) -> Array:
+    """A convolution if it `flips` the kernel, and otherwise a correlation. SciPy's filters of
+    several axes leave out weights of 0, which is what `skips` asks for."""
     shifts = for_each_axis(origin, kernel.ndim)
     widths = [(m // 2 + n, (m - 1) // 2 - n) for m, n in zip(kernel.shape, shifts, strict=True)]
     if kernel.ndim != image.ndim or np.min(widths) < 0:
@@ -35,7 +38,9 @@ def _filtered(image: Array, kernel: Array, mode: str, fill: Any, origin: Any, fl
     else:
         kernel = np.conj(np.flip(kernel))
     dtype = np.result_type(image.dtype, 1j if kernel.dtype.kind == "c" else 1.0)
-    return cast(convolve(extended(image, widths, mode, fill), kernel, "valid"), dtype)
+    image, kernel = unify(extended(image, widths, mode, fill), kernel)
+    found = without_zero_weights(image, kernel) if skips else convolve(image, kernel, "valid")
+    return cast(found, dtype)
 
 
 def _along(
@@ -57,7 +62,7 @@ def _register_kernels(whole: Any, along_axis: Any, flips: bool) -> None:
         origin: Any = 0,
     ) -> Array:
         require_plain_options(whole, input, output, mode)
-        return _filtered(input, weights, mode, cval, origin, flips)
+        return _filtered(input, weights, mode, cval, origin, flips, skips=True)
 
     @implements(along_axis, ordered=True)
     def with_line(

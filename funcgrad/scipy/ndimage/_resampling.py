@@ -89,8 +89,8 @@ def map_coordinates(
         terms.append(functools.reduce(operator.mul, weights, getitem(table, pixel)))
     total = functools.reduce(operator.add, terms)
     if mode == "constant":
-        is_outside = functools.reduce(operator.or_, [(x < 0) | (x > n - 1) for x, n in lines])
-        total = np.where(is_outside, cval, total)
+        is_inside = functools.reduce(operator.and_, [(x >= 0) & (x <= n - 1) for x, n in lines])
+        total = np.where(is_inside, total, cval)
     return cast(total, input.dtype)
 
 

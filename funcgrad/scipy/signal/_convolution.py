@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from scipy import fft, signal
 from funcgrad.arrays.registry import Operand, implements, unsupported_option
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Shape
+from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
+from funcgrad.primitives.cotangents import is_full
 
-_LARGEST_UNROLLED_KERNEL = 32
+_LARGEST_UNROLLED_KERNEL, _MOST_SINGLE_WEIGHTS = 32, 128
 _PAD_MODES = {"wrap": "wrap", "circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
 
 
@@ -24,19 +26,45 @@ def _corner(x: Array, starts: Any, shape: Shape) -> Array:
 
 
 def _valid(x: Array, kernel: Array) -> Array:
-    """The convolution where `kernel` lies wholly inside `x`."""
-    shape = tuple(n - m + 1 for n, m in zip(x.shape, kernel.shape, strict=True))
+    """The convolution where `kernel` lies wholly inside `x`.
+
+    No kernel is padded with zeros, which would carry a NaN of `x` beyond the kernel's reach.
+    """
+    shape, weights = (
+        tuple(n - m + 1 for n, m in zip(x.shape, kernel.shape, strict=True)),
+        np.flip(kernel),
+    )
     if kernel.size <= _LARGEST_UNROLLED_KERNEL:
-        weights = np.flip(kernel)
-        terms = (weights[at] * _corner(x, at, shape) for at in np.ndindex(kernel.shape))
-        return functools.reduce(operator.add, terms)
-    # With rows as long as those of `x`, the two convolve as if they were flat.
-    extras = [(0, n - 1) for n in shape[1:]]
-    flat = np.ravel(np.pad(kernel, [(0, 0), *extras]))
-    length = int(np.ravel_multi_index([m - 1 for m in kernel.shape], x.shape)) + 1
-    found = np.convolve(np.ravel(x), flat[:length], "valid")
-    rows = np.pad(found, (0, -len(found) % math.prod(x.shape[1:]))).reshape(-1, *x.shape[1:])
-    return _corner(rows, [0] * x.ndim, shape)
+        return _total(weights[at] * _corner(x, at, shape) for at in np.ndindex(kernel.shape))
+    longest = int(np.argmax(kernel.shape))
+    x, weights = np.moveaxis(x, longest, -1), np.moveaxis(weights, longest, -1)
+    width = weights.shape[-1]
+    if width == weights.size:  # All lines convolve as one, and what straddles two is dropped.
+        found = np.pad(np.correlate(np.ravel(x), np.ravel(weights)), (0, width - 1))
+        return np.moveaxis(found.reshape(x.shape)[..., : shape[longest]], -1, longest)
+    # One product gives each row of the kernel on each line. The rows are then summed, shifted.
+    windows = np.lib.stride_tricks.sliding_window_view(x, width, axis=-1)
+    found = np.tensordot(weights, windows, (-1, -1))
+    for size, length in zip(weights.shape[:-1], x.shape, strict=False):
+        others = (slice(None),) * (x.ndim - 2)
+        found = _total(found[n, *others, n : n + length - size + 1] for n in range(size))
+    return np.moveaxis(found, -1, longest)
+
+
+def _total(terms: Iterable[Array]) -> Array:
+    return functools.reduce(operator.add, terms)
+
+
+def without_zero_weights(x: Array, kernel: Array) -> Array:
+    """`_valid`, where a weight of 0 takes nothing from a NaN or an infinity."""
+    is_used = kernel != 0
+    if is_full(is_used) or is_full(is_finite := np.isfinite(x)):
+        return _valid(x, kernel)
+    if isinstance(kernel, Tracer) or not 0 < is_used.sum() <= _MOST_SINGLE_WEIGHTS:
+        is_hit = _valid(cast(~is_finite, np.float32), cast(is_used, np.float32)) > 0
+        return np.where(is_hit, np.nan, _valid(np.where(is_finite, x, 0), kernel))
+    shape, weights = tuple(np.subtract(x.shape, kernel.shape) + 1), np.flip(kernel)
+    return _total(weights[*at] * _corner(x, at, shape) for at in np.argwhere(weights).tolist())
 
 
 def _fits(inner: Array, outer: Array) -> bool:

@@ -13,6 +13,7 @@ from funcgrad.core.ir import Array
 from funcgrad.core.recording import record
 from funcgrad.interpreters.operands import row_of
 from funcgrad.primitives.casts import cast
+from funcgrad.scipy.signal._convolution import convolve
 from funcgrad.transforms.control.staging import make_scan
 
 _PADDINGS: dict[str | None, dict[str, Any]] = {
@@ -29,6 +30,16 @@ def _normalised(b: Array, a: Array, dtype: np.dtype[Any]) -> list[Array]:
     return [np.pad(z / a[0], (0, max(len(a), len(b)) - len(z))) for z in (b, a)]
 
 
+def _without_feedback(b: Array, x: Array, axis: int, zi: Array | None) -> Any:
+    """A convolution along the first axis, which forgets a NaN as soon as it has passed it."""
+    whole = convolve(x, b.reshape(-1, *[1] * (x.ndim - 1)))
+    if zi is None:
+        return np.moveaxis(whole[: len(x)], 0, axis)
+    start = np.moveaxis(cast(zi, x.dtype), axis, 0)
+    whole = np.concatenate([whole[: len(start)] + start, whole[len(start) :]])
+    return np.moveaxis(whole[: len(x)], 0, axis), np.moveaxis(whole[len(x) :], 0, axis)
+
+
 @implements(signal.lfilter)
 def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array | None = None) -> Any:
     dtype = np.result_type(*[z.dtype for z in (b, a, x, zi) if z is not None], 1.0)
@@ -37,6 +48,8 @@ def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array | None = Non
     if b.ndim != 1 or a.ndim != 1 or (zi is not None and zi.shape[axis] != delays):
         fix = "Give 1-D coefficients, and a zi with max(len(a), len(b)) - 1 entries along the axis."
         raise StructureError(explain("gives lfilter arrays of the wrong shapes", fix))
+    if len(a) == 1 and x.size:
+        return _without_feedback(cast(b, dtype) / cast(a, dtype), x, axis, zi)
     b, a = _normalised(b, a, dtype)
     nothing = np.zeros((*x.shape[1:], 1), dtype)
 

@@ -16,11 +16,13 @@ from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
+from funcgrad.primitives.logic import with_derivative
 
 
 def _cosine(u: Array, v: Array) -> Array:
     u, v = (x / np.linalg.norm(x, axis=-1, keepdims=True) for x in (u, v))
-    return 1 - np.sum(u * v, -1)
+    gap = 1 - np.sum(u * v, -1)
+    return with_derivative(np.clip(gap, 0, 2), gap)  # Only rounding takes it outside.
 
 
 def _minkowski(u: Array, v: Array, p: float = 2) -> Array:

@@ -157,6 +157,6 @@ def factorial(n: Array, exact: bool = False, extend: str = "zero") -> Array:
 def comb(N: Array, k: Array, *, exact: bool = False, repetition: bool = False) -> Array:
     if exact:
         raise unsupported_option(special.comb, "exact=True")
-    total = N + k - 1 if repetition else N
-    count = np.where((k <= total) & (total >= 0) & (k >= 0), special.binom(total, k), 0)
-    return np.where((k == 0) & (N == 0), 1, count) if repetition else count
+    if repetition:
+        return np.where((k == 0) & (N == 0), 1, special.binom(N + k - 1, k))
+    return np.where((k <= N) & (N >= 0) & (k >= 0), special.binom(N, k), 0)

@@ -47,6 +47,7 @@ def _voigt_profile(x: Array, sigma: Array, gamma: Array) -> Array:
     is_lorentzian = sigma == 0
     width = np.where(is_lorentzian, 1, sigma) * math.sqrt(2)
     blurred = special.wofz((x + 1j * gamma) / width).real / (width * math.sqrt(math.pi))
+    blurred = np.where(np.isinf(x + gamma), 0, blurred)
     x, gamma = np.where(is_lorentzian, x, 1), np.where(is_lorentzian, gamma, 1)
     square = x * x + gamma * gamma
     # The term in sigma is 0 where it is used, and gives the second derivative there.

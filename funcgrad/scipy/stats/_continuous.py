@@ -172,7 +172,7 @@ family(
 family(
     "rayleigh",
     bounds=half_line,
-    vanishes=lambda x: x == 0,
+    vanishes=lambda x: (x == 0) | (x == np.inf),
     logpdf=lambda x: np.log(x) - 0.5 * (x * x),
     cdf=lambda x: -np.expm1(-0.5 * (x * x)),
     sf=lambda x: np.exp(-0.5 * (x * x)),

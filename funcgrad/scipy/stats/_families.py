@@ -75,7 +75,7 @@ class Member:
     """One distribution of a family. Invalid parameters become NaN, and so does all that follows."""
 
     def __init__(self, family: Family, shapes: Sequence[Array], loc: Array, scale: Array) -> None:
-        invalid = ~(family.formulas["is_valid"](*shapes) & (scale > 0))
+        invalid = ~(family.formulas["is_valid"](*shapes) & (scale > 0) & ~np.isnan(loc))
         if isinstance(invalid, Tracer) or invalid.any():
             poison = np.where(invalid, np.nan, 1.0)
             shapes, loc, scale = [shape * poison for shape in shapes], loc * poison, scale * poison

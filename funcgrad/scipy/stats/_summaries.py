@@ -34,7 +34,11 @@ def entropy(
 
 @implements(stats.zscore, ordered=True)
 def zscore(a: Array, axis: Any = 0, ddof: int = 0) -> Array:
-    return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)
+    mean, spread = np.mean(a, axis, keepdims=True), np.std(a, axis, ddof=ddof, keepdims=True)
+    is_noise = (spread <= np.finfo(spread.dtype).eps * np.abs(mean)) | (
+        ddof >= a.size / max(mean.size, 1)
+    )
+    return (a - mean) / (spread * np.where(is_noise, np.nan, spread.dtype.type(1)))
 
 
 @implements(stats.gmean, ordered=True)
