@@ -17,7 +17,7 @@ UNARY = (
 WITH_CUTS = "sqrt log arcsin arccos arctan arcsinh arccosh arctanh angle"
 DTYPES = [np.complex64, np.complex128]
 _OVERFLOWING_ON_WINDOWS = ["sqrt", "exp", "exp2", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
-"""There NumPy's own are wrong near overflow and at infinities: sqrt(1.8e308j) is off by half."""
+"""There NumPy's own are wrong near overflow, or beside inf and NaN: sqrt(1.8e308j) is off."""
 
 
 def drawn(*shape, seed=0):
@@ -67,7 +67,7 @@ def test_functions_over_the_whole_plane(dtype):
         is_sound = ~is_huge | (name not in ("square", "log1p"))
         is_sound &= (np.abs(z) > 0.1) | (name != "log1p")
         if sys.platform == "win32" and name in _OVERFLOWING_ON_WINDOWS:
-            is_sound &= ~(np.abs(z.real) > edge - 1) & ~(np.abs(z.imag) > edge - 1)
+            is_sound &= (np.abs(z.real) < edge - 1) & (np.abs(z.imag) < edge - 1)
         # C99 has NaN for the angle of arccosh(0 + NaN j), and later standards have pi / 2.
         is_sound &= ~((z.real == 0) & np.isnan(z.imag)) | (name != "arccosh")
         if name in ("arcsin", "arcsinh"):  # C leaves the sign of an infinity beside NaN open.
