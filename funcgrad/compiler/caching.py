@@ -56,6 +56,11 @@ def _installation() -> bytes:
     return digest.digest()
 
 
+def _pickles_its_contents(kind: type) -> bool:
+    """As a sparse pattern does. Only of our own classes do we know that this tells all."""
+    return kind.__module__.startswith("funcgrad.") and "__reduce__" in vars(kind)
+
+
 class _Key:
     def __init__(self, program: Program) -> None:
         self._digest = hashlib.sha256(_installation() + repr((processor(), THREADS)).encode())
@@ -125,6 +130,10 @@ class _Key:
         elif dataclasses.is_dataclass(type(value)) and not is_passed_on:
             self._note(type(value).__name__)
             self._add([getattr(value, field.name) for field in dataclasses.fields(value)])
+        elif _pickles_its_contents(type(value)) and not is_passed_on:
+            self._note(type(value).__name__)
+            self._number(value)
+            self._add(value.__reduce__()[1:])
         else:
             self.is_complete &= is_passed_on
             self._number(value)

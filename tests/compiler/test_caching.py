@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import funcgrad as fg
 from funcgrad.compiler import caching, executable
@@ -80,6 +81,13 @@ def test_any_change_of_meaning_compiles_again(compiles):
     for f in functions * 2:
         assert_same(cached(f)(X), fg.jit(f)(X))
     assert len(compiles) == 3 * len(functions)
+
+
+def test_a_sparse_pattern_is_part_of_the_key(compiles):
+    for shift in (1, 2, 1, 2):
+        matrix = scipy.sparse.csr_array(np.roll(np.eye(40), shift, 0))
+        assert_same(cached(fg.traceable(lambda x, a=matrix: a @ x))(X), np.roll(X, shift, 0))
+    assert len(compiles) == 2
 
 
 @pytest.mark.parametrize(
