@@ -61,6 +61,7 @@ nav:
       - docs/devices.md
       - docs/linear-algebra.md
       - docs/scipy.md
+      - docs/solvers.md
       - docs/nn.md
       - docs/random.md
       - docs/inspection.md

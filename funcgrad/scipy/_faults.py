@@ -42,7 +42,8 @@ _MESSAGES = {
     Fault.SINGULAR: (
         "a solution that has no derivative, since the Jacobian of its equation (for a minimum, "
         "the Hessian) is singular or not finite there",
-        "Make the solution unique: a root must be simple, and no parameter may be redundant.",
+        "Make the solution unique: a root must be simple, and no parameter may be redundant. If "
+        "it is only nearly so, tighten the solver's tolerance.",
     ),
     Fault.FAR: (
         "a solution that has no derivative, since the function (for a minimum, its gradient) is "

@@ -183,11 +183,16 @@ def test_a_solver_inside_another():
 
 
 @BOTH
+@pytest.mark.filterwarnings("ignore:Covariance")
 @pytest.mark.parametrize(
     ("solve", "words"),
     [
         (lambda a: optimize.root(lambda y: y * y + a, 1.0).x[0], "did not converge"),
         (lambda a: optimize.fsolve(lambda y, a: 0 * y * a, 1.0, args=a)[0], "singular"),
+        (
+            lambda a: optimize.curve_fit(lambda t, b, c: b * c * t, TIMES, a * READINGS)[0][0],
+            "singular",
+        ),
         (lambda a: optimize.bisect(lambda x: x + 9 * np.sign(x - a), 0, 3), "jump"),
         (
             lambda a: optimize.minimize(valley, [3, 1], ([a, a],), options={"maxiter": 1}).fun,

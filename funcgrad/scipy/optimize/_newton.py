@@ -135,6 +135,20 @@ def _bounces(first: Array, second: Array, x: Array) -> Array:
     return np.maximum(_NOISE, 0.9 * first), second
 
 
+def _is_flat(step: Map, z: Array, inverse: Array, judged: int | None) -> Array:
+    """Whether the Hessian at the refined `z` is far from the one that was inverted.
+
+    That shows a valley of minima, beside which the Hessian is only nearly singular.
+    """
+    worst = inverse @ np.random.default_rng(0).uniform(0.5, 1.5, z.shape)
+    try:
+        change = stop_gradient(_along(step, z, worst)) - worst
+    except NoForwardRuleError:
+        return np.False_
+    sizes = [np.max(np.abs(x[:judged]) / (1 + np.abs(z[:judged]))) for x in (change, worst)]
+    return sizes[0] > 0.1 * sizes[1] + _NOISE * np.max(np.abs(worst))
+
+
 def coupled_steps(
     residual: Map,
     z: Array,
@@ -158,13 +172,18 @@ def coupled_steps(
         (Var.like(matrix), Var(z.shape, integer), Var((), integer)),
         (*map(wrap, (matrix, first, z, lower, upper, converged)), judged),
     )
+
+    def step_from(z: Array, excess: Array) -> Array:
+        excess = excess if bounds is None else _held(excess, z, lower, upper, sides)
+        return inverse @ np.where(fault == 0, excess, 0)
+
     steps = []
     for n in range(orders + 1):
-        excess = residual(z) if n else first
-        excess = excess if bounds is None else _held(excess, z, lower, upper, sides)
-        steps.append(inverse @ np.where(fault == 0, excess, 0))
+        steps.append(step_from(z, residual(z) if n else first))
         z = z - steps[-1]
     if is_minimum:
+        is_flat = _is_flat(lambda z: step_from(z, residual(z)), stop_gradient(z), inverse, judged)
+        fault = np.where((fault == 0) & is_flat, Fault.SINGULAR.value, fault)
         allowed, second = _bounces(steps[0][:judged], steps[1][:judged], start[:judged])
         fault = np.where(second.max() > allowed.max(), Fault.KINK.value, fault)
     return z, fault
