@@ -30,7 +30,7 @@ _BUILDERS = {np.block, np.diag, np.diagflat, np.kron, np.meshgrid, np.outer, np.
 
 _REPLACEMENTS: dict[int, Any] = {}
 
-WHEN_CALLED: dict[type, Callable[..., Any]] = {}
+WHEN_CALLED: dict[Any, Callable[..., Any]] = {}
 """For a class of NumPy's, what `np.name(...)` calls in a trace. Any other use gets the class."""
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from funcgrad.arrays.traced_array import TracedArray, is_traced
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.trace import current_trace
-from funcgrad.numpy.forwarding import StandIn, replace
+from funcgrad.numpy.forwarding import WHEN_CALLED, StandIn, replace
 
 _ADOPTERS: dict[type, Callable[[Any], Any]] = {}
 
@@ -101,8 +101,7 @@ def replace_class(
         if not isinstance(inspect.getattr_static(make, name, None), staticmethod):
             return _either(function, traced)
         static = _either(function, getattr(make, name))
-        if function is getattr(original, name):  # A bound class method is new each time.
-            replace(function, static)
+        WHEN_CALLED[function] = static  # By equality, since a bound class method is new each time.
         return staticmethod(static)
 
     members = {name: method(name) for name in methods.split()}

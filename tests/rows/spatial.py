@@ -71,7 +71,7 @@ def combined(vector, points):
         TURNS.apply(points)[:, 0],
         (TURNS * turn).apply(points[0], inverse=True),
         (turn.inv() * TURNS)[1:].as_quat()[:, 1:],
-        (turn ** vector[0]).apply(points),
+        (turn**0.75).apply(points),
         Slerp([0, 1, 3], TURNS)(1 + vector / 2).as_matrix(),
     ]
 

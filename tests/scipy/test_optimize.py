@@ -14,6 +14,10 @@ from funcgrad.scipy.optimize import elementwise
 
 BOTH = pytest.mark.parametrize("compiled", [lambda f: f, fg.jit], ids=["python", "jit"])
 LINE = r"(?s)test_optimize.py:\d+ .*"
+
+# From trust-constr in SciPy 1.16, under a later NumPy.
+pytestmark = pytest.mark.filterwarnings("ignore:'where' used without 'out'")
+
 POINT = np.array([1.5, 0.7])
 
 
@@ -39,6 +43,10 @@ def test_derivatives_of_a_compiled_root():
 def test_a_complex_root(compiled):
     slope = compiled(fg.grad(lambda a: optimize.newton(lambda z: z * z + a, 1j).imag))(4.0)
     assert_allclose(slope, 0.25)
+
+
+def test_gradcheck_passes():
+    assert fg.gradcheck(lambda a: optimize.fsolve(lambda x: x**3 - a, np.ones(2)).sum(), POINT)
 
 
 def test_many_separate_roots():

@@ -1,5 +1,6 @@
 """SciPy's own solvers and objects, imported from SciPy, inside `traceable`."""
 
+import inspect
 import math
 
 import numpy as np
@@ -51,9 +52,12 @@ def differences(f):
     return (f(1.01) - f(0.99)) / 0.02
 
 
+@pytest.mark.parametrize("compiled", [lambda f: f, fg.jit], ids=["python", "jit"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_swapped(name):
-    found = fg.grad(fg.traceable(PROGRAMS[name]))(1.0)
+def test_swapped(name, compiled):
+    if name == "rotations" and not inspect.isfunction(Rotation.from_euler):
+        pytest.skip("the class is compiled before SciPy 1.17")
+    found = compiled(fg.grad(fg.traceable(PROGRAMS[name])))(1.0)
     assert_allclose(found, differences(PROGRAMS[name]), rtol=1e-3)
 
 

@@ -47,6 +47,11 @@ def test_gimbal_lock(axes, middle):
         assert_allclose(fg.vjp(angles, given)[0], angles(given), atol=1e-7)
 
 
+def test_a_traced_power():
+    turn = Rotation.from_rotvec(POINT / 4)
+    assert_allclose(fg.jacfwd(lambda n: (turn**n).as_rotvec())(0.5), POINT / 4)
+
+
 def test_one_pair_of_vectors_is_aligned_by_the_shortest_turn():
     def turn(a):
         best, distance = Rotation.align_vectors(a, [0, 1, 0.5])

@@ -72,7 +72,8 @@ class _Search:
                 if type(x) is Var and is_inexact(x)
             }
             moving = {n: mask for n, mask in moving.items() if mask.any()}
-            if moving and equation.primitive is not stop_gradient:
+            # These two give their value another derivative on purpose.
+            if moving and equation.primitive.name not in ("stop_gradient", "solution"):
                 turns[site := (equation.primitive, equation.source)] += 1
                 is_ours = not equation.primitive.holds_programs and not rule_location(
                     equation.params

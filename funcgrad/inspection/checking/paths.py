@@ -103,6 +103,11 @@ def _missed_slope(path: Path, entry: int, longest: float, mode: str) -> Finding 
     if not (is_steady := spread < np.abs(missed) / 3).any():
         return None
     output = int(np.where(is_steady, np.abs(missed), 0).argmax())
+    # What a solver has found is a constant on the path, which then parts with no choice changed.
+    short = _STEPS[1] * direction
+    at_once = path.apart(short)[output] / short[entry]
+    if abs(at_once - missed[output]) < abs(missed[output]) / 2 and not path.first_changed(short):
+        return None
     claim = subject.pull(np.eye(1, len(missed), output)[0])[entry]
     is_large = abs(missed[output]) > abs(claim) / 100
     if not is_large or not path.may_mislead(path.first_changed(longest * direction)):
