@@ -65,7 +65,7 @@ _HOMES = {
 }
 
 
-def __getattr__(attribute: str) -> Any:
+def _load(attribute: str) -> Any:
     """Each name loads its part of the library on first use."""
     if attribute not in __all__:
         raise AttributeError(f"module 'funcgrad' has no attribute {attribute!r}")
@@ -74,6 +74,10 @@ def __getattr__(attribute: str) -> Any:
             globals()[attribute] = getattr(importlib.import_module(f"funcgrad.{home}"), attribute)
             return globals()[attribute]
     return importlib.import_module(f"funcgrad.{attribute}")
+
+
+if not TYPE_CHECKING:  # A checker that saw it would accept any name.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

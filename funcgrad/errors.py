@@ -23,3 +23,6 @@ __all__ = [
     "TracerConversionError",
     "UnsupportedError",
 ]
+
+
+__dir__ = __all__.copy

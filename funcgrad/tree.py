@@ -175,3 +175,6 @@ def register_dataclass(
 
     trees.register(cls, split, join, path_entry_type=optree.GetAttrEntry)
     return cls
+
+
+__dir__ = __all__.copy

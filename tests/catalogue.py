@@ -49,7 +49,7 @@ OBJECTS = """\
 | `poly1d`, `Polynomial`, `Chebyshev` and the other series | Coefficients, arguments and fits |
 | `random.default_rng()`, `random.RandomState` | The methods named under `numpy.random` |
 | `scipy.sparse`'s classes, `LinearOperator` | See [Sparse matrices](sparse-matrices.md) |
-| [Splines and grids](solvers.md#interpolation) of `scipy.interpolate` | Their knots, samples and arguments |
+| [Splines and grids](solvers.md#interpolation) | Their knots, samples and arguments |
 | `scipy.spatial.transform.Rotation`, `Slerp` | Their constructors and methods |
 | `scipy.spatial.KDTree`, `cKDTree` | Their points, and the points of their queries |
 """

@@ -77,3 +77,6 @@ def to_numba(f: Callable[..., Any], *example_args: Any) -> Callable[..., Any]:
     from funcgrad.interop.in_numba import dispatcher
 
     return dispatcher(f, example_args)
+
+
+__dir__ = __all__.copy

@@ -96,3 +96,6 @@ __all__ = [
     "tanh",
     "unfreeze",
 ]
+
+
+__dir__ = __all__.copy

@@ -90,7 +90,7 @@ def fold(x: Array, axes: Sequence[int], windows: Sequence[Window], lengths: Shap
         else:
             total = fnp.zeros(shape, x.dtype)
             for position in range(window.size):
-                total[_at(axis, window.tap(position, places))] += x[position]
+                total[_at(axis, window.tap(position, places))] += x[position]  # type: ignore[index]
         x = total[_at(axis, slice(window.before, window.before + length))]
     return x
 

@@ -176,7 +176,11 @@ def forward(name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
         setattr(sys.modules[name], attribute, value)
         return value
 
-    return get, lambda: dir(importlib.import_module(original))
+    return get, lambda: [x for x in dir(importlib.import_module(original)) if _is_public(x)]
+
+
+def _is_public(name: str) -> bool:
+    return not name.startswith("_") or name in _FORWARDED_DUNDERS
 
 
 def _is_function(value: Any) -> bool:

@@ -15,3 +15,6 @@ __all__ = [
     "split",
     "uniform",
 ]
+
+
+__dir__ = __all__.copy

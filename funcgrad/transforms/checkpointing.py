@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from funcgrad.arrays.traced_array import wrap
+from funcgrad.core.call_types import Parameters, Result
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.primitive import with_active
 from funcgrad.core.programs import lift_constants, prune
@@ -102,8 +103,8 @@ def _call_checkpointed(fun: Callable[..., Any], args: Sequence[Any], kwargs: dic
 
 
 def checkpoint(
-    fun: Callable[..., Any], *, static_argnums: int | Sequence[int] = ()
-) -> Callable[..., Any]:
+    fun: Callable[Parameters, Result], *, static_argnums: int | Sequence[int] = ()
+) -> Callable[Parameters, Result]:
     """`fun`, with its intermediate values recomputed in reverse mode instead of kept in memory.
 
     Args:

@@ -6,10 +6,11 @@ import inspect
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, overload
 
 from funcgrad.arrays.traced_array import TracedArray, contents, wrap
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters, Result
 from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.core.trace import grad_enabled
 from funcgrad.core.trees import Tree
@@ -71,7 +72,7 @@ class GradMode:
         _earlier_modes.set(tuple(earlier))
         grad_enabled.set(last)
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         self._is_used = True
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
             problem = "sets the grad mode of a generator or coroutine, which runs after its call"
@@ -100,6 +101,10 @@ def set_grad_enabled(mode: bool) -> GradMode:
     return GradMode(bool(mode))
 
 
+@overload
+def no_grad(function: None = None) -> GradMode: ...
+@overload
+def no_grad(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]: ...
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """`set_grad_enabled(False)`, as `with no_grad():`, `@no_grad()` or `@no_grad`.
 
@@ -117,6 +122,10 @@ def no_grad(function: Callable[..., Any] | None = None) -> Any:
     return GradMode(False) if function is None else GradMode(False)(function)
 
 
+@overload
+def enable_grad(function: None = None) -> GradMode: ...
+@overload
+def enable_grad(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]: ...
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:
     """`set_grad_enabled(True)`, which undoes an enclosing `no_grad`.
 

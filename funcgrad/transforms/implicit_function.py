@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters, Result
 from funcgrad.core.errors import (
     ConcretizationError,
     NoForwardRuleError,
@@ -244,7 +245,9 @@ class ImplicitSolver(CustomFunction):
         return ImplicitRule(self, args, kwargs)
 
 
-def implicit(residual: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def implicit(
+    residual: Callable[..., Any],
+) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """A decorator for `solver(*params)`, which returns `x` with `residual(x, *params) == 0`.
 
     Derivatives of any order come from `residual` by the implicit function theorem. Given values,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters
 from funcgrad.core.ir import Array
 from funcgrad.core.trace import Trace, about_to_call
 from funcgrad.core.trees import Structure
@@ -18,8 +19,12 @@ from funcgrad.transforms.chunking import checked_chunk_size, in_chunks
 
 
 def vmap(
-    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, chunk_size: int | None = None
-) -> Callable[..., Any]:
+    fun: Callable[Parameters, Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    *,
+    chunk_size: int | None = None,
+) -> Callable[Parameters, Any]:
     """`fun` applied to every slice along an axis of its arguments, without a Python loop.
 
     Keyword arguments are mapped over axis 0.

@@ -1,10 +1,10 @@
 """`scipy.spatial`."""
 
 import numpy as np
-from funcgrad.scipy.spatial.transform import Rotation, Slerp
 
 from funcgrad.scipy import spatial
 from funcgrad.scipy.spatial import distance
+from funcgrad.scipy.spatial.transform import Rotation, Slerp
 from tests.harness import Case, floats, positive
 
 METRICS = "euclidean sqeuclidean cityblock chebyshev minkowski cosine correlation".split()  # noqa: SIM905

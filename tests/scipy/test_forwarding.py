@@ -5,12 +5,12 @@ import pickle
 import numpy as np
 import pytest
 import scipy.interpolate
-from funcgrad.scipy.spatial.distance import cdist, squareform
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
 from funcgrad.errors import UnsupportedError
 from funcgrad.scipy import constants, interpolate, ndimage, optimize, signal
+from funcgrad.scipy.spatial.distance import cdist, squareform
 
 X = np.arange(4.0)
 

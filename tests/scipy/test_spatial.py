@@ -5,12 +5,12 @@ import pickle
 import numpy as np
 import pytest
 import scipy.spatial
-from funcgrad.scipy.spatial.transform import Rotation
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
 from funcgrad.errors import ConcretizationError, UnsupportedError
 from funcgrad.scipy.spatial import KDTree, cKDTree
+from funcgrad.scipy.spatial.transform import Rotation
 
 LINE = r"(?s)test_spatial.py:\d+ .*"
 POINT = np.array([1.0, 2.0, 3.0])

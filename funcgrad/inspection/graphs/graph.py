@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Atom, Program, Var, describe, inner_programs
 from funcgrad.core.trees import Structure, Tree
@@ -151,7 +152,7 @@ def _inner_labels(program: Program) -> Iterator[str]:
             yield from _inner_labels(inner)
 
 
-def make_graph(f: Callable[..., Any]) -> Callable[..., Graph]:
+def make_graph(f: Callable[Parameters, Any]) -> Callable[Parameters, Graph]:
     """`make_graph(f)(*args)` runs `f` and returns the `Graph` of what it computed.
 
     Python's `if` and `while` work, as under `grad`, and jitted functions are opened up.

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.call_types import Parameters
 from funcgrad.core.errors import TracerConversionError, UnsupportedError
 from funcgrad.core.ir import Array
 from funcgrad.core.sources import Source, user_source
@@ -21,7 +22,7 @@ from funcgrad.transforms.boundary.values import named_after
 Named = Callable[..., tuple[list[Array], list[str]]]
 
 
-def find_nan(f: Callable[..., Any]) -> Callable[..., NanReport | None]:
+def find_nan(f: Callable[Parameters, Any]) -> Callable[Parameters, NanReport | None]:
     """`find_nan(f)(*args)` is None if the result of `f(*args)` is finite. If not, it is a report
     of the operation that first made a NaN or an infinity which reached the result.
 

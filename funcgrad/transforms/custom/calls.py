@@ -7,10 +7,11 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
-from typing import Any
+from typing import Any, Concatenate, Generic, Self, overload
 
 from funcgrad.arrays.traced_array import TracedArray, contents, unwrap
 from funcgrad.core import trees
+from funcgrad.core.call_types import Later, Parameters, Result
 from funcgrad.core.errors import (
     ConcretizationError,
     StructureError,
@@ -44,12 +45,14 @@ from funcgrad.transforms.grad_mode import set_grad_enabled, with_grad
 _NEEDS_VALUES = (TracerConversionError, ConcretizationError, UnsupportedError)
 
 
-class CustomFunction:
+class CustomFunction(Generic[Parameters, Result]):
     """What `custom_jvp`, `custom_vjp` and `implicit` share."""
 
     _kind: str
 
-    def __init__(self, fun: Callable[..., Any], nondiff_argnums: int | Sequence[int] = ()) -> None:
+    def __init__(
+        self, fun: Callable[Parameters, Result], nondiff_argnums: int | Sequence[int] = ()
+    ) -> None:
         named_after(fun, self._kind)(self)
         self.fun = fun
         self.nondiff_argnums = nondiff_argnums
@@ -61,11 +64,17 @@ class CustomFunction:
     def _flat_rule(self, args: Sequence[Any], kwargs: dict[str, Any]) -> CallRule:
         raise NotImplementedError
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if current_trace.get() is None:
             return self.fun(*args, **kwargs)
         return self._flat_rule(*_by_position(self.fun, args, kwargs)).bind()
 
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> Self: ...
+    @overload
+    def __get__(
+        self: CustomFunction[Concatenate[Any, Later], Result], instance: object, owner: Any = None
+    ) -> Callable[Later, Result]: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 

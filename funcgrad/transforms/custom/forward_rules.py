@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from funcgrad.core.call_types import Parameters, Result
 from funcgrad.core.ir import Array
 from funcgrad.transforms.boundary.partition import Slot
 from funcgrad.transforms.boundary.values import require_function
@@ -40,7 +41,7 @@ def _tangent_leaf(leaf: Any) -> Any:
     return type(leaf)(0) if type(leaf) in (bool, int, float, complex) else None
 
 
-class custom_jvp(CustomFunction):
+class custom_jvp(CustomFunction[Parameters, Result]):
     """`fun`, differentiated by the rule given to `defjvp`. Reverse mode transposes that rule.
 
     Args:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from funcgrad.core.call_types import Parameters, Result
 from funcgrad.core.ir import Array, Var
 from funcgrad.transforms.boundary.partition import Outline, Slot, outlined
 from funcgrad.transforms.boundary.values import require_function
@@ -61,7 +62,7 @@ class ReverseRule(CallRule):
         return [found[n] for n in self.outline.slots]
 
 
-class custom_vjp(CustomFunction):
+class custom_vjp(CustomFunction[Parameters, Result]):
     """`fun`, differentiated by the rules given to `defvjp`.
 
     Forward mode works too if the backward rule is traceable and linear in its cotangent.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Var, describe
 from funcgrad.core.tracebacks import shorten
@@ -61,12 +62,12 @@ def _gradient(
 
 
 def value_and_grad(
-    fun: Callable[..., Any],
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     *,
     holomorphic: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[Parameters, tuple[Any, Any]]:
     """Like `grad`, but gives `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
 
     Args:
@@ -89,12 +90,12 @@ def value_and_grad(
 
 
 def grad(
-    fun: Callable[..., Any],
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     *,
     holomorphic: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[Parameters, Any]:
     """The gradient of a scalar function, with the structure and dtypes of argument `argnums`.
 
     Args:

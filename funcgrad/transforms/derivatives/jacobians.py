@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters
 from funcgrad.core.errors import NoForwardRuleError, explain
 from funcgrad.core.ir import Array, is_inexact
 from funcgrad.core.recording import evaluate
@@ -188,13 +189,13 @@ def _transform(
 
 
 def jacfwd(
-    fun: Callable[..., Any],
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     *,
     holomorphic: bool = False,
     chunk_size: int | None = None,
-) -> Callable[..., Any]:
+) -> Callable[Parameters, Any]:
     """`jacobian` by forward mode, which is the cheaper when there are few inputs.
 
     Args:
@@ -212,13 +213,13 @@ def jacfwd(
 
 
 def jacrev(
-    fun: Callable[..., Any],
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     *,
     holomorphic: bool = False,
     chunk_size: int | None = None,
-) -> Callable[..., Any]:
+) -> Callable[Parameters, Any]:
     """`jacobian` by reverse mode, which is the cheaper when there are few results.
 
     Args:
@@ -236,13 +237,13 @@ def jacrev(
 
 
 def jacobian(
-    fun: Callable[..., Any],
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     *,
     holomorphic: bool = False,
     chunk_size: int | None = None,
-) -> Callable[..., Any]:
+) -> Callable[Parameters, Any]:
     """Every derivative of `fun`, of shape `result.shape + input.shape`, by the cheaper mode.
 
     For pytrees it is the result's tree, with the input's tree at each leaf.
@@ -263,13 +264,13 @@ def jacobian(
 
 
 def value_and_jacobian(
-    fun: Callable[..., Any],
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     *,
     holomorphic: bool = False,
     chunk_size: int | None = None,
-) -> Callable[..., Any]:
+) -> Callable[Parameters, tuple[Any, Any]]:
     """Like `jacobian`, but gives `(value, derivatives)`, from one run of `fun`.
 
     Args:
@@ -289,13 +290,13 @@ def value_and_jacobian(
 
 
 def hessian(
-    fun: Callable[..., Any],
+    fun: Callable[Parameters, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     *,
     holomorphic: bool = False,
     chunk_size: int | None = None,
-) -> Callable[..., Any]:
+) -> Callable[Parameters, Any]:
     """Every second derivative, of shape `result.shape + input.shape + input.shape`.
 
     Args:

@@ -7,11 +7,12 @@ import sys
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
-from typing import Any
+from typing import Any, Concatenate, Generic, Self, overload
 
 import numpy as np
 
 from funcgrad.compiler.xla.devices import find_device
+from funcgrad.core.call_types import Later, Parameters, Result
 from funcgrad.core.errors import RetraceWarning, explain
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.trace import current_trace, grad_enabled, latest_trace
@@ -55,12 +56,12 @@ class Lowered:
         return list(self._compiled.executable.callbacks)
 
 
-class Jitted:
+class Jitted(Generic[Parameters, Result]):
     """A function compiled by `jit`."""
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[Parameters, Result],
         argnums: Any,
         argnames: Any,
         device: Any = None,
@@ -75,7 +76,7 @@ class Jitted:
         """By the types of plain arrays: the code, its trace, and whether it gives one array."""
         self._retraces = dict.fromkeys(_RETRACES_TO_WARN, 0)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         key: Any = None
         if not kwargs and latest_trace() is None and grad_enabled.get():
             # The commonest call, on arrays alone, skips the pytrees.
@@ -124,7 +125,7 @@ class Jitted:
         """Another function, with the same options."""
         return Jitted(function, tuple(self._numbers), tuple(self._names), self._device, self._cache)
 
-    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
+    def lower(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Lowered:
         """Traces for these arguments without running."""
         variants, _, trace = self._lookup(args, kwargs)
         if variants.paths and not variants.paths[0].can_fail:
@@ -168,6 +169,12 @@ class Jitted:
             fix = "Pass what changes as an ordinary argument, and pad arrays to a few shapes."
             warnings.warn(explain(problem, fix), RetraceWarning, stacklevel=4)
 
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Jitted[Concatenate[Any, Later], Result], instance: object, owner: Any = None
+    ) -> Callable[Later, Result]: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
@@ -201,6 +208,24 @@ def _is_importable(jitted: Any) -> bool:
     return is_found and jitted.__module__ != "__main__"
 
 
+@overload
+def jit(
+    fun: Callable[Parameters, Result],
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Sequence[str] | None = None,
+    device: Any = None,
+    cache: bool = False,
+) -> Jitted[Parameters, Result]: ...
+@overload
+def jit(
+    fun: None = None,
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Sequence[str] | None = None,
+    device: Any = None,
+    cache: bool = False,
+) -> Callable[[Callable[Parameters, Result]], Jitted[Parameters, Result]]: ...
 def jit(
     fun: Callable[..., Any] | None = None,
     *,
@@ -240,8 +265,8 @@ def jit(
 
 
 def make_ir(
-    fun: Callable[..., Any], static_argnums: int | Sequence[int] | None = None
-) -> Callable[..., Program]:
+    fun: Callable[Parameters, Any], static_argnums: int | Sequence[int] | None = None
+) -> Callable[Parameters, Program]:
     """`make_ir(f)(*args)` is the program that `f` traces to. It prints, and has a `len`.
 
     Args:

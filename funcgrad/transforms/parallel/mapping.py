@@ -7,6 +7,7 @@ from types import MethodType
 from typing import Any
 
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters
 from funcgrad.core.ir import Array, Params, Program
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import lift_constants, prune
@@ -87,8 +88,8 @@ class ParallelMap:
 
 
 def parallel_map(
-    f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, executor: Any = None
-) -> Callable[..., Any]:
+    f: Callable[Parameters, Any], in_axes: Any = 0, out_axes: Any = 0, *, executor: Any = None
+) -> Callable[Parameters, Any]:
     """`vmap(f, in_axes, out_axes)`, compiled, with a chunk of the examples for each worker.
 
     Derivatives taken from outside run on the same workers.

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters
 from funcgrad.core.errors import (
     ConcretizationError,
     NoForwardRuleError,
@@ -143,7 +144,7 @@ def _require_real_results(program: Program, name: str) -> None:
         raise TypeError(explain(problem, "Return their real and imaginary parts."))
 
 
-def sparse_jacobian(fun: Callable[..., Any]) -> Callable[..., csr_array]:
+def sparse_jacobian(fun: Callable[Parameters, Any]) -> Callable[Parameters, csr_array]:
     """`sparse_jacobian(f)(x, *args)` is the Jacobian in `x`, as a `scipy.sparse.csr_array`.
 
     Its rows and columns run over the flattened result and input. The pattern is read from the
@@ -157,10 +158,10 @@ def sparse_jacobian(fun: Callable[..., Any]) -> Callable[..., csr_array]:
         >>> matrix.shape, matrix.nnz
         ((999, 1000), 1998)
     """
-    return SparseDerivative(fun, "sparse_jacobian")
+    return SparseDerivative(fun, "sparse_jacobian")  # type: ignore[return-value]
 
 
-def sparse_hessian(fun: Callable[..., Any]) -> Callable[..., csr_array]:
+def sparse_hessian(fun: Callable[Parameters, Any]) -> Callable[Parameters, csr_array]:
     """`sparse_hessian(f)(x, *args)` is the Hessian of a scalar function; see `sparse_jacobian`.
 
     Args:
@@ -171,4 +172,4 @@ def sparse_hessian(fun: Callable[..., Any]) -> Callable[..., csr_array]:
         array([[ 6.,  0.],
                [ 0., 12.]])
     """
-    return SparseDerivative(fun, "sparse_hessian")
+    return SparseDerivative(fun, "sparse_hessian")  # type: ignore[return-value]

@@ -6,10 +6,11 @@ import os
 import warnings
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from funcgrad.arrays.traced_array import TracedArray, contents
 from funcgrad.core import trees
+from funcgrad.core.call_types import Parameters, Result
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import is_inexact
 from funcgrad.core.tracer import Tracer
@@ -18,9 +19,6 @@ from funcgrad.transforms.traceable.calls import callee, handed_over
 from funcgrad.transforms.traceable.control import hooks  # noqa: F401
 from funcgrad.transforms.traceable.control.output import realised
 from funcgrad.transforms.traceable.journal import journal
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 _FOLDER = os.path.dirname(__file__) + os.sep
 
