@@ -46,7 +46,20 @@ VALUES = {
 """By a keyword's name, beside what its default and its documentation suggest."""
 UNSET = [True, 0, 1, 2, -1, 0.5]
 """For a keyword whose default is None, and so says nothing."""
-SKIPPED = {"out", "output", "like", "device", "workers", "plan", "subok", "copy", "kind", "stable"}
+SKIPPED = {
+    "out",
+    "output",
+    "like",
+    "device",
+    "workers",
+    "plan",
+    "subok",
+    "copy",
+    "kind",
+    "stable",
+    "disp",
+    "verbose",
+}
 """They change where a result is kept or how it is computed, and not what it is."""
 
 

@@ -9,13 +9,13 @@ DEGENERATE = r"(ties|equal|zeros?) in .*"
 EXCEPTIONS = {
     "The library may never return, or crash.": [
         (r"(algebra|scipy_linalg|sparse)-.*|.*fit\b.*|.*from_every_form", INFINITE),
-        (r"(integrate|optimize)-.*", NOT_FINITE),
+        (r"(integrate|optimize)-.*|special-hyp.*", NOT_FINITE),
         (r".*(shift|map_coordinates)", r"(nan|-?inf) in (1|all).*"),
     ],
     "The library's answer is random, or not specified.": [
         (r".*numpy\.random\..*", r".*"),
         (r".*numpy\.pad", r"mode='empty'"),
-        (r".*numpy\.argsort|.*(eigh-pair|best_rotations).*", DEGENERATE),
+        (r".*numpy\.argsort|.*(eigh-pair|best_rotations|sparse-spectrum).*", DEGENERATE),
         (r".*(fractional_matrix_power|polyfit)", r"equal in .*"),
     ],
     "The input breaks the function's terms: points that must rise, or a real diagonal.": [
@@ -23,26 +23,29 @@ EXCEPTIONS = {
             r".*numpy\.interp|.*row (steps|b_spline|interp1d)",
             r"(nan|-?inf|zeros?|equal) in (1|all).*",
         ),
-        (r".*row interp1d", r"(equal|zeros) in 0.*"),
+        (r".*row (interp1d|barycentric)", r"(equal|zeros) in (0|all).*"),
         (r".*row b_spline", INFINITE),
         (r".*numpy\.(searchsorted|gradient)", r"\S+ in (1|2|all).*"),
         (r".*numpy\.searchsorted", r"\S+ in 0.*"),
         (r".*solve-complexes.*", r"1 for 3"),
         (r".*(arange|geomspace|mgrid)", NOT_FINITE),
-        (r".*(eigh|eigvalsh|detrend|trapezoid)", r"(subset_by_\w+|axis|x)=.*"),
+        (r".*(eigh|eigvalsh|detrend|trapezoid|quad)", r"(subset_by_\w+|axis|x|args)=.*"),
     ],
-    "Whether an infinity stays one or turns NaN hangs on the order of the arithmetic.": [
-        (r".*(numpy\.gradient|fft.*|zero_phase|numpy\.sign|row negative)|interpolate-.*", INFINITE),
+    "Where infinities and zeros make NaN hangs on the order of the arithmetic.": [
+        (r"fourier-.*", NOT_FINITE),
+        (r"sparse-arithmetic.*", r"zeros? in all.*"),
+        (r".*(numpy\.gradient|zero_phase|numpy\.sign|row negative)|interpolate-.*", INFINITE),
     ],
     "A NaN or an infinity reaches further than in the library. The manual lists these.": [
         (r".*(convolve|correlate|convolution)", r"(nan|-?inf) in (1|all).*"),
         (r".*numpy\.(convolve|correlate)", NOT_FINITE),
         (r"polynomials-.*", NOT_FINITE),
         (r"algebra-.*", r"nan in .*, jit"),
-        (r".*chebyshev", r"nan in .*"),
+        (r".*chebyshev", NOT_FINITE),
     ],
     "Ours is the limit or the exact value, where the library has lost it to NaN.": [
         (r"stats-.*", r"-?inf in all.*"),
+        (r".*voigt_profile", r"-?inf in (1|all).*"),
         (r"stats-.*\.(pdf|entropy)|.*nbinom\..*", r"-?inf in 0.*"),
         (r".*uniform_filter(1d)?", rf"{NOT_FINITE}|cval=nan"),
     ],

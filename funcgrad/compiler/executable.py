@@ -21,9 +21,11 @@ from funcgrad.compiler.loops.steps import Block
 from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size, plan_memory
 from funcgrad.compiler.passes.pipeline import simplified
 from funcgrad.compiler.routines import (  # noqa: F401
+    fft,
     gemm,
     lapack_factors,
     lapack_triangles,
+    recurrence,
     sorting,
     sparse,
 )

@@ -13,7 +13,8 @@ from funcgrad.core.primitive import Primitive, Rule
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.cotangents import ENTRYWISE, Masked
 from funcgrad.primitives.families import linear
-from funcgrad.primitives.shapes import broadcast_to, concatenate, move_axis, reshape, transpose
+from funcgrad.primitives.recurrence import cumprod
+from funcgrad.primitives.shapes import broadcast_to, concatenate, reshape, transpose
 
 Axes = tuple[int, ...]
 INDEX = np.dtype(np.int64)
@@ -155,22 +156,4 @@ cumsum: Primitive = linear(
     _same_type,
     transpose=_transpose_cumsum,
     batch=lambda size, mapped, x, axis: cumsum(x, axis=axis + 1),
-)
-
-
-def _cumprod_jvp(tangents: Sequence[Array], out: Array, x: Array, axis: int) -> Array:
-    """The product rule over spans that double, again without dividing."""
-    x, t, span = move_axis(x, axis, 0), move_axis(tangents[0], axis, 0), 1
-    while span < len(x):
-        t = concatenate([t[:span], t[span:] * x[:-span] + x[span:] * t[:-span]], 0)
-        x = concatenate([x[:span], x[span:] * x[:-span]], 0)
-        span *= 2
-    return move_axis(t, 0, axis)
-
-
-cumprod = _along_axis(
-    "cumprod",
-    lambda x, axis: np.multiply.accumulate(x, axis, x.dtype),
-    _same_type,
-    jvp=_cumprod_jvp,
 )

@@ -163,13 +163,39 @@ def test_small_fourier_transforms(shape, dtype, norm):
     check_native(results, drawn(*shape).astype(dtype), slack=0.01)
 
 
-def test_the_ends_of_a_real_spectrum_are_real():
-    spectrum = compiled(np.fft.rfft, drawn(256).real)
-    assert spectrum[0].imag == spectrum[-1].imag == 0
+@pytest.mark.parametrize(
+    ("shape", "dtype", "norm"),
+    [
+        ((130, 96), complex, None),
+        ((35, 17, 18), np.complex64, "ortho"),
+        ((1463, 3, 2), complex, "forward"),
+        ((2, 16_384), complex, None),
+        ((20, 1, 625), np.complex64, None),
+    ],
+)
+def test_large_fourier_transforms(shape, dtype, norm):
+    def results(z):
+        real = [np.fft.rfft(z.real, axis=axis, norm=norm) for axis in (0, -1)]
+        signals = [np.fft.irfft(z, shape[axis], axis, norm) for axis in (0, -1)]
+        return np.fft.fft(z, norm=norm), np.fft.ifftn(z, norm=norm), real, signals
+
+    check_native(results, drawn(*shape).astype(dtype), slack=0.02)
 
 
-@pytest.mark.parametrize("length", [101, 10_000])
-def test_only_an_awkward_or_long_transform_calls_python(length):
+def test_a_nan_stays_in_its_own_signal():
+    x = drawn(100, 128).real.copy()
+    x[7, 5] = np.nan
+    assert np.flatnonzero(np.isnan(compiled(np.fft.rfft, x)).any(1)).tolist() == [7]
+
+
+@pytest.mark.parametrize("shape", [(256,), (50, 256)])
+def test_the_ends_of_a_real_spectrum_are_real(shape):
+    spectrum = compiled(np.fft.rfft, drawn(*shape).real)
+    assert not spectrum[..., [0, -1]].imag.any()
+
+
+@pytest.mark.parametrize("length", [101, 10_100])
+def test_only_an_awkward_transform_calls_python(length):
     def step(z, k):
         return np.fft.ifft(np.exp(-1j * k**2) * np.fft.fft(z * np.abs(z)))
 

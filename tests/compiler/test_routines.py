@@ -119,3 +119,18 @@ def test_vector_code_is_generated_for(processor):
     except RuntimeError:
         pytest.skip("this build of llvmlite lacks the target")
     subprocess.run([sys.executable, "-c", OTHER_PROCESSOR, *processor], check=True)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((300,), 0), ((37, 50), 1), ((9, 40), 0), ((1, 1), 1)])
+@pytest.mark.parametrize("run", [lambda f: f, fg.jit], ids=["eager", "jit"])
+def test_the_gradient_of_a_running_product_with_a_zero(run, shape, axis):
+    x = np.random.default_rng(0).uniform(0.9, 1.1, shape)
+    x.flat[x.size // 2] = 0
+
+    def total(x):
+        return np.sum(np.cumprod(x, axis))
+
+    # It is affine in each element.
+    units = np.eye(x.size).reshape(-1, *shape)
+    expected = np.reshape([total(x + unit) - total(x) for unit in units], shape)
+    np.testing.assert_allclose(run(fg.grad(total))(x), expected, atol=1e-10)

@@ -3,7 +3,7 @@
     fft(x[512])     ->     dft(16) @ (twiddles * (dft(32) @ x[32, 16])).T
 
 That is more arithmetic than butterflies take, but costs less than a call of Python, which matters
-in a loop. Large arrays, and lengths with a large prime factor, are left to NumPy.
+in a loop. `large_fourier` takes the rest.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def _is_suitable(x: Array, *lengths: int) -> bool:
     return x.dtype.char in "fdFD" and x.size <= _MOST_ELEMENTS and all(map(_radices, lengths))
 
 
-def _roots(rows: int, columns: int, order: int, sign: int) -> np.ndarray:
+def roots(rows: int, columns: int, order: int, sign: int) -> np.ndarray:
     """`exp(sign * 2j * pi * row * column / order)`, exact at each quarter turn."""
     quarters, rest = np.divmod(4 * np.outer(range(rows), range(columns)) + order // 2, order)
     turn = np.array([1, sign * 1j, -1, -sign * 1j])[quarters % 4]
@@ -49,13 +49,13 @@ def _roots(rows: int, columns: int, order: int, sign: int) -> np.ndarray:
 @functools.lru_cache(maxsize=64)
 def _matrix(radix: int, sign: int, scale: float, dtype: np.dtype[Any]) -> np.ndarray:
     """The transform of the real parts stacked on the imaginary ones."""
-    w = scale * _roots(radix, radix, radix, sign)
+    w = scale * roots(radix, radix, radix, sign)
     return np.block([[w.real, -w.imag], [w.imag, w.real]]).astype(dtype)
 
 
 @functools.lru_cache(maxsize=16)
 def _twiddles(radix: int, rest: int, sign: int, dtype: np.dtype[Any]) -> list[np.ndarray]:
-    w = _roots(radix, rest, radix * rest, sign)[..., None]
+    w = roots(radix, rest, radix * rest, sign)[..., None]
     return [w.real.astype(dtype), w.imag.astype(dtype)]
 
 
@@ -75,12 +75,25 @@ def _along_columns(parts: Array, sign: int, scale: float) -> Array:
     )
 
 
+def scale_of(length: int, inverse: bool, norm: str) -> float:
+    return length ** -(0.5 if norm == "ortho" else float(inverse == (norm == "backward")))
+
+
+def whole_spectrum(z: Array, axis: int, size: int) -> Array:
+    """That of a real signal of `size` points, from its first half."""
+    z = move_axis(z, axis, 0)
+    paired, middle = z[1 : (size + 1) // 2], z[(size + 1) // 2 :]
+    whole = np.concatenate([z[:1].real, paired, middle.real, np.conjugate(paired[::-1])])
+    return move_axis(whole, 0, axis)
+
+
 def _transform(z: Array, axis: int, inverse: bool, norm: str) -> Array:
     z = move_axis(z, axis, 0)
     parts = np.stack([z.real, z.imag]) if z.dtype.kind == "c" else z[None]
-    power = 0.5 if norm == "ortho" else float(inverse == (norm == "backward"))
     columns = reshape(parts, (len(parts), len(z), math.prod(z.shape[1:])))
-    x, y = np.unstack(_along_columns(columns, 1 if inverse else -1, len(z) ** -power))
+    x, y = np.unstack(
+        _along_columns(columns, 1 if inverse else -1, scale_of(len(z), inverse, norm))
+    )
     return move_axis(make_complex(reshape(x, z.shape), reshape(y, z.shape)), 0, axis)
 
 
@@ -105,7 +118,4 @@ def _real_transform(x: Array, axis: int, norm: str) -> Array:
 def _real_signal(z: Array, axis: int, size: int, norm: str) -> Array:
     if not _is_suitable(z, size):
         return NotImplemented
-    z = move_axis(z, axis, 0)
-    paired, middle = z[1 : (size + 1) // 2], z[(size + 1) // 2 :]
-    whole = np.concatenate([z[:1].real, paired, middle.real, np.conjugate(paired[::-1])])
-    return move_axis(_transform(whole, 0, True, norm).real, 0, axis)
+    return _transform(whole_spectrum(z, axis, size), axis, True, norm).real

@@ -18,11 +18,13 @@ from funcgrad.compiler.passes.operations import gemm, order_rows, raise_if
 from funcgrad.compiler.passes.rewriting import is_constant, made_by, rewrites
 from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.recording import evaluate
+from funcgrad.core.recording import evaluate, record
 from funcgrad.primitives.casts import bitcast, cast
 from funcgrad.primitives.contraction import Labels, Names, label_sizes, roles
-from funcgrad.primitives.reductions import cumprod, kept_shape, reduce_max, reduce_min, reduce_sum
-from funcgrad.primitives.shapes import move_axis, reshape, transpose
+from funcgrad.primitives.control import scan
+from funcgrad.primitives.recurrence import cumprod
+from funcgrad.primitives.reductions import kept_shape, reduce_max, reduce_min, reduce_sum
+from funcgrad.primitives.shapes import concatenate, move_axis, reshape, transpose
 
 _LARGEST = np.int64(2**63 - 1)
 _THIN, _TINY = 4, 256
@@ -110,6 +112,20 @@ def _in_numpys_order(x: Array, axes: tuple[int, ...]) -> Array:
     if count > 2 * _THIN:
         return _in_numpys_order(rows, (len(kept),))
     return functools.reduce(np.multiply, np.unstack(rows, axis=-1))
+
+
+@rewrites("recurrence")
+def _along_rows(a: Array, b: Array, axis: int) -> Array:
+    """The routine takes real rows. Along another axis, a loop works on whole vectors."""
+    if b.shape[axis] == 1:
+        return b
+    if axis == b.ndim - 1 and b.dtype.kind == "f":
+        return NotImplemented
+    a, b = move_axis(a, axis, 0), move_axis(b, axis, 0)
+    body = record(lambda y, a, b: [a * y + b] * 2, [b[0]] * 3, "cumprod")[0]
+    layout = {"length": len(b) - 1, "reverse": False, "constants": 0, "carries": 1}
+    rest = scan(b[0], a[1:], b[1:], body=body, **layout)[1]
+    return move_axis(concatenate([b[:1], rest], 0), 0, axis)
 
 
 @rewrites("check")

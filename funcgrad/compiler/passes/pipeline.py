@@ -2,7 +2,14 @@
 
 from collections.abc import Callable
 
-from funcgrad.compiler.passes import complex_numbers, fourier, lowering, matrices, simplifying  # noqa: F401
+from funcgrad.compiler.passes import (  # noqa: F401
+    complex_numbers,
+    fourier,
+    large_fourier,
+    lowering,
+    matrices,
+    simplifying,
+)
 from funcgrad.compiler.passes.dead_code import drop_dead_code
 from funcgrad.compiler.passes.distributing import sum_before_products
 from funcgrad.compiler.passes.rewriting import GENERAL_RULES, rewrite

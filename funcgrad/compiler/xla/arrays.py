@@ -161,6 +161,14 @@ lowers("cumsum")(functools.partial(_running, lax.cumsum, lax.cummax))
 lowers("cumprod")(functools.partial(_running, lax.cumprod, lax.cummin))
 
 
+@lowers("recurrence")
+def _recurrence(a: Array, b: Array, axis: int) -> Array:
+    def joined(early: Any, late: Any) -> tuple[Array, Array]:
+        return late[0] * early[0], late[0] * early[1] + late[1]
+
+    return lax.associative_scan(joined, (a, b), axis=axis)[1]
+
+
 @lowers("contract")
 def _contract(a: Array, b: Array, labels: Labels) -> Array:
     left, right, out = labels

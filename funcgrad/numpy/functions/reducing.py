@@ -11,7 +11,7 @@ from funcgrad.arrays.registry import implements, normalize_axes, normalize_axis
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
-from funcgrad.primitives import reductions
+from funcgrad.primitives import recurrence, reductions
 from funcgrad.primitives.arithmetic import divide
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.shapes import reshape
@@ -172,7 +172,7 @@ def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = Non
 
 @implements(np.cumprod, ordered=True)
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
-    return _running(reductions.cumprod, a, axis, dtype)
+    return _running(recurrence.cumprod, a, axis, dtype)
 
 
 def _with_initial(function: Any, running: Any, neutral: int) -> None:

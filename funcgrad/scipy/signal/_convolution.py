@@ -60,11 +60,14 @@ def without_zero_weights(x: Array, kernel: Array) -> Array:
     is_used = kernel != 0
     if is_full(is_used) or is_full(is_finite := np.isfinite(x)):
         return _valid(x, kernel)
-    if isinstance(kernel, Tracer) or not 0 < is_used.sum() <= _MOST_SINGLE_WEIGHTS:
-        is_hit = _valid(cast(~is_finite, np.float32), cast(is_used, np.float32)) > 0
-        return np.where(is_hit, np.nan, _valid(np.where(is_finite, x, 0), kernel))
     shape, weights = tuple(np.subtract(x.shape, kernel.shape) + 1), np.flip(kernel)
-    return _total(weights[*at] * _corner(x, at, shape) for at in np.argwhere(weights).tolist())
+    if not isinstance(kernel, Tracer) and 0 < is_used.sum() <= _MOST_SINGLE_WEIGHTS:
+        return _total(weights[*at] * _corner(x, at, shape) for at in np.argwhere(weights).tolist())
+    if kernel.size <= _LARGEST_UNROLLED_KERNEL:
+        pairs = ((weights[at], _corner(x, at, shape)) for at in np.ndindex(kernel.shape))
+        return _total(w * np.where((w != 0) | np.isfinite(part), part, 0) for w, part in pairs)
+    is_hit = _valid(cast(~is_finite, np.float32), cast(is_used, np.float32)) > 0
+    return np.where(is_hit, np.nan, _valid(np.where(is_finite, x, 0), kernel))
 
 
 def _fits(inner: Array, outer: Array) -> bool:

@@ -47,12 +47,13 @@ def _voigt_profile(x: Array, sigma: Array, gamma: Array) -> Array:
     is_lorentzian = sigma == 0
     width = np.where(is_lorentzian, 1, sigma) * math.sqrt(2)
     blurred = special.wofz((x + 1j * gamma) / width).real / (width * math.sqrt(math.pi))
-    blurred = np.where(np.isinf(x + gamma), 0, blurred)
+    is_far = np.isinf(x) | (gamma == np.inf)
     x, gamma = np.where(is_lorentzian, x, 1), np.where(is_lorentzian, gamma, 1)
     square = x * x + gamma * gamma
     # The term in sigma is 0 where it is used, and gives the second derivative there.
     sharp = gamma / (math.pi * square) * (1 + (sigma / square) ** 2 * (3 * x * x - gamma * gamma))
-    return np.where(is_lorentzian, np.where(square == 0, np.inf, sharp), blurred)
+    sharp = np.where(square == 0, np.inf, sharp)
+    return np.where(is_far, 0, np.where(is_lorentzian, sharp, blurred))
 
 
 same_as(special.voigt_profile, _voigt_profile)

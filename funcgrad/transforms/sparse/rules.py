@@ -87,7 +87,8 @@ def _running(sets: Sets, equation: Equation, facts: Sequence[Fact]) -> np.ndarra
         return result
 
     axis = equation.params["axis"]
-    return np.moveaxis(prefixes(np.moveaxis(facts[0].sets(), axis, 0)), 0, axis)
+    ids = np.broadcast_to(_elementwise(sets, equation, facts), equation.outputs[0].shape)
+    return np.moveaxis(prefixes(np.moveaxis(ids, axis, 0)), 0, axis)
 
 
 def _update(sets: Sets, equation: Equation, facts: Sequence[Fact]) -> np.ndarray:
@@ -191,6 +192,7 @@ _RULES: dict[str, Dependence] = {
     **dict.fromkeys(["multiply", "divide"], _product),
     **{each.name: _reduction for each in REDUCTIONS},
     **{each.name: _running for each in RUNNING},
+    "recurrence": _running,
     **dict.fromkeys(["fft", "rfft", "irfft", "cosine_transform"], _along_axes),
     **dict.fromkeys(["lu_solve", "triangular_solve"], _solve),
     "where": _where,
