@@ -188,7 +188,7 @@ def test_a_nan_stays_in_its_own_signal():
     assert np.flatnonzero(np.isnan(compiled(np.fft.rfft, x)).any(1)).tolist() == [7]
 
 
-@pytest.mark.parametrize("shape", [(256,), (50, 256)])
+@pytest.mark.parametrize("shape", [(256,), (50, 256), (10_000,)])
 def test_the_ends_of_a_real_spectrum_are_real(shape):
     spectrum = compiled(np.fft.rfft, drawn(*shape).real)
     assert not spectrum[..., [0, -1]].imag.any()

@@ -113,20 +113,46 @@ def _complex_transform(z: Array, axes: tuple[int, ...], inverse: bool, norm: str
     return z
 
 
+def unfolding_weights(half: int, sign: int) -> np.ndarray:
+    """The columns `a` and `b` of `a[k] * z[k] + b[k] * conj(z[half - k])`. With a `sign` of -1 that
+    is a real signal's spectrum, if `z` is that of its even points plus 1j times its odd ones.
+    With 1 it leads back, to twice that."""
+    turn = sign * 1j * roots(half + 1, 2, 2 * half, sign)[:, 1]
+    return np.stack([1 + turn, 1 - turn], 1) / (1 if sign > 0 else 2)
+
+
+def _unfolded(z: Array, sign: int, scale: float) -> Array:
+    a, b = unfolding_weights(z.shape[-1] - 1, sign).T.astype(z.dtype, order="C")
+    total = a * z + b * np.conjugate(z[..., ::-1])
+    return make_complex(total.real * scale, total.imag * scale)
+
+
 @rewrites("rfft")
 def _real_transform(x: Array, axis: int, norm: str) -> Array:
     if not _is_suitable(x, length := x.shape[axis]):
         return NotImplemented
+    scale = scale_of(length, False, norm)
     if length % 2 == 0 and _fills_vectors(x, axis, length // 2):
-        return make_complex(*_at_once([x], axis, length, scale_of(length, False, norm), False))
-    whole = fft(make_complex(x, zeros_like(x)), axes=(axis,), inverse=False, norm=norm)
-    return move_axis(move_axis(whole, axis, -1)[..., : length // 2 + 1], -1, axis)
+        return make_complex(*_at_once([x], axis, length, scale, False))
+    x = move_axis(x, axis, -1)
+    if length % 2:
+        whole = fft(make_complex(x, zeros_like(x)), axes=(-1,), inverse=False, norm=norm)
+        return move_axis(whole[..., : length // 2 + 1], -1, axis)
+    z = fft(make_complex(x[..., ::2], x[..., 1::2]), axes=(-1,), inverse=False, norm="backward")
+    return move_axis(_unfolded(np.concatenate([z, z[..., :1]], -1), -1, scale), -1, axis)
 
 
 @rewrites("irfft")
 def _real_signal(z: Array, axis: int, size: int, norm: str) -> Array:
     if not _is_suitable(z, size):
         return NotImplemented
-    if size % 2 == 0 and _fills_vectors(z, axis, size // 2):
-        return _at_once([z.real, z.imag], axis, size, scale_of(size, True, norm), True)[0]
-    return fft(whole_spectrum(z, axis, size), axes=(axis,), inverse=True, norm=norm).real
+    if size % 2:
+        return fft(whole_spectrum(z, axis, size), axes=(axis,), inverse=True, norm=norm).real
+    scale = scale_of(size, True, norm)
+    if _fills_vectors(z, axis, size // 2):
+        return _at_once([z.real, z.imag], axis, size, scale, True)[0]
+    z = move_axis(z, axis, -1)
+    z = _unfolded(np.concatenate([z[..., :1].real, z[..., 1:-1], z[..., -1:].real], -1), 1, scale)
+    pairs = fft(z[..., :-1], axes=(-1,), inverse=True, norm="forward")
+    signal = reshape(np.stack([pairs.real, pairs.imag], -1), (*z.shape[:-1], size))
+    return move_axis(signal, -1, axis)

@@ -16,7 +16,7 @@ from funcgrad.compiler.llvm.machine import vector_bytes
 from funcgrad.compiler.llvm.vectors import literal, llvm_type
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
 from funcgrad.compiler.passes.fourier import roots
-from funcgrad.compiler.passes.large_fourier import lanes_of, radices
+from funcgrad.compiler.passes.large_fourier import lanes_of, radices, unfolding_weights
 from funcgrad.compiler.routines.fft_kernel import define_copy, define_pass, define_unfolding
 from funcgrad.compiler.routines.table import ROUTINES, Routine, Site
 from funcgrad.compiler.runtime.threads import THREADS, in_parallel, new_task, share
@@ -51,16 +51,14 @@ class _Panels:
     def to_spectrum(self, half: int) -> None:
         """From the transform of a real signal's pairs of points."""
         self.f.copy(self.point(half), self.point(0), 2 * vector_bytes())
-        turn = 1j * roots(half + 1, 2, 2 * half, -1)[:, 1]
-        weights = np.stack([1 - turn, 1 + turn], 1) / 2
+        weights = unfolding_weights(half, -1)
         self._run(define_unfolding(self.f.module, self.dtype), self.pair[1], weights, 0, half, 1)
 
     def from_spectrum(self, half: int) -> None:
         """The result is backward, so that a forward transform of it is an inverse one."""
         for end in (0, half):
             self.f.store(f"<{vector_bytes()} x i8>", "zeroinitializer", self.point(end, 1))
-        turn = 1j * roots(half + 1, 2, 2 * half, 1)[:, 1]
-        weights, target = np.stack([1 + turn, 1 - turn], 1), self.point(half, which=1)
+        weights, target = unfolding_weights(half, 1), self.point(half, which=1)
         self._run(define_unfolding(self.f.module, self.dtype), target, weights, 1, half, -1)
 
 
