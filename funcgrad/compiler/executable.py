@@ -20,6 +20,7 @@ from funcgrad.compiler.loops.scheduling import schedule
 from funcgrad.compiler.loops.steps import Block
 from funcgrad.compiler.loops.storage import ALIGNMENT, byte_size, plan_memory
 from funcgrad.compiler.passes.pipeline import simplified
+from funcgrad.compiler.passes.taping import expand_loop_vjps, has_loop_vjp
 from funcgrad.compiler.routines import (  # noqa: F401
     fft,
     gemm,
@@ -29,10 +30,14 @@ from funcgrad.compiler.routines import (  # noqa: F401
     sorting,
     sparse,
 )
+from funcgrad.compiler.runtime import stack
 from funcgrad.compiler.runtime.callbacks import take_exception
 from funcgrad.compiler.runtime.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
 from funcgrad.compiler.runtime.fork import fork_safe
 from funcgrad.core.ir import Array, Program
+from funcgrad.core.programs import is_observable
+from funcgrad.core.trace import untraced
+from funcgrad.primitives.tapes import TapeFull
 
 _STACK_ARENA = 32 << 10
 _LARGEST_HEAP_BLOCK = 31 << 20
@@ -47,14 +52,14 @@ def planned(program: Program, literals: Literals) -> Block:
     return block
 
 
-def _written(block: Block, literals: Literals) -> Writer:
+def _written(block: Block, literals: Literals, stack_limit: int) -> Writer:
     """A module whose `main` takes a tuple of the inputs, the outputs and perhaps the scratch."""
     module, count = Module(), len(block.inputs)
     total = count + len(block.outputs)
-    body = Function(module, ["ptr %arrays", "ptr %arena"], "i64")
+    body = Function(module, ["ptr %arrays", "ptr %arena", "ptr %stack"], "i64")
     refuse_bad_layouts(body, count)
     pointers = [data_pointer(body, place) for place in range(total)]
-    writer = Writer(body, literals.arrays, pointers)
+    writer = Writer(body, literals.arrays, pointers, stack.Stack(body, "%stack", stack_limit))
     writer.block(block, pointers[:count], pointers[count:])
     body.do("ret i64 0")
     main = Function(module, ["ptr %arrays"], "i64")
@@ -63,7 +68,11 @@ def _written(block: Block, literals: Literals) -> Writer:
     else:
         start = main.offset(data_pointer(main, total), ALIGNMENT - 1)
         arena = main.call("ptr", "llvm.ptrmask.p0.i64", f"ptr {start}", f"i64 {-ALIGNMENT}")
-    main.do(f"ret i64 {main.call('i64', module.define(body), 'ptr %arrays', f'ptr {arena}')}")
+    holder = stack.borrow(main) if stack_limit else "null"
+    status = main.call("i64", module.define(body), "ptr %arrays", f"ptr {arena}", f"ptr {holder}")
+    if stack_limit:
+        stack.give_back(main, holder)
+    main.do(f"ret i64 {status}")
     module.define(main, "main")
     return writer
 
@@ -77,10 +86,12 @@ class _Built(NamedTuple):
         return "inttoptr (" not in self.code.source
 
 
-def _built(program: Program) -> _Built:
+def _built(program: Program, is_frugal: bool) -> _Built:
+    limit = has_loop_vjp(program) and (1 << 60 if is_frugal else stack.BUDGET)
+    program = expand_loop_vjps(program, is_frugal)
     try:
         literals = Literals()
-        writer = _written(planned(program, literals), literals)
+        writer = _written(planned(program, literals), literals, limit)
     finally:
         forget_nodes()
     return _Built(assembled(writer.f.module), writer.callbacks, writer.arena.size)
@@ -95,10 +106,14 @@ def _keep_on_heap(size: int) -> None:
 class Executable:
     """Call it with one array for each input; it returns new arrays."""
 
-    def __init__(self, program: Program, cache: bool = False) -> None:
+    def __init__(self, program: Program, cache: bool = False, is_frugal: bool = False) -> None:
+        """`is_frugal`: reverse mode of long loops recomputes them, to keep its stack small."""
+        self._program = None if is_frugal else program
         with compiling:
-            build = functools.partial(_built, program)
-            built = remembered(program, build, _Built.is_portable) if cache else build()
+            # A program that has filled its stack starts again, and must not repeat its output.
+            build = functools.partial(_built, program, is_frugal or is_observable(program))
+            is_kept = cache and not is_frugal
+            built = remembered(program, build, _Built.is_portable) if is_kept else build()
             self._object, self.callbacks, self.scratch_bytes = built
             self.code = MachineCode(self._object)
             self._address = self.code.address("main")
@@ -122,10 +137,18 @@ class Executable:
         else:
             arrays = (*arguments, *results)
         if status := enter(self._address, id(arrays)):
-            if status != BAD_LAYOUT:
-                raise take_exception(status)
             del results, arrays
+            if status != BAD_LAYOUT:
+                return self._after(take_exception(status), arguments)
             return self.run(tuple(np.require(x, requirements=["C", "A"]) for x in arguments))
         for place in self._scalars:
             results[place] = results[place][()]
         return results
+
+    def _after(self, error: BaseException, arguments: tuple[np.ndarray, ...]) -> list[Array]:
+        if type(error) is not TapeFull or self._program is None:
+            raise error
+        with untraced():
+            frugal = Executable(self._program, is_frugal=True)
+        self.run = frugal.run  # type: ignore[method-assign]
+        return frugal.run(arguments)

@@ -73,6 +73,11 @@ class Program:
     input_names: Sequence[str] = ()
     """What the user calls the first inputs, for showing the program."""
 
+    volatile: frozenset[int] = frozenset()
+    """For reverse mode of a body: the inputs that its backward pass cannot have."""
+    is_outermost = is_segmented = False
+    """Likewise: no loop is around its own, and its loop has already been cut into segments."""
+
     def __init__(
         self, inputs: Sequence[Var], equations: Sequence[Equation], outputs: Sequence[Atom]
     ) -> None:

@@ -25,6 +25,8 @@ class Primitive:
     forward(tangents, *operands, **params) -> (out, tangent), in place of the evaluation
     vjp(cotangent, needed, out, *operands, **params) -> a cotangent for each operand
     reverse(needed, *operands, **params) -> (out, pullback), in place of the evaluation;
+        if `pullback.takes_totals` is n, it is also given the cotangents so far of the first n
+        operands, or None for some, and returns its sums with those;
         `pullback(cotangent)` is like `vjp`, and only what it closes over stays in memory. With
         `multiple`, `with_active` may note on it which results depend on the needed operands
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.core.constants import unbroadcast
-from funcgrad.core.ir import Atom, Equation, Params, Program, Value, Var
+from funcgrad.core.ir import Atom, Equation, Params, Program, Value, Var, inner_programs
 
 
 def validate(program: Program) -> Program:
@@ -56,6 +56,15 @@ def without_effects(program: Program, keep_checks: bool = False) -> Program:
         if each.outputs or (keep_checks and each.primitive.name == "check")
     ]
     return prune(Program(program.inputs, equations, program.outputs))
+
+
+def is_observable(program: Program) -> bool:
+    """Whether it prints or calls back, so that running it once more would show."""
+    return program.has_effects and any(
+        (each.primitive.effect and each.primitive.name != "check")
+        or any(map(is_observable, inner_programs(each.params)))
+        for each in program.equations
+    )
 
 
 def map_inner_programs(params: Params, function: Callable[[Program], Program]) -> Params:

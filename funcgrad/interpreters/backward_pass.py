@@ -157,7 +157,7 @@ class _Pass:
         if source is not None:
             attributed.set(source)
         if outputs is not None:
-            results = _pull_several(primitive, pullback, totals, outputs)
+            results = _pull_several(primitive, pullback, totals, outputs, operands)
         elif totals[node] is None:
             return
         elif primitive.overwrites and getattr(totals[node], "reach", 0) < EVERYWHERE:
@@ -257,12 +257,24 @@ class _Pass:
 
 
 def _pull_several(
-    primitive: Primitive, pullback: Any, totals: list[Any], outputs: Sequence[int]
+    primitive: Primitive, pullback: Any, totals: list[Any], outputs: Any, operands: Sequence[int]
 ) -> Any:
     cotangents = [_Holder(totals, node).value for node in outputs]
     if all(cotangent is None for cotangent in cotangents):
         return ()
-    return pullback(list(map(with_built_mask if primitive.takes_masks else unmasked, cotangents)))
+    cotangents = list(map(with_built_mask if primitive.takes_masks else unmasked, cotangents))
+    if (count := getattr(pullback, "takes_totals", None)) is None:
+        return pullback(cotangents)
+    # A loop that reads a few elements of a large array then adds to just those.
+    taken = [_take_if_large(totals, node) for node in operands[:count]]
+    return pullback(cotangents, taken)
+
+
+def _take_if_large(totals: list[Any], node: int) -> Any:
+    value = totals[node].value if type(totals[node]) is Masked else totals[node]
+    if value is None or value.size <= 8:
+        return None
+    return with_built_mask(_Holder(totals, node).value)
 
 
 def _masked_sum(old: Masked | None, new: Masked, shape: Shape, dtype: np.dtype[Any]) -> Any:

@@ -13,6 +13,7 @@ from funcgrad.core.recording import RecordingTrace, evaluate, record
 from funcgrad.core.trace import untraced
 from funcgrad.interpreters.operands import Flags, either, pick, split
 from funcgrad.interpreters.programs import remembered
+from funcgrad.interpreters.taping import Mode, mode
 from funcgrad.interpreters.vjp import pull_back
 from funcgrad.primitives.cotangents import Masked
 from funcgrad.primitives.families import zeros_like
@@ -129,13 +130,17 @@ class Reversal:
         return unpack(programs.forms, run(programs.backward, [*read, *packed]))
 
 
-@remembered
 def reversal(program: Program, needed: Flags, totals: int) -> Reversal:
     """The needed ones among the first `totals` inputs become extra results.
 
     The cotangent of such a result is a loop's running total for that input. The step adds to it,
     so one that reads a row of a large constant does not make a whole cotangent of that size.
     """
+    return _reversal(program, needed, totals, mode.get())
+
+
+@remembered
+def _reversal(program: Program, needed: Flags, totals: int, way: Mode) -> Reversal:
     outputs = [*program.outputs, *pick(program.inputs[:totals], needed)]
     return Reversal(Program(program.inputs, program.equations, outputs), needed)
 
@@ -177,10 +182,12 @@ class LoopReversal:
         totals, carried = split(state, self.constants)
         return [*carried, *rows, *pick(totals, self.fixed)]
 
-    def start(self, final: Sequence[Any], rows: Forms = ()) -> tuple[Forms, list[Value], Forms]:
+    def start(
+        self, final: Sequence[Any], rows: Forms = (), totals: Sequence[Any] | None = None
+    ) -> tuple[Forms, list[Value], Forms]:
         """The forms that the state keeps at every step and its first operands, given the final
         carries' cotangents; and the forms in which those of the sequences' rows come out."""
-        state = [None] * self.constants + list(final)
+        state = [*([None] * self.constants if totals is None else totals), *final]
         forms = tuple(widest(form_of(cotangent)) for cotangent in state)
         while True:
             found = self.step.programs(tuple(self._of_results(forms, rows))).forms

@@ -5,6 +5,7 @@ A program refers to nothing outside itself, so whatever it captured is among the
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from funcgrad.core.ir import Array, Program, Var
@@ -60,6 +61,18 @@ cond = _holding(
 """Operands: an int64 scalar known to be in range, then the inputs that every branch takes."""
 
 FLOW = (scan, while_loop, cond)
+
+
+class LoopVjp(Primitive):
+    sweeps: Callable[..., tuple[Program, Program]]
+    """`sweeps(is_frugal, **params)`: the forward and the backward program for our compiler."""
+    on_static_shapes: Callable[..., Program]
+    """From the params, a program with the same results that any back end or analysis can take."""
+
+
+loop_vjp = LoopVjp("loop_vjp", _set_by_transforms, _set_by_transforms, multiple=True)
+"""Operands: the inputs of `nest`, a program of one loop or branch, then the cotangents of its
+results, packed in these `forms`. It gives the packed cotangents of the `needed` inputs."""
 
 barrier = _holding("barrier", lambda *values: list(values), lambda *values: values)
 """The identity. The compiler neither looks through it nor runs its consumers before all of its

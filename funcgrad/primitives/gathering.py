@@ -16,9 +16,20 @@ from funcgrad.core.ir import Array, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.cotangents import ENTRYWISE, PRODUCTS, Sparse
-from funcgrad.primitives.families import aligned, broadcast_shape, linear, repeated, zeros_like
+from funcgrad.primitives.families import (
+    Elementwise,
+    aligned,
+    broadcast_shape,
+    linear,
+    repeated,
+    zeros_like,
+)
 from funcgrad.primitives.shapes import all_mapped, broadcast_to, reshape
 from funcgrad.primitives.slicing import writable
+
+in_range = Elementwise("in_range", lambda index: index, lambda index: index)
+"""An index, with the promise that it lies in its axis and is not negative. Compiled code then
+neither wraps nor clamps it."""
 
 
 def _mapped_indices(size: int, mapped: Sequence[bool], indices: Sequence[Array]) -> list[Array]:

@@ -19,8 +19,10 @@ from funcgrad.interpreters.batching import map_leading_axis
 from funcgrad.interpreters.jvp import push_forward
 from funcgrad.interpreters.recomputation import asks_python, quiet_program, require_repeated
 from funcgrad.interpreters.segments import SegmentTrace
+from funcgrad.interpreters.taping import mode
 from funcgrad.interpreters.vjp import pull_back
 from funcgrad.interpreters.vjp_program import pack, unpack
+from funcgrad.primitives import tapes
 from funcgrad.primitives.control import wrapper
 from funcgrad.transforms.boundary.partition import Outline, outlined
 from funcgrad.transforms.boundary.values import named_after, positions
@@ -67,11 +69,16 @@ def _reverse(needed: Sequence[Any], *operands: Array, program: Program) -> tuple
     def pullback(cotangents: Sequence[Any]) -> list[Any]:
         forms, packed = pack(cotangents)
         passed = behind_barrier([*operands, *packed])
-        again = quiet_program(program)
+        again, has_stack = quiet_program(program), mode.get().has_stack
+        start = tapes.top() if has_stack else []
         repeats, pull = pull_back(lambda *xs: evaluate(again, xs), passed[: len(operands)], needed)
+        end = tapes.top() if has_stack else []
         if originals is not None:
             require_repeated(originals, repeats)
-        return pull(unpack(forms, passed[len(operands) :]), keep_masks=True, once=True)
+        found = pull(unpack(forms, passed[len(operands) :]), keep_masks=True, once=True)
+        if has_stack:
+            tapes.release(*start, *end)
+        return found
 
     return outs, with_active(pullback, _active(program, needed))
 

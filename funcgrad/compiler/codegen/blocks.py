@@ -14,6 +14,7 @@ from funcgrad.compiler.loops.steps import Block, Nest, Takeover
 from funcgrad.compiler.loops.storage import Arena, byte_size, touched
 from funcgrad.compiler.runtime.entry import data_pointer
 from funcgrad.compiler.runtime.interrupts import LONG_STEP, WATCH, Countdown, watching
+from funcgrad.compiler.runtime.stack import Stack
 from funcgrad.compiler.runtime.threads import in_parallel
 from funcgrad.core.ir import Var
 
@@ -27,8 +28,10 @@ _STEPS_IN_A_BASIC_BLOCK = 32
 class Writer:
     """Writes the one function that runs a whole program. Its scratch memory is `%arena`."""
 
-    def __init__(self, f: Function, constants: dict[Var, np.ndarray], arrays: list[str]) -> None:
-        self.f, self.constants = f, constants
+    def __init__(
+        self, f: Function, constants: dict[Var, np.ndarray], arrays: list[str], stack: Stack
+    ) -> None:
+        self.f, self.constants, self.stack = f, constants, stack
         self._arrays = {pointer: place for place, pointer in enumerate(arrays)}
         self.arena = Arena()
         self.callbacks: list[str] = []

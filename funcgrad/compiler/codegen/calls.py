@@ -11,8 +11,8 @@ from funcgrad.compiler.loops.storage import byte_size
 from funcgrad.compiler.passes.operations import raise_if
 from funcgrad.compiler.routines.table import ROUTINES
 from funcgrad.compiler.runtime.callbacks import CALL, Evaluator
-from funcgrad.core.ir import Var
-from funcgrad.primitives import control
+from funcgrad.core.ir import Equation, Var
+from funcgrad.primitives import control, tapes
 
 if TYPE_CHECKING:
     from funcgrad.compiler.codegen.blocks import Writer
@@ -48,7 +48,10 @@ class CallSite:
             self._loop()
         elif primitive is raise_if:
             with f.when(f.compare(f.load("i8", self.inputs[0]), "ne", 0, "i8"), rarely=True):
+                self.inputs = list(map(self._copied, self.equation.inputs, self.inputs))
                 self.evaluate_in_python()
+        elif primitive in (tapes.push, tapes.pop, tapes.top, tapes.release):
+            cycles = self._use_stack()
         elif routine is not None and routine.accepts(self.equation):
             routine.emit(self)
             cycles = routine.cycles(self.equation)
@@ -57,6 +60,37 @@ class CallSite:
             self.evaluate_in_python()
         self.writer.free(self._spans)
         return cycles
+
+    def _copied(self, value: Var, pointer: str) -> str:
+        """A value whose own address went to Python could not be kept in a register."""
+        if value.shape:
+            return pointer
+        self.f.copy(copy := self.f.slot("[16 x i8]", align=16), pointer, byte_size(value))
+        return copy
+
+    def _use_stack(self) -> int:
+        f, stack, (primitive, inputs, outputs, *_) = self.f, self.writer.stack, self.equation
+        if primitive is tapes.top:
+            f.store("i64", f.load("i64", stack.top), self.outputs[0])
+            return 1
+        if primitive is tapes.release:
+            start, end, top = (f.load("i64", x) for x in (*self.inputs, stack.top))
+            f.store("i64", f.select(f.compare(top, "eq", end), start, top), stack.top)
+            return 1
+        is_push = primitive is tapes.push
+        values, pointers = (inputs[1:], self.inputs[1:]) if is_push else (outputs, self.outputs)
+        *starts, size = tapes.offsets(values)
+        if is_push:
+            f.store("i64", place := stack.reserve(size, self._fail), self.outputs[0])
+        record = stack.at(place if is_push else f.load("i64", self.inputs[0]))
+        for value, pointer, start in zip(values, pointers, starts, strict=True):
+            ends = f.offset(record, start), pointer
+            f.copy(*ends[:: 1 if is_push else -1], byte_size(value))  # type: ignore[call-arg]
+        return 1 + size // 16
+
+    def _fail(self) -> None:
+        function = self.f.linked(Link(id, (Evaluator(Equation(tapes.top, (), (), {})),)))
+        self.f.leave(f"ret i64 {self.f.call('i64', CALL, f'ptr {function}', 'ptr null')}")
 
     def _branches(self) -> int:
         f, index, costs = self.f, self.f.load("i64", self.inputs[0]), []

@@ -94,6 +94,8 @@ class Values:
         if op in _ARITHMETIC:
             name = _ARITHMETIC[op][_COLUMN[x.args[0].dtype.kind]]
             return f.let(f"{name} {self._typed(x.args[0], width)}, {self.get(x.args[1], width)}")
+        if op == "promised":
+            return self.get(x.args[0], width)
         if op == "load":
             return self.read(*x.data)
         if op in ("loop", "index", "inside", "clamp", "wrap"):

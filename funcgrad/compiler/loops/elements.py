@@ -18,6 +18,7 @@ from funcgrad.compiler.loops.indices import (
     clamped,
     inside,
     offset,
+    promised,
     row_major,
     shifted,
     unflattened,
@@ -29,6 +30,9 @@ from funcgrad.core.ir import Atom, Equation, Shape
 class Reader(Protocol):
     def at(self, operand: Atom, point: Point) -> Node:
         """An element of an operand."""
+
+    def is_in_range(self, index: Atom) -> bool:
+        """Whether it has been promised to be."""
 
     def flat(self, operand: Atom, place: Index) -> Node:
         """The same by its row-major offset, for which the operand has to be stored."""
@@ -59,7 +63,11 @@ def gathered(read: Reader, point: Point, shape: Shape, indices: Sequence[Atom]) 
     """The point in an array of `shape` for a point of what `indices` gather from it."""
     rank = len(point) - len(shape) + len(indices)
     values = [read.at(index, broadcast_from(point[:rank], index.shape)) for index in indices]
-    return (*map(wrapped, values, shape), *point[rank:])
+    places = [
+        (promised if read.is_in_range(index) else wrapped)(value, size)
+        for index, value, size in zip(indices, values, shape, strict=False)
+    ]
+    return (*places, *point[rank:])
 
 
 def _reshape(read: Reader, point: Point, x: Atom, shape: Shape) -> Node:

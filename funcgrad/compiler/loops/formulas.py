@@ -136,6 +136,7 @@ def _reciprocal(x: Node) -> Node:
 FORMULAS: dict[str, Formula] = {
     **FUNCTIONS,
     "add": add,
+    "in_range": lambda index: index,
     "subtract": operator.sub,
     "multiply": multiply,
     "divide": operator.truediv,

@@ -71,6 +71,10 @@ class _KernelReader:
         self.planner.requests.setdefault(operand, {}).setdefault(self.kernel, {})[wanted] = None
         return wanted
 
+    def is_in_range(self, index: Atom) -> bool:
+        made = self.planner.survey.producers.get(index) if type(index) is Var else None
+        return made is not None and made.primitive.name == "in_range" and not index.shape
+
     def flat(self, operand: Atom, place: Index) -> Node:
         return load(self.planner.in_memory(operand, self.kernel.position), place)
 

@@ -147,6 +147,11 @@ def wrapped(value: Node, size: int) -> Index:
     return as_index(node("wrap", I64, (value,), (size,))) if size > 1 else 0
 
 
+def promised(value: Node, size: int) -> Index:
+    """A computed index that is known to be in range."""
+    return as_index(node("promised", I64, (value,), (size,))) if size > 1 else 0
+
+
 def reference(var: Var, point: Point) -> Node:
     """An element of a variable, before it is known whether that is stored or recomputed."""
     return node("reference", var.dtype, _atoms(*point), (var, point))

@@ -30,7 +30,7 @@ for _name in """
 
 lowers("maximum", is_real)(jnp.maximum)
 lowers("minimum", is_real)(jnp.minimum)
-lowers("end_masks")(lambda x: x)
+lowers("end_masks", "in_range")(lambda x: x)
 lowers("with_derivative")(lambda x, _: x)
 lowers("complex")(lambda real, imag: lax.complex(*jnp.broadcast_arrays(real, imag)))
 lowers("bitcast")(lambda x, dtype: x.view(dtype))
@@ -39,6 +39,7 @@ lowers("sign")(lambda x: jnp.where(x == 0, 0, jnp.sign(x)))
 EXPANSIONS.update(
     stop_gradient=lambda x: x,
     end_masks=lambda x: x,
+    in_range=lambda x: x,
     with_derivative=lambda x, y: broadcast_to(x, broadcast_shape(x, y)),
 )
 

@@ -27,6 +27,8 @@ class _Expander(RecordingTrace):
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
         if primitive in control.INLINED:
             return evaluate(params["program"], operands)
+        if primitive is control.loop_vjp:
+            return evaluate(control.loop_vjp.on_static_shapes(**params), operands)
         if primitive in CONTROL_FLOW:
             params = {key: _expanded_parameter(value) for key, value in params.items()}
         elif operands and not any(x.size for x in operands) and not primitive.has_effects(params):

@@ -17,7 +17,7 @@ from funcgrad.core.tracer import KnownTracer, Tracer
 from funcgrad.inspection.nans.spreading import CLEAN, inherited
 from funcgrad.inspection.stepping import Step, step_through
 from funcgrad.inspection.text import index_of, is_finite, operation_name
-from funcgrad.primitives.control import FLOW, INLINED
+from funcgrad.primitives.control import FLOW, INLINED, loop_vjp
 from funcgrad.primitives.families import Elementwise
 
 
@@ -102,6 +102,8 @@ class NanTrace(Trace):
         is_followed = any(type(x) is MarkedTracer for x in operands)
         if self._is_evaluating or not (is_followed or (self.follows_all and primitive in FLOW)):
             return self.pass_on(primitive, operands, params)
+        if primitive is loop_vjp:
+            return evaluate(loop_vjp.on_static_shapes(**params), operands)
         if primitive in FLOW or primitive in INLINED:
             return self._look_inside(primitive, operands, params)
         params = primitive.recordable(params)

@@ -8,19 +8,25 @@ from funcgrad.core.ir import Array, Atom, Equation, Program, Var
 from funcgrad.core.programs import fingerprint, prune, used_variables
 from funcgrad.core.recording import evaluate
 from funcgrad.interpreters.operands import ClosedProgram
+from funcgrad.primitives import tapes
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.families import Elementwise
+from funcgrad.primitives.gathering import gather, in_range
 from funcgrad.primitives.kinds import REARRANGEMENTS, named
 from funcgrad.transforms.custom.equation import labels_within
 
 _NEVER_FAIL = REARRANGEMENTS | named("update", "contract", "sum")
 
 
-def _may_move(equation: Equation, surely_runs: bool) -> bool:
+def _may_move(equation: Equation, surely_runs: bool, promised: set[Var]) -> bool:
     primitive = equation.primitive
+    if primitive in (tapes.push, tapes.pop):
+        return False
     if surely_runs:
         # A check moves with the gather that it guards, which must not run before it.
         return primitive is check_primitive or not (equation.has_effects or _has_own_vjp(equation))
+    if primitive is gather:
+        return all(type(x) is not Var or x in promised for x in equation.inputs[1:])
     return isinstance(primitive, Elementwise) or primitive in _NEVER_FAIL
 
 
@@ -40,20 +46,22 @@ def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> 
     inner: list[Equation] = []
     earlier: dict[Var, Var] = {}
 
+    promised = {each.outputs[0] for each in body.equations if each.primitive is in_range}
+
     def renamed(atoms: Sequence[Atom]) -> tuple[Atom, ...]:
         return tuple(earlier.get(x, x) if type(x) is Var else x for x in atoms)
 
     for equation in body.equations:
         equation = equation._replace(inputs=renamed(equation.inputs))
         is_invariant = all(x in invariant for x in equation.inputs if type(x) is Var)
-        if not is_invariant or not _may_move(equation, surely_runs):
+        if not is_invariant or not _may_move(equation, surely_runs, promised):
             inner.append(equation)
         elif (first := outer.setdefault(_identity(equation), equation)) is not equation:
             earlier.update(zip(equation.outputs, first.outputs, strict=True))
         else:
             invariant.update(dict.fromkeys(equation.outputs))
-    # Outside the loop a broadcast would have to be stored, and inside it costs nothing.
-    spread = [each for each in outer.values() if each.primitive.name == "broadcast"]
+    # Outside the loop a broadcast would have to be stored, and a promise would not be seen.
+    spread = [each for each in outer.values() if each.primitive.name in ("broadcast", "in_range")]
     rest = prune(Program((), spread + inner, renamed(body.outputs)))
     read = used_variables(rest).difference(each.outputs[0] for each in spread)
     passed = [var for var in invariant if var in read]

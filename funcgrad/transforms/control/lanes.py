@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from funcgrad.core.ir import Array, Params, inner_programs
+from funcgrad.core.ir import Array
 from funcgrad.core.primitive import Primitive
 from funcgrad.interpreters.operands import merge, omit, pick, row_of, split
 from funcgrad.interpreters.programs import staged
-from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.logic import select, stop_gradient
 from funcgrad.primitives.reductions import argmax, reduce_sum
@@ -37,16 +36,6 @@ def with_stand_ins(live: Array, values: Sequence[Array], mapped: Sequence[bool])
         by_lane(live, x, gather(stop_gradient(x), first)) if is_mapped else x
         for x, is_mapped in zip(values, mapped, strict=True)
     ]
-
-
-def is_observable(params: Params) -> bool:
-    """Whether the programs print or call back, which would show the work of idle lanes."""
-    return any(
-        (each.primitive.effect and each.primitive is not check_primitive)
-        or is_observable(each.params)
-        for program in inner_programs(params)
-        for each in program.equations
-    )
 
 
 def lane_by_lane(

@@ -22,7 +22,7 @@ _CHEAP = MOVES | named(
     "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan", "isinf",
     "isfinite", "signbit", "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift",
     "right_shift", "where", "stop_gradient", "convert", "bitcast", "real", "imag", "complex",
-    "with_derivative", "end_masks",
+    "with_derivative", "end_masks", "in_range",
 )  # fmt: skip
 
 _WORTH_STORING = 1 << 26
@@ -51,10 +51,12 @@ def values_to_save(
     invariant: Sequence[Var] = (),
     stored: Sequence[Atom] = (),
     steps: int = 1,
+    in_branch: bool = False,
 ) -> list[Var]:
     """What to save so that `read` can be restored from it and the inputs that are not `lost`.
 
     Work on `invariant` inputs alone is redone once for all steps. `stored` values are kept anyway.
+    What is saved `in_branch` takes room also where that is not taken, so more is recomputed.
     """
     constant = set(invariant)
     needs: dict[Var, list[Var] | None] = dict.fromkeys(lost)  # None: it cannot be recomputed.
@@ -62,7 +64,7 @@ def values_to_save(
         operands = [x for x in equation.inputs if type(x) is Var]
         if constant.issuperset(operands) and not equation.has_effects:
             constant.update(equation.outputs)
-        elif not is_cheap(equation, steps):
+        elif not (is_cheap(equation, steps) or (in_branch and equation.primitive.name == "sqrt")):
             needs.update(dict.fromkeys(equation.outputs))
         elif earlier := [x for x in operands if x in needs]:
             needs[equation.outputs[0]] = earlier

@@ -109,6 +109,11 @@ def _step_through_while(
     return state, False
 
 
+def run_untraced(primitive: Primitive, operands: Sequence[Array], params: Params) -> list[Array]:
+    with untraced():
+        return _run_compiled(primitive, operands, params)
+
+
 def _run_compiled(primitive: Primitive, operands: Sequence[Array], params: Params) -> list[Array]:
     inputs = tuple(map(Var.like, operands))
     outputs = tuple(map(Var.like, primitive.infer(*inputs, **params)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.programs import is_observable
 from funcgrad.core.recording import evaluate
 from funcgrad.interpreters.operands import Flags, merge, omit, pick, split
 from funcgrad.interpreters.programs import (
@@ -49,7 +50,7 @@ def batch(
     step, given, produced = settled_loop(transform, body, tuple(mapped), constants, carries)
     goes_on, (lanes_differ,) = transform(test, given, (False,))
     params = {"test": test, "body": body, "constants": constants}
-    if lanes_differ and (not size or lanes.is_observable(params)):
+    if lanes_differ and (not size or is_observable(test) or is_observable(body)):
         return lanes.lane_by_lane(while_loop, size, mapped, operands, **params)
     fixed, state = split(with_lanes(size, operands, mapped, given), constants)
     if lanes_differ:

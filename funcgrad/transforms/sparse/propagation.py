@@ -103,6 +103,8 @@ class _Walk:
         primitive, inputs, outputs, params, _ = equation
         if primitive in control.INLINED:
             return self.program(params["program"], facts)
+        if primitive is control.loop_vjp:
+            return self.program(control.loop_vjp.on_static_shapes(**params), facts)
         if primitive is over_chunks:
             in_order = record(lambda *xs: in_turn(*xs, **params), inputs, "a pattern")[0]
             return self.program(in_order, facts)

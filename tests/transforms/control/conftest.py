@@ -9,5 +9,5 @@ from funcgrad.transforms.control import running
 def interpreted(monkeypatch):
     """Like `jit` for a function of arrays with one result, but quick: nothing is compiled."""
     monkeypatch.setattr(running, "SHORT", 10**12)
-    monkeypatch.setattr(running, "_work", len)
+    monkeypatch.setattr(running, "work", len)
     return lambda f: lambda *args: evaluate(fg.make_ir(f)(*args), args)[0]

@@ -22,6 +22,7 @@ from funcgrad.core.recording import RecordedTracer, RecordingTrace
 from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.interpreters.segments import open_traces
+from funcgrad.primitives.gathering import in_range
 from funcgrad.transforms.traceable.journal import Journal
 from funcgrad.transforms.traceable.places import Place
 
@@ -65,6 +66,8 @@ class Body(RecordingTrace):
 
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
         name = primitive.name
+        if name in ("gather", "scatter"):
+            operands = _with_promises(operands, 1 + (name == "scatter"))
         if primitive.multiple or not operands or operands[name == "where"].dtype.kind not in "ib":
             return super().process(primitive, operands, params)
         if (known := _simplified(name, operands)) is not None:
@@ -141,6 +144,16 @@ def constant_difference(a: Any, b: Any) -> int | None:
         return None
     is_constant = all(left.get(x, 0) == right.get(x, 0) for x in left | right if x is not None)
     return left.get(None, 0) - right.get(None, 0) if is_constant else None
+
+
+def _with_promises(operands: Sequence[Array], first: int) -> list[Array]:
+    """Marks the indices, from `first` on, that surely lie in their axes."""
+    marked = list(operands)
+    for place, size in zip(range(first, len(operands)), operands[0].shape, strict=False):
+        if isinstance(index := operands[place], Tracer) and not index.shape:
+            low, high = bounds(index)
+            marked[place] = in_range(index) if low >= 0 and high < size else index
+    return marked
 
 
 def _simplified(name: str, operands: Sequence[Array]) -> Array | None:

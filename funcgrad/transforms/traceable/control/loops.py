@@ -244,7 +244,7 @@ class _Conversion:
             Carry(None, describe(NEXT, book), False),
             Carry(None, ANYTHING, False),
         )
-        self.goes_on = Carry(None, describe(goes_on, book), False)
+        self.goes_on = Carry(None, describe(self.count is not None or goes_on, book), False)
         self.carries: dict[Hashable, Carry] = {}
         self.sharing = Sharing([], self.site)
 
