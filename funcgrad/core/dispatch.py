@@ -21,7 +21,8 @@ PROVIDERS = {"scipy.special": "funcgrad.scipy.special"}
 """Modules that add to the tables, imported once the user has imported their counterpart."""
 
 _LIBRARY_ADVICE = {
-    "pandas": "pandas cannot hold traced values: convert its objects with .to_numpy() first.",
+    "pandas": "pandas cannot hold traced values: convert its objects with .to_numpy() first, "
+    "and keep results in arrays or a dict.",
     "scipy.sparse": "Wrap the function in funcgrad.traceable, or make the matrix and take the "
     "solver from funcgrad.scipy.sparse. With SciPy's own matrix A, `x @ A.T` gives `A @ x`.",
     "scipy": "Import it from funcgrad.scipy. If you have, it has no rule: write it with supported "

@@ -61,6 +61,16 @@ def test_bad_input(function, words):
         fg.vjp(function, X)
 
 
+def test_a_write_to_a_traced_curve_is_not_lost():
+    def changed(y):
+        curve = interpolate.make_interp_spline(X, y)
+        curve.c[0] = 0
+        return curve(0.5)
+
+    with pytest.raises(fg.errors.MutationError, match=r"test_forwarding.py:\d+ "):
+        fg.grad(changed)(X)
+
+
 def test_squared_distances_are_smooth_where_points_coincide():
     with np.errstate(invalid="ignore"):
         bend = fg.hessian(lambda x: np.sum(cdist([x], [X]) ** 2))(X)

@@ -206,8 +206,8 @@ def test_events(compiled):
         return [time, -x[1] * time] * 2
 
     x = np.array([10, 9.8, 1])
-    for transform in fg.jacrev, fg.hessian:
-        assert_allclose(transform(compiled(landing))(x), transform(exact)(x), rtol=1e-8)
+    for transform in fg.jacrev, lambda f: fg.jacfwd(fg.jacfwd(f)):
+        assert_allclose(compiled(transform(landing))(x), transform(exact)(x), rtol=1e-8)
 
 
 def test_repeated_events_of_a_complex_state_under_vmap():

@@ -21,6 +21,7 @@ from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import gather, scatter
 from funcgrad.primitives.linalg.banded import banded_solve
 from funcgrad.scipy.interpolate._tables import Curve, inexact, ratio, samples, widened
+from funcgrad.transforms.boundary.values import read_only
 
 Conditions = Sequence[tuple[int, Array]]
 """At one end: for each derivative that is given, its order and its value."""
@@ -83,8 +84,8 @@ class Spline(Curve):
             raise StructureError(explain(problem, fix))
         check(~(self._t[1:] >= self._t[:-1]) | np.isinf(self._t).any(), error=_bad_knots)
 
-    t = property(lambda self: wrap(self._t))
-    c = property(lambda self: wrap(self._c))
+    t = property(lambda self: read_only(self._t))
+    c = property(lambda self: read_only(self._c))
     tck = property(lambda self: (self.t, self.c, self.k))
 
     def _like(self, t: Array, c: Array, k: int, extrapolate: Any) -> Spline:

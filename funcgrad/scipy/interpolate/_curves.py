@@ -19,6 +19,7 @@ from funcgrad.scipy._stand_ins import TracedObject
 from funcgrad.scipy.interpolate._bsplines import Spline, clamped, make_interp_spline
 from funcgrad.scipy.interpolate._pieces import Pieces, secants
 from funcgrad.scipy.interpolate._tables import inexact, samples, widened
+from funcgrad.transforms.boundary.values import read_only
 
 _DEGREES = {"zero": 0, "quadratic": 2, "cubic": 3}
 _STEPS = ("nearest", "nearest-up", "previous", "next")
@@ -60,8 +61,8 @@ class Interp1d(TracedObject):
             self._fills[kind == "next"] = np.float64(np.nan)
         self.bounds_error = not extrapolates if bounds_error is None else bounds_error
 
-    x = property(lambda self: wrap(self._x))
-    y = property(lambda self: wrap(np.moveaxis(self._y, 0, self.axis)))
+    x = property(lambda self: read_only(self._x))
+    y = property(lambda self: read_only(np.moveaxis(self._y, 0, self.axis)))
 
     def _inside(self, x: Array) -> Array:
         knots, kind = self._x, self._kind
@@ -119,7 +120,7 @@ def splrep(
     is_smooth = w is not None if s is None else s != 0
     _require_interpolation(interpolate.splrep, is_smooth, xb, xe, t, full_output or per or None)
     spline = make_interp_spline(x, y, k)
-    return spline.t, wrap(np.pad(spline._c, (0, k + 1))), k
+    return wrap(spline._t), wrap(np.pad(spline._c, (0, k + 1))), k
 
 
 class Univariate(TracedObject):

@@ -20,6 +20,7 @@ from funcgrad.scipy._stand_ins import TracedObject
 from funcgrad.scipy.interpolate._bsplines import clamped, collocated, not_a_knot, tensor_product
 from funcgrad.scipy.interpolate._pieces import cubic_pieces, monotone_derivatives, pchip
 from funcgrad.scipy.interpolate._tables import inexact, samples, widened
+from funcgrad.transforms.boundary.values import read_only
 
 _DEGREES = {"linear": 1, "slinear": 1, "cubic": 3, "quintic": 5}
 
@@ -89,8 +90,8 @@ class Grid(TracedObject):
         if method in _DEGREES:  # Once, and not in each step of a loop that calls it.
             self._splines[method] = self._spline(method)
 
-    grid = property(lambda self: tuple(map(wrap, self._lines)))
-    values = property(lambda self: wrap(self._values))
+    grid = property(lambda self: tuple(map(read_only, self._lines)))
+    values = property(lambda self: read_only(self._values))
 
     def _spline(self, method: str) -> Array:
         if method in self._splines:

@@ -21,6 +21,7 @@ from funcgrad.scipy.interpolate._bsplines import (
     with_ends,
 )
 from funcgrad.scipy.interpolate._tables import Curve, inexact, ratio, samples, widened
+from funcgrad.transforms.boundary.values import read_only
 
 
 class Pieces(Curve):
@@ -30,8 +31,8 @@ class Pieces(Curve):
         self._x, self._c, self.axis = x, c, axis
         self.extrapolate = extrapolate is None or extrapolate
 
-    x = property(lambda self: wrap(self._x))
-    c = property(lambda self: wrap(self._c))
+    x = property(lambda self: read_only(self._x))
+    c = property(lambda self: read_only(self._c))
 
     def _span(self) -> tuple[Array, Array]:
         return np.minimum(self._x[0], self._x[-1]), np.maximum(self._x[0], self._x[-1])

@@ -19,6 +19,7 @@ from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
 from funcgrad.scipy._stand_ins import TracedObject, replace_class
+from funcgrad.transforms.boundary.values import read_only
 from funcgrad.transforms.callbacks import callback
 
 _FIXED_SIZE = "The size of the result depends on them. Use the query method, or leave jit out."
@@ -69,7 +70,7 @@ class _TracedTree(TracedObject):
             self._box = np.broadcast_to(_points(self._built["boxsize"]), (self.m,))
             self._built["boxsize"] = wrap(stop_gradient(self._box))
 
-    data = property(lambda self: wrap(self._data))
+    data = property(lambda self: read_only(self._data))
     boxsize = property(lambda self: wrap(self._box))
     maxes = property(lambda self: wrap(np.max(self._data, 0)))
     mins = property(lambda self: wrap(np.min(self._data, 0)))
