@@ -283,7 +283,7 @@ def make_ir(
     @named
     def program(*args: Any, **kwargs: Any) -> Program:
         signature, values = sort_arguments(args, kwargs, *static)
-        traced = _or_its_error(lambda: trace_call(fun, signature, values, set(), "make_ir"))
+        traced = _or_its_error(lambda: trace_call(fun, signature, values, {}, "make_ir"))
         found = traced.compiled.program
         paths = argument_paths(fun, *signature.structure.unflatten([0] * len(signature.leaves)))
         pairs = zip(paths, signature.leaves, strict=True)

@@ -23,6 +23,10 @@ from funcgrad.core.trace import untraced
 from funcgrad.core.tracer import Tracer, known_contents
 from funcgrad.interpreters.segments import open_traces
 from funcgrad.primitives.checks import check_primitive
+from funcgrad.transforms.jit.advice import advised
+
+Doubts = dict[Hashable, str]
+"""The assumptions that have failed, each with what the function did to break it."""
 
 MAX_EQUATIONS = 500_000
 """A longer program would take minutes to compile, and is surely an unrolled loop."""
@@ -36,6 +40,7 @@ class PathError(ConcretizationError):
 
     doubt: Hashable = None
     """The assumption that has failed, and is not to be made again. None for a guard."""
+    problem = ""
     source: Source | None = None
 
 
@@ -56,7 +61,7 @@ class NotTaken(BaseException):
 class PathTrace(RecordingTrace):
     """The trace of `jit`."""
 
-    def __init__(self, name: str, arguments: Sequence[Array], doubts: set[Hashable]) -> None:
+    def __init__(self, name: str, arguments: Sequence[Array], doubts: Doubts) -> None:
         super().__init__(name, outlives=True)
         self.arguments, self.doubts = arguments, doubts
         self.may_guard = False
@@ -176,18 +181,23 @@ def allow_guards() -> None:
 
 def report(what: str, reason: str, source: Source | None = None) -> None:
     if (paths := path_trace()) is not None:
-        paths.notes[f"{source or user_source()}: {what}, because it {reason}"] = None
+        paths.notes[f"{source or user_source()}: {what}, because it {advised(reason)}"] = None
 
 
 def path_error(doubt: Hashable, problem: str, *_: Any) -> PathError:
     fix = "Use jit without vmap, which traces such a function again, or use np.where."
     error = PathError(explain(f"{problem}, for which the program was not traced", fix))
-    error.doubt, error.source = doubt, user_source()
+    error.doubt, error.problem, error.source = doubt, problem, user_source()
     return error
 
 
+def doubt_of(site: Hashable) -> str | None:
+    """Why an assumption is not to be made again. None if it may be."""
+    return None if (paths := path_trace()) is None else paths.doubts.get(site)
+
+
 def is_doubted(site: Hashable) -> bool:
-    return (paths := path_trace()) is not None and site in paths.doubts
+    return doubt_of(site) is not None
 
 
 def may_fail() -> None:

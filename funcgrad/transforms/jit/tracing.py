@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from funcgrad.transforms.boundary.lost_writes import ArgumentContainers
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
 from funcgrad.transforms.boundary.values import is_array_like, to_user, to_value
 from funcgrad.transforms.boundary.watches import Watch
-from funcgrad.transforms.jit.paths import PathError, PathTrace, Restart
+from funcgrad.transforms.jit.paths import Doubts, PathError, PathTrace, Restart
 from funcgrad.transforms.jit.signatures import Signature, Static
 
 MOST_DOUBTS = 16
@@ -67,7 +67,7 @@ def trace_call(
     function: Callable[..., Any],
     signature: Signature,
     values: Sequence[Array],
-    doubts: set[Hashable],
+    doubts: Doubts,
     name: str = "jit",
     device: Device | None = None,
 ) -> Traced:
@@ -82,10 +82,14 @@ def trace_call(
             if not trace.may_guard:
                 raise
             error = raised
-        doubt = error.doubt if type(error) is PathError else None
-        if doubt is None or doubt in doubts or len(doubts) >= MOST_DOUBTS:
+        if not (found := new_doubts([error], doubts)) or len(doubts) >= MOST_DOUBTS:
             raise Untraceable from error
-        doubts.add(doubt)
+        doubts |= found
+
+
+def new_doubts(errors: Sequence[Exception], known: Doubts) -> Doubts:
+    failures = [x for x in errors if type(x) is PathError and x.doubt is not None]
+    return {x.doubt: x.problem for x in failures if x.doubt not in known}
 
 
 def _traced(function: Any, signature: Signature, trace: PathTrace, device: Any) -> Traced:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from funcgrad.core.errors import RetraceWarning, explain
@@ -12,8 +12,8 @@ from funcgrad.core.programs import prune, without_effects
 from funcgrad.core.trace import current_trace, untraced
 from funcgrad.core.tracer import known_contents
 from funcgrad.transforms.boundary.values import to_user
-from funcgrad.transforms.jit.paths import PathError
-from funcgrad.transforms.jit.tracing import MOST_DOUBTS, Traced, Untraceable
+from funcgrad.transforms.jit.paths import Doubts, PathError
+from funcgrad.transforms.jit.tracing import MOST_DOUBTS, Traced, Untraceable, new_doubts
 
 MOST_PATHS = 8
 
@@ -25,7 +25,7 @@ class Variants:
     def __init__(self) -> None:
         self.paths: list[Traced] = []
         """The one that last served comes first."""
-        self.doubts: set[Hashable] = set()
+        self.doubts: Doubts = {}
         self.has_given_up = False
 
     def changed(self) -> str | None:
@@ -39,11 +39,7 @@ class Variants:
         untried = list(self.paths)
         while True:
             for path in untried:
-                if (
-                    outer is not None
-                    and path.can_fail
-                    and (outer.inlines or path.has_frozen_floats)
-                ):
+                if outer and path.can_fail and (outer.inlines or path.has_frozen_floats):
                     return plain()  # The guards then belong to the transform around this one.
                 try:
                     result = _run(path, values)
@@ -52,7 +48,7 @@ class Variants:
                 else:
                     self.paths = [path, *(each for each in self.paths if each is not path)]
                     return result
-            doubts = {each.doubt for each in failures} - {None} - self.doubts
+            doubts = new_doubts(failures, self.doubts)
             is_stuck = obstacle is not None and not doubts  # It has failed its own guard.
             if self.has_given_up or is_stuck or self._has_too_many(bool(doubts)):
                 obstacle = failures[0] if failures else None

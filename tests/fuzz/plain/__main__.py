@@ -3,6 +3,7 @@
 import argparse
 import collections
 import sys
+import time
 from random import Random
 
 from tests.fuzz.plain.checks import Fault, check
@@ -19,6 +20,7 @@ options = parser.parse_args()
 totals = collections.Counter()
 for seed in range(options.start, options.start + options.count):
     program = generate(Random(seed))
+    start = time.process_time()
     try:
         report = check(program)
     except Fault as fault:
@@ -27,6 +29,8 @@ for seed in range(options.start, options.start + options.count):
         print(f"seed {seed}, {program.mode}: {fault}\n{small.body}\n", flush=True)
     else:
         totals["fell back" if report else "converted"] += 1
+        if (seconds := time.process_time() - start) > 3:
+            print(f"seed {seed}: took {seconds:.0f} s", flush=True)
         if report and options.reports:
             print(f"seed {seed}: {report}", flush=True)
     if totals.total() % 50 == 0 or totals.total() == options.count:

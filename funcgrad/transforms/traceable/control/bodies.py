@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.dynamic_slices import terms_of
-from funcgrad.arrays.traced_array import TracedArray, contents, new_traced_array
+from funcgrad.arrays.traced_array import TracedArray, contents, new_traced_array, unwrap
 from funcgrad.core.ir import Array, Params, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.recording import RecordedTracer, RecordingTrace
 from funcgrad.core.trace import current_trace
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.interpreters.segments import open_traces
 from funcgrad.primitives.gathering import in_range
 from funcgrad.transforms.traceable.journal import Journal
@@ -104,7 +104,9 @@ def bounds(value: Any) -> Bounds:
             ends = [
                 sorted(n * end for end in bounds(1 if x is None else x)) for x, n in terms.items()
             ]
-            return max(found[0], sum(x for x, _ in ends)), min(found[1], sum(x for _, x in ends))
+            low, high = map(sum, zip(*ends, strict=True))
+            may_wrap = value.dtype != np.int64
+            return found if may_wrap else (max(found[0], low), min(found[1], high))
         return found
     if not isinstance(value, Tracer):
         return (int(np.min(value)), int(np.max(value))) if np.size(value) else (0, 0)
@@ -226,6 +228,11 @@ def _extreme(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     if high <= 0 or low >= 0:
         return a if (high <= 0) == (ufunc is np.minimum) else b
     return integer(ufunc(a, b))
+
+
+def guarded_size(size: Any) -> int:
+    """A length or a place along an axis, as a plain number."""
+    return int(concrete(unwrap(size), "needs the length of an array or list whose size varies"))
 
 
 def integer(value: Any) -> Any:

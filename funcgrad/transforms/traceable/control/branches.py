@@ -22,7 +22,7 @@ from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.logic import select
 from funcgrad.transforms.control.residuals import is_cheap
 from funcgrad.transforms.control.staging import make_cond
-from funcgrad.transforms.jit.paths import NotTaken, assume_not, is_doubted
+from funcgrad.transforms.jit.paths import NotTaken, assume_not, doubt_of
 from funcgrad.transforms.traceable.calls import special
 from funcgrad.transforms.traceable.control import aliases, forms, lists, output
 from funcgrad.transforms.traceable.control.bodies import Body, open_bodies
@@ -48,8 +48,7 @@ _SMALL, _FEW = 8, 24
 """Sides of so few cheap operations, on so few elements, are both computed."""
 
 _DEEPEST_RECURSION = 2
-_NEEDS = "needs a value: "
-DOUBTED = "was found, when the program ran or further on, to need Python's own control flow"
+_NEEDS = "needs a value where "
 
 
 def truth(value: Any) -> Any:
@@ -123,7 +122,7 @@ def converted(
     book, site = journal(), user_source()
     assert book is not None
     depth = sum(body.site == site for body in open_bodies() if body.condition is not None)
-    reason = DOUBTED if is_doubted(site) else None
+    reason = doubt_of(site)
     if depth > _DEEPEST_RECURSION + 2 * 32 * may_nest:
         reason = "is part of a recursion"
     if reason is None:
@@ -145,7 +144,8 @@ def reason_for(error: BaseException) -> str:
     """Why tracing a body has failed, as the end of a sentence."""
     text = str(error).strip().partition("\n")[0].rstrip(":.")
     if is_ours(error):
-        return f"{_NEEDS}{text.rpartition(_NEEDS)[2].partition(', but under')[0]}"
+        innermost = text.rpartition(_NEEDS)[2]
+        return _NEEDS + innermost.partition(", but under")[0].partition(", for which")[0]
     return f"raises {type(error).__name__} when traced: {text}"
 
 
@@ -185,8 +185,15 @@ class _Side:
     def _die(self, error: Exception | None) -> None:
         """The program is to fail if it takes this side: as the side does, or to be traced again."""
         self.is_dead = True
-        if error is None or not is_deliberate(error) or not output.raise_later(error):
-            assume_not(np.True_, self.body.site, "takes a side of a branch")
+        if error is None:
+            reason = "has a side on which Python needs a value"
+        elif not is_deliberate(error):
+            reason = reason_for(error)
+        elif output.raise_later(error):
+            return
+        else:
+            reason = "raises an error that a `try` may catch, or that shows an array"
+        assume_not(np.True_, self.body.site, reason)
 
 
 class _Branch:

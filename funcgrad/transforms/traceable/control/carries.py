@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.ir import Array, Var
+from funcgrad.core.sources import user_source
+from funcgrad.transforms.jit.paths import assume_not, is_doubted
 from funcgrad.transforms.traceable.control import aliases, forms
 from funcgrad.transforms.traceable.control.bodies import Body, constant_difference
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind
+from funcgrad.transforms.traceable.control.lists import room_for
 from funcgrad.transforms.traceable.control.variables import store
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.places import UNSET, Contents, Place
+
+_GROWTHS = 2
+"""What so many trials have found larger is taken to grow at every step."""
 
 
 class FirstStepDiffers(Unconvertible):
@@ -35,6 +42,8 @@ class Carry:
         self.head, self.end = initial, ANYTHING
         self.made: dict[Form, Any] = {}
         self.stale: aliases.Stale | None = None
+        self.growths = 0
+        """How many trials have found it larger."""
 
     def _leaves(self, values: Iterator[Array], steps: Any) -> Iterator[Any]:
         pairs = forms.leaf_pairs(self.template, self.initial)
@@ -70,9 +79,37 @@ class Carry:
             store(self.place, value if self.is_read else UNSET, book)
         return value
 
-    def absorb(self, end: Form) -> bool:
+    def _cut(self, end: Form) -> Form:
+        """An array that has room for all the steps is assumed to need no more."""
+        if self.growths < _GROWTHS or end.kind is not Kind.PADDED:
+            return end
+        (data, length, *others), room = end.parts, self.template.parts[0].value.shape[0]
+        site = user_source(), room
+        assume_not(length.value > room, site, f"keeps growing {self.place}")
+        data = dataclasses.replace(data, value=data.value[:room])
+        return dataclasses.replace(end, parts=(data, length, *others))
+
+    def _with_room(self, template: Form, steps: int) -> Form:
+        """For an array that every step makes longer, as `np.append` does."""
+        old, new = _room(self.template), _room(template)
+        if not 0 < old < new:
+            return template
+        self.growths += 1
+        if self.growths < _GROWTHS:
+            return template
+        if self.growths > _GROWTHS or template.kind is not Kind.PADDED:
+            raise Unconvertible(f"keeps growing {self.place}")
+        data, *lengths = template.parts
+        rows, *rest = data.value.shape
+        room = rows + room_for((new - old) // max(math.prod(rest), 1) * steps, rows, user_source())
+        if is_doubted((user_source(), room)):
+            raise Unconvertible(f"keeps growing {self.place}")
+        data = dataclasses.replace(data, value=Var((room, *rest), data.value.dtype))
+        return dataclasses.replace(template, parts=(data, *lengths))
+
+    def absorb(self, end: Form, steps: int) -> bool:
         """Takes note of what a step has left. Returns whether the trial has to be repeated."""
-        self.end = end
+        self.end = end = self._cut(end)
         if type(self.place) is Contents:
             is_news = type(end.value) is aliases.Stale and self.stale is None
             self.stale = end.value if is_news else self.stale
@@ -84,6 +121,7 @@ class Carry:
             template = forms.join(known, end, self.place or "its result", widens=True)
         except Unconvertible as mismatch:
             raise FirstStepDiffers(*mismatch.args) from None
+        template = self._with_room(template, steps)
         is_new_type = template.signature != self.template.signature
         gaps = [
             constant_difference(last.source, first.source) if _counts(like, first, last) else None
@@ -104,6 +142,10 @@ class Carry:
         if is_news:
             self.template, self.strides = template, gaps
         return is_news
+
+
+def _room(template: Form) -> int:
+    return sum(x.value.size for x in template.leaves)
 
 
 def _counts(like: Form, *leaves: Form) -> bool:
@@ -132,6 +174,7 @@ class Sharing:
     def __init__(self, carries: Sequence[Carry], site: Hashable) -> None:
         self.carries = [x for x in carries if type(x.place) is not Contents]
         self.site = site
+        self.versions: dict[int, Any] = {}
         self.spoiled: dict[int, Any] = {}
         """The originals of the copies that a step writes to."""
         self.links: list[tuple[Carry, Form, list[Any]]] = []

@@ -156,6 +156,8 @@ def _name(form: Form) -> str:
     if form.kind is Kind.WHOLE:
         return f"a {form.layout[0].__name__} of {len(form.parts)}"
     if form.kind is Kind.SAME:
+        if type(form.source) is int:
+            return "an integer of more than 62 bits"
         is_short = isinstance(form.source, str | None) or form.source is UNSET
         return repr(form.source)[:30] if is_short else f"a {type(form.source).__name__}"
     return "an array" if form.kind is Kind.PADDED else "a number"

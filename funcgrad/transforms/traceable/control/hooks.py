@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.dispatch import is_weak
 from funcgrad.arrays.traced_array import TracedArray, unwrap
 from funcgrad.core.errors import explain
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS
+from funcgrad.core.tracer import concrete
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import restart
-from funcgrad.transforms.traceable import hooks, in_python, libraries, operators
+from funcgrad.transforms.traceable import calls, hooks, in_python, libraries, operators
 from funcgrad.transforms.traceable.builtin_functions import in_transform
-from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.control import (  # noqa: F401
     aliases,
     branches,
@@ -68,6 +67,7 @@ from funcgrad.transforms.traceable.swaps import swaps
 from funcgrad.transforms.traceable.syntax.outlining import RETURN
 
 _GROWING = ("add", "sub", "mul", "pow", "lshift")
+_HUGE = "makes an integer of more than 62 bits"
 _SMALL_STEP = 1 << 16
 """No loop takes so many steps that adding this at each would overflow."""
 
@@ -82,6 +82,17 @@ def _could_overflow(name: str, a: Any, b: Any, found: Any) -> Any:
         return ~(abs(x * np.exp2(y) if name == "lshift" else ARITHMETIC[name](x, y)) < LARGEST)
 
 
+def _of_integers(name: str, operate: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """Python's own integers, of which one is traced. If one is too large, all are guarded."""
+    if not any(type(x) is int and abs(x) > LARGEST for x in (a, b)):
+        found = operate(a, b)
+        if name not in _GROWING or type(found) is not TracedArray or found.__class__ is not int:
+            return found
+        if not holds_after_all(_could_overflow(name, a, b, found), _HUGE):
+            return found
+    return operate(*[x if type(x) is int else int(concrete(unwrap(x), _HUGE)) for x in (a, b)])
+
+
 def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
     general, ufunc = operators.HOOKS[f"op_{'i' * in_place}{name}"], (ARITHMETIC | COMPARISONS)[name]
 
@@ -94,19 +105,8 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
             return callee(ufunc)(a, b)
         if name in COMPARISONS and type(a) is type(b) is str and (book := journal()):
             a, b = output.realised((a, b), book)
-        is_whole = name in _GROWING and a.__class__ is b.__class__ is int
-        if is_whole and TracedArray in (type(a), type(b)):
-            if any(type(x) is int and abs(x) > LARGEST for x in (a, b)):
-                return general(int(a), int(b))
-            found = general(a, b)
-            is_exact = (
-                type(found) is not TracedArray or not is_weak(found) or found.dtype.kind != "i"
-            )
-            if is_exact or not holds_after_all(
-                _could_overflow(name, a, b, found), "makes a huge integer"
-            ):
-                return found
-            return general(int(a), int(b))
+        if TracedArray in (type(a), type(b)) and {a.__class__, b.__class__} <= {int, bool}:
+            return _of_integers(name, general, a, b)
         return general(a, b)
 
     return apply
@@ -123,7 +123,9 @@ def _contains(value: Any, container: Any) -> Any:
         )
     if book is not None and isinstance(container, np.ndarray):
         return truth(callee(np.any)(_OPERATORS["op_eq"](container, value)))
-    return operators.contains(value if book is None else output.realised(value, book), container)
+    if book is not None:
+        value, container = output.realised(value, book), output.readable(container)
+    return operators.contains(value, container)
 
 
 def _is(a: Any, b: Any) -> Any:
@@ -148,12 +150,21 @@ globals().update(_OPERATORS)
 update = functools.partial(hooks.update, hooks=_OPERATORS)
 
 
+def callee(function: Any) -> Any:
+    return output.reading_texts(function) or calls.callee(function)
+
+
 def open_item(owner: Any, key: Any) -> tuple[Any, ...]:
     return item(owner, key), set_item, owner, key
 
 
 def chain(names: tuple[str, ...], left: Any, *others: Callable[[], Any]) -> Any:
     return branches.chain([_OPERATORS[name] for name in names], left, *others)
+
+
+def tried(expression: Callable[[], Any]) -> Any:
+    with trying():
+        return expression()
 
 
 def itself(function: Any) -> Any:

@@ -26,13 +26,19 @@ from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import assume_not, is_doubted, restart
 from funcgrad.transforms.traceable import containers, libraries
 from funcgrad.transforms.traceable.control import aliases, forms, padded
-from funcgrad.transforms.traceable.control.bodies import Body, bounds, integer, narrowed
+from funcgrad.transforms.traceable.control.bodies import (
+    Body,
+    bounds,
+    guarded_size,
+    integer,
+    narrowed,
+)
 from funcgrad.transforms.traceable.control.forms import Form, Kind, describe
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal, new
 from funcgrad.transforms.traceable.places import Entry, Members
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, mapped
 
-MOST_TRIALS = 8
+MOST_TRIALS, _FEW_ITEMS = 8, 16
 _SURE_ROOM, _FIRST_GUESS = 1 << 22, 1024
 """Items. Room for more than the first is not made unless a run has needed it."""
 
@@ -112,6 +118,13 @@ class Wish:
     items: Items | None = None
     growth: int = 0
     writes_rows: bool = False
+    shrinks: bool = False
+
+    def include(self, other: Wish, growth: int) -> None:
+        self.items = other.items.joined(self.items) if other.items else self.items
+        self.growth = growth
+        self.writes_rows |= other.writes_rows
+        self.shrinks |= other.shrinks
 
 
 class _Gone:
@@ -184,7 +197,7 @@ class Listed(Deferred):
         return self.count
 
     def __len__(self) -> int:
-        return int(self.count)
+        return guarded_size(self.count)
 
     def __iter__(self) -> Iterator[Any]:
         number = 0
@@ -208,16 +221,23 @@ class Listed(Deferred):
             check(asarray(unwrap((place < 0) | (place >= self.count))), error=_outside)
         return place
 
+    def _part(self, key: slice, book: Journal) -> list[Any]:
+        is_fixed = type(self.count) is int and not padded.is_moving(key)
+        is_short = is_fixed and len(range(self.count)[key]) < _FEW_ITEMS
+        if is_short or self.items.nested or not self.buffers:
+            return new([self[n] for n in range(len(self))[key]])
+        parts = [padded.read(padded.read(x, slice(self.count)), key) for x in self.buffers]
+        packed = [x.packed() if type(x) is padded.Padded else (x, x.shape) for x in parts]
+        buffers = [_array(contents(data)) for data, _ in packed]
+        part = Listed(new([]), self.items, buffers, packed[0][1][0], self.site)
+        part.token = self.token
+        return part.register(book)
+
     def __getitem__(self, key: Any) -> Any:
         book: Any = journal()
         check_alive(self.token._value)
         if type(key) is slice:
-            if type(self.count) is not int or len(range(self.count)[key]) < 16 or self.items.nested:
-                return new([self[n] for n in range(len(self))[key]])
-            parts = [x[: self.count][key].copy() for x in self.buffers]
-            part = Listed(new([]), self.items, parts, len(range(self.count)[key]), self.site)
-            part.token = self.token
-            return part.register(book)
+            return self._part(key, book)
         place = self._place(key)
         if nested := self.items.nested:
             row = Listed(
@@ -298,6 +318,8 @@ class Listed(Deferred):
         if type(index) is not int or index != -1 or self.items.nested:
             return containers.method(self.spilled(book), self.real.pop, book)(index)
         value = self[-1]
+        if not _is_local(self.real, book):
+            _wish(book.trace, Wish(self.real, shrinks=True))
         self._set_count(self.count - 1, book)
         return value
 
@@ -411,9 +433,17 @@ def _tie_items(listed: Listed, values: Any, book: Journal) -> None:
 
 def _wish(body: Body, wish: Wish) -> None:
     known = body.wishes.setdefault(id(wish.real), Wish(wish.real))
-    known.items = wish.items.joined(known.items) if wish.items else known.items
-    known.growth += wish.growth
-    known.writes_rows |= wish.writes_rows
+    known.include(wish, known.growth + wish.growth)
+
+
+def room_for(growth: int, used: int, site: Hashable) -> int:
+    """How many more items to make room for, if there may be as many as `growth`."""
+    if growth <= _SURE_ROOM:
+        return growth
+    guess = _FIRST_GUESS
+    while is_doubted((site, used + guess)):
+        guess *= 8
+    return guess
 
 
 def _grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
@@ -425,11 +455,8 @@ def _grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
     used, room = (
         (min(bounds(held.count)[1], held.room), held.room) if is_listed else (len(held), -1)
     )
-    site, growth = held.site if is_listed else site, wish.growth * steps
-    if growth > _SURE_ROOM:
-        growth = _FIRST_GUESS
-        while is_doubted((site, used + growth)):
-            growth *= 8
+    site = held.site if is_listed else site
+    growth = room_for(wish.growth * steps, used, site)
     takes_rows = wish.writes_rows and not (is_listed and held.owns_rows)
     if items is None or (is_listed and items is known and used + growth <= room and not takes_rows):
         return False
@@ -474,9 +501,7 @@ def _merged(bodies: Sequence[Body]) -> dict[int, Wish]:
     found: dict[int, Wish] = {}
     for key, wish in [pair for body in bodies for pair in body.wishes.items()]:
         known = found.setdefault(key, dataclasses.replace(wish))
-        known.items = wish.items.joined(known.items) if wish.items else known.items
-        known.growth = max(known.growth, wish.growth)
-        known.writes_rows |= wish.writes_rows
+        known.include(wish, max(known.growth, wish.growth))
     return found
 
 

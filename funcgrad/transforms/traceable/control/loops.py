@@ -6,7 +6,6 @@ places become carries, and the trial is repeated until it finds nothing new.
 
 from __future__ import annotations
 
-import collections
 import weakref
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
@@ -24,7 +23,7 @@ from funcgrad.interpreters.segments import open_traces
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.control.running import work
 from funcgrad.transforms.control.staging import make_scan, make_while
-from funcgrad.transforms.jit.paths import is_doubted, report
+from funcgrad.transforms.jit.paths import doubt_of, report
 from funcgrad.transforms.traceable.control import aliases, branches, forms, lists
 from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, Body, bounds, counter
 from funcgrad.transforms.traceable.control.carries import Carry, FirstStepDiffers, Sharing
@@ -63,8 +62,10 @@ it has more than this to do."""
 
 _MOST_PEELED, _MOST_NESTED, _QUIET = 2, 32, 8
 _copies: ContextVar[int] = ContextVar("copies", default=1)
-_failures: weakref.WeakKeyDictionary[Journal, collections.Counter[Hashable]]
+_FEW_STEPS = 50
+_failures: weakref.WeakKeyDictionary[Journal, dict[Hashable, list[str | None]]]
 _failures = weakref.WeakKeyDictionary()
+"""For each loop of a transform, the obstacle that each attempt met. None: it had no tracer."""
 
 
 class _HasNoTracer(Unconvertible):
@@ -131,7 +132,7 @@ class _Loop:
     def __init__(self, steps: Steps | None, test: Any, body: Any, variables: Variables) -> None:
         self.steps, self.test, self.body, self.variables = steps, test, body, variables
         self.site = user_source()
-        self.obstacle = branches.DOUBTED if is_doubted(self.site) else None
+        self.obstacle = doubt_of(self.site)
         self.peeled = self.resume = 0
         self.is_unreported = False
         self.may_be_plain = True
@@ -201,17 +202,14 @@ class _Loop:
         return branches.converted(stays, rest, lambda: left, self.variables, may_nest=True)
 
     def _converted(self, index: int, goes_on: Any, book: Journal) -> Exit | None:
-        failures = _failures.setdefault(book, collections.Counter())
-        left = self._left(index)
-        if (
-            self.obstacle is None
-            and goes_on is True
-            and failures[self.site] >= 2
-            and (left or 0) < 50
-        ):
-            self.resume = (
-                index + 50
-            )  # It is met often, and its trials are wasted.
+        here, anywhere = (
+            _failures.setdefault(x, {}).setdefault(self.site, [])
+            for x in (book, [*book.levels()][-1])
+        )
+        is_brief = goes_on is True and (self._left(index) or 0) < _FEW_STEPS
+        obstacles = list(filter(None, anywhere))
+        if self.obstacle is None and is_brief and max(len(here), len(obstacles)) >= 2:
+            self.resume = index + _FEW_STEPS  # It is met often, and its trials are wasted.
             raise Unconvertible
         try:
             if self.obstacle is not None:
@@ -220,14 +218,14 @@ class _Loop:
                 return _Conversion(self, index, goes_on, book).convert()
         except _HasNoTracer as plain:
             self.resume, self.may_be_plain = index + plain.args[0], False
-            failures[self.site] += 1
+            here.append(None)
             raise
         except Unconvertible as obstacle:
             self.peeled += 1
             if type(obstacle) is FirstStepDiffers and self.peeled <= _MOST_PEELED:
                 raise
             self.obstacle, self.resume = str(obstacle), MOST_STEPS
-            failures[self.site] += 1
+            anywhere.append(self.obstacle)
             self.is_unreported = True
             raise Unconvertible from None
 
@@ -260,8 +258,6 @@ class _Conversion:
                 if not is_news and not places:
                     ends = [x for carry in self.all_carries for x in carry.flattened(carry.end)]
                     program, captured = body.finish([self.index._value + 1, *ends])
-            if self.loop.steps is not None:
-                require_same_length(self.loop.steps, body.wishes)
             self._add(places)
             if self.loop.may_be_plain:
                 self._require_tracer(body)
@@ -295,9 +291,12 @@ class _Conversion:
             lists.note_growth(body, *each, book)
         outcome = _renamed(outcome, CONTINUE, NEXT) or ENDED
         self.ways = outcome.ways
+        if self.loop.steps is not None:
+            require_same_length(self.loop.steps, body.wishes)
         ends = [describe(goes_on, book), *outcome.forms(book)]
         ends += [self._described(carry.place, book) for carry in self.carries.values()]
-        is_news = any([x.absorb(end) for x, end in zip(self.all_carries, ends, strict=True)])  # noqa: C419
+        news = [x.absorb(end, self.most) for x, end in zip(self.all_carries, ends, strict=True)]
+        is_news = any(news)
         written = [
             aliases.memory_of(place.owner, book)
             for identity, place in changed.items()
@@ -364,7 +363,7 @@ class _Conversion:
             elif not is_read and (self.surely_runs or not is_final):
                 initial = ANYTHING
             self.carries[place.identity] = carry = Carry(place, initial, is_read)
-            carry.absorb(end)
+            carry.absorb(end, self.most)
 
     def _is_replaced(self, place: Place) -> bool:
         """Whether a variable that the loop rebinds starts out as this array."""

@@ -12,6 +12,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from funcgrad.primitives.checks import check_primitive, interception
 from funcgrad.transforms.callbacks import print_later
 from funcgrad.transforms.traceable import foreign, operators
 from funcgrad.transforms.traceable.builtin_functions import in_transform
-from funcgrad.transforms.traceable.calls import BY_HOME, special
+from funcgrad.transforms.traceable.calls import BY_HOME, callee, special
 from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import ATOMS, mapped, ordinary
@@ -36,6 +37,9 @@ _MARKER = re.compile("\ue000(\\d+)\ue001")
 _FIELD = re.compile(r"%[-+ #0]*\d*(?:\.\d+)?[a-zA-Z]|%%")
 _REPORTING = frozenset(["print", "pprint", "write", "flush", "warn", "debug", "info", "warning",
                         "error", "critical", "log"])  # fmt: skip
+_READERS = frozenset([len, int, float, complex, list, tuple, set, frozenset, sorted, reversed, ord,
+                      enumerate, zip, map, filter, iter, min, max, getattr, hasattr])  # fmt: skip
+_PASSING_ON = "format", "join"
 _numbers = itertools.count()
 Filler = Callable[[Iterator[Any]], Any]
 
@@ -108,6 +112,25 @@ def realised(value: Any, book: Journal) -> Any:
         return value
     fill, arrays = _captured(value, book)
     return fill(_plain(x, concrete(contents(x), "makes a text of a traced value")) for x in arrays)
+
+
+def readable(value: Any) -> Any:
+    """`value`, or if it is a text whose characters are about to be looked at, the true one."""
+    is_marked = type(value) is str and "\ue000" in value
+    return realised(value, book) if is_marked and (book := journal()) else value
+
+
+def reading_texts(function: Any) -> Any:
+    """What to call for a builtin such as `len`, or a method of a text, once there are markers."""
+    if type(function) not in (BuiltinFunctionType, type) or function.__name__ in _PASSING_ON:
+        return None
+    owner = getattr(function, "__self__", None)
+    is_reader = type(owner) is str or function in _READERS
+    if not is_reader or (book := journal()) is None or not _texts(book):
+        return None
+    if type(owner) is str:
+        function = getattr(readable(owner), function.__name__)
+    return lambda *args, **kwargs: callee(function)(*map(readable, args), **kwargs)
 
 
 class _Shown:

@@ -28,6 +28,7 @@ from funcgrad.transforms.traceable.control.bodies import (
     bounds,
     constant_difference,
     follows_counters,
+    guarded_size,
     integer,
     least,
     most,
@@ -97,7 +98,7 @@ class Padded(Deferred, ArrayMethods):
         return self.shape[0]
 
     def __len__(self) -> int:
-        return int(self.length())
+        return guarded_size(self.length())
 
     def counted(self, axes: Any = None) -> Any:
         """Which elements count, judging by these axes."""
@@ -124,11 +125,13 @@ class Padded(Deferred, ArrayMethods):
         data = self.data
         for axis, extent in enumerate(self.extents):
             if extent is not None and extent.mask is not None:
-                data = moved(data, axis, extent, Extent(0, extent.length), int(extent.length))
+                data = moved(
+                    data, axis, extent, Extent(0, extent.length), guarded_size(extent.length)
+                )
             elif extent is not None:
-                start = int(extent.start)
+                start = guarded_size(extent.start)
                 data = containers.item(
-                    data, (WHOLE,) * axis + (slice(start, start + int(extent.length)),)
+                    data, (WHOLE,) * axis + (slice(start, start + guarded_size(extent.length)),)
                 )
         return data
 
@@ -374,7 +377,7 @@ def _sliced(entry: slice, extent: Extent | None, size: int) -> tuple[slice, Exte
     length = most(high - low, 0)
     start = low if type(own.start) is int and not own.start else own.start + low
     first, last = max(bounds(start)[0], 0), min(bounds(own.start + high)[1], size)
-    room = min(bounds(length)[1], max(last - first, 0))
+    room = min(bounds(length)[1], max(last - first, 0), _longest(entry, size))
     is_free = is_unknown(ends[0]) and is_unknown(ends[1]) and not all(map(follows_counters, ends))
     if is_free and path_trace() is not None:
         guess, site = _FIRST_GUESS, user_source()
@@ -389,6 +392,17 @@ def _sliced(entry: slice, extent: Extent | None, size: int) -> tuple[slice, Exte
         return slice(first, last), Extent(start - first if first is not start else 0, length)
     window = slice(last - 1, first - 1 if first else None, -1) if last > first else slice(0)
     return window, Extent(last - start - length, length)
+
+
+def _longest(entry: slice, size: int) -> int:
+    """What the form of a slice tells of its length, as for `-2:` and `i : i + 3`."""
+    if entry.start is None or entry.step is not None:
+        return size
+    if entry.stop is None:
+        low, high = bounds(integer(entry.start))
+        return -low if high < 0 else size
+    gap = constant_difference(entry.stop, entry.start)
+    return size if gap is None or gap < 0 else gap
 
 
 def _fixed(entry: slice, length: Any) -> tuple[Any, int] | None:
@@ -426,7 +440,7 @@ def _index(entry: Any, axis: int, extent: Extent | None) -> Any:
     is_inside = bounds(place)[0] >= 0 and bounds(extent.length - place)[0] > 0
     outside = np.False_ if is_inside else asarray(unwrap((place < 0) | (place >= extent.length)))
     if holds_after_all(outside, "indexes past an end"):
-        check_index(asarray(unwrap(entry)), axis, int(extent.length))
+        check_index(asarray(unwrap(entry)), axis, guarded_size(extent.length))
     return extent.start + place
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -210,6 +211,23 @@ def _product(function: Any, a: Any, b: Any) -> Any:
     return made(callee(function)(_zeroed(a), _zeroed(b)), [*own[:-1], *other[1:]])
 
 
+@rule_for(np.einsum)
+def _contracted(function: Any, formula: Any, *operands: Any, **options: Any) -> Any:
+    if type(formula) is not str or "->" not in formula or "." in formula or "out" in options:
+        raise NeedsSize
+    *terms, result = re.split(",|->", formula.replace(" ", ""))
+    layouts: dict[str, tuple[Extent | None, int]] = {}
+    arrays = []
+    for term, x in zip(terms, operands, strict=True):
+        for axis, letter in enumerate(term):
+            data, extents = parts_of(x)
+            extent, size = layouts.setdefault(letter, (extents[axis], data.shape[axis]))
+            if extent is not extents[axis]:
+                x = fitted(x, axis, extent, size)
+        arrays.append(_zeroed(x))
+    return made(callee(function)(formula, *arrays, **options), [layouts[x][0] for x in result])
+
+
 @rule_for(np.outer)
 def _outer(function: Any, a: Any, b: Any) -> Any:
     if np.ndim(a) != 1 or np.ndim(b) != 1:
@@ -217,24 +235,33 @@ def _outer(function: Any, a: Any, b: Any) -> Any:
     return np.multiply(read(made(*parts_of(a)), (slice(None), None)), b)
 
 
-@rule_for(np.concatenate, np.hstack)
+@rule_for(np.concatenate, np.hstack, np.vstack)
 def _joined(function: Any, arrays: Any, axis: int = 0) -> Any:
     parts = [made(*parts_of(x)) for x in arrays]
     if function is np.hstack:
         parts = [x if np.ndim(x) else callee(np.atleast_1d)(x) for x in parts]
-    if axis or not all(np.ndim(x) == 1 for x in parts):
+    elif function is np.vstack:
+        parts = [read(x, None) if np.ndim(x) == 1 else x for x in parts]
+    ranks = {np.ndim(x) for x in parts}
+    if axis or len(ranks) > 1 or 0 in ranks or (function is np.hstack and ranks != {1}):
+        raise NeedsSize
+    others = {(data.shape[1:], any(extents[1:])) for data, extents in map(parts_of, parts)}
+    if len(others) > 1 or others.pop()[1]:
         raise NeedsSize
     room, start, result = sum(parts_of(x)[0].shape[0] for x in parts), 0, None
-    for data, (extent,) in map(parts_of, parts):
+    for data, (extent, *_) in map(parts_of, parts):
         own = extent or Extent(0, len(data))
         place = Extent(start, own.length)
         data = moved(data, 0, own, place, room)
-        result = data if result is None else np.where(np.arange(room) >= start, data, result)
+        is_later = (np.arange(room) >= start).reshape(-1, *[1] * (data.ndim - 1))
+        result = data if result is None else np.where(is_later, data, result)
         start = start + own.length
     return read(result, slice(start))
 
 
-rule_for(np.append)(lambda _, a, b: _joined(np.hstack, [a, b]))
+@rule_for(np.append)
+def _appended(function: Any, a: Any, b: Any, axis: Any = None) -> Any:
+    return _joined(np.hstack, [a, b]) if axis is None else _joined(np.concatenate, [a, b], axis)
 
 
 def _resizable(function: Any, make: Callable[..., Any]) -> None:

@@ -23,21 +23,14 @@ from funcgrad.transforms.traceable.control.bodies import (
     most,
     narrowed,
 )
+from funcgrad.transforms.traceable.control.output import realised
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import Deferred, current
 from funcgrad.transforms.traceable.swaps import Home, home_of
 
-_FIXED = (
-    dict,
-    set,
-    frozenset,
-    str,
-    collections.deque,
-    type({}.keys()),
-    type({}.values()),
-    type({}.items()),
-)
+_KEYS, _VALUES, _PAIRS = map(type, ({}.keys(), {}.values(), {}.items()))
+_FIXED = dict, set, frozenset, str, _KEYS
 
 
 class Steps:
@@ -66,13 +59,29 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
         if (found := steps_of(getattr(items, "iterable", None), book)) is not None:
             items.close()
         return found
+    if kind in (_VALUES, _PAIRS, collections.deque):
+        return _replaceable(items)
     if kind in _FIXED:
-        kind, items = tuple, tuple(items)
+        kind, items = tuple, tuple(realised(items, book) if kind is str else items)
     held = current(items, book)
     is_array = type(held) in (np.ndarray, TracedArray) and held.shape
     if not (is_array or kind in (list, tuple) or issubclass(type(held), Deferred)):
         return None
     return Steps(lambda: callee(len)(items), lambda n: subscripts.item(items, n), [items])
+
+
+def _replaceable(items: Any) -> Steps:
+    """For a deque or a view of a dict, whose later items a step may replace."""
+    is_deque = type(items) is collections.deque
+    keys = range(len(items)) if is_deque else tuple(items.mapping)
+
+    def item(n: Any) -> Any:
+        if type(n) is not int:
+            return subscripts.item(tuple(items), n)
+        value = (items if is_deque else items.mapping)[keys[n]]
+        return (keys[n], value) if type(items) is _PAIRS else value
+
+    return Steps(keys.__len__, item)
 
 
 def _range(*given: Any) -> Steps | None:
@@ -198,5 +207,5 @@ def header(function: Any) -> Callable[..., Any]:
 
 
 def require_same_length(steps: Steps, wishes: dict[int, Any]) -> None:
-    if any(key in steps.lists and wish.growth for key, wish in wishes.items()):
-        raise Unconvertible("appends to the list that it runs over")
+    if any(key in steps.lists and (x.growth or x.shrinks) for key, x in wishes.items()):
+        raise Unconvertible("changes the length of a list while it runs over it")

@@ -12,6 +12,7 @@ from funcgrad.core.sources import user_source
 from funcgrad.transforms.jit.paths import is_doubted
 from funcgrad.transforms.traceable import containers
 from funcgrad.transforms.traceable.control import lists, padded
+from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.shadows import Deferred, current
 
@@ -19,6 +20,11 @@ from funcgrad.transforms.traceable.shadows import Deferred, current
 def _is_traced_index(held: Any, key: Any) -> bool:
     is_index = padded.is_unknown(key) and key.dtype.kind in "iub" and not key.shape
     return is_index and type(held) in (list, tuple) and not is_doubted(user_source())
+
+
+def _is_traced_slice(held: Any, key: Any) -> bool:
+    is_slice = type(held) is list and type(key) is slice
+    return is_slice and padded.is_moving(key) and not is_doubted(user_source())
 
 
 def _is_array(held: Any) -> bool:
@@ -33,8 +39,8 @@ def _operand(value: Any, book: Journal) -> Any:
 def item(owner: Any, key: Any) -> Any:
     if (book := journal()) is None:
         return owner[key]
-    held = current(owner, book)
-    if _is_traced_index(held, key):
+    held = current(owner := readable(owner), book)
+    if _is_traced_index(held, key) or _is_traced_slice(held, key):
         with contextlib.suppress(Unconvertible):  # The items differ, so the index is guarded.
             return lists.element(held, key, book)
     if _is_array(held) and padded.is_moving(key := _operand(key, book)):

@@ -24,7 +24,7 @@ from funcgrad.transforms.traceable.syntax.rewriting import OPERATORS
 _ITEM, _EMIT = "_funcgrad_each", "_funcgrad_emit"
 
 
-def _can_move(node: ast.AST, *obstacles: type) -> bool:
+def can_move(node: ast.AST, *obstacles: type) -> bool:
     """Whether it means the same inside a lambda."""
     kinds = (*SUSPENSIONS, ast.NamedExpr, *obstacles)
     parts = list(ast.walk(node))
@@ -37,7 +37,7 @@ class Conditions(ast.NodeTransformer):
 
     def test(self, node: Any) -> Any:
         """For an expression of which only the truth matters."""
-        if type(node) is ast.BoolOp and _can_move(node):
+        if type(node) is ast.BoolOp and can_move(node):
             return self._joined(node, list(map(self.test, node.values)))
         return hook("truth", node, self.visit(node))
 
@@ -63,7 +63,7 @@ class Conditions(ast.NodeTransformer):
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         self.generic_visit(node)
-        return self._joined(node, node.values) if _can_move(node) else node
+        return self._joined(node, node.values) if can_move(node) else node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if type(node.op) is ast.Not:
@@ -71,27 +71,27 @@ class Conditions(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
-        if not (_can_move(node.body) and _can_move(node.orelse)):
+        if not (can_move(node.body) and can_move(node.orelse)):
             return self.generic_visit(node)
         sides = [thunk(self.visit(side)) for side in (node.body, node.orelse)]
         return hook("choose", node, self.test(node.test), *sides)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)
-        if len(node.ops) == 1 or not _can_move(node):
+        if len(node.ops) == 1 or not can_move(node):
             return node
         names = tuple(f"op_{OPERATORS[type(op)]}" for op in node.ops)
         return hook("chain", node, names, node.left, *map(thunk, node.comparators))
 
     def visit_ListComp(self, node: ast.ListComp) -> Any:
         # A lambda inside would close over one variable for all items, and here over one for each.
-        if not _can_move(node, ast.Lambda):
+        if not can_move(node, ast.Lambda):
             return self.generic_visit(node)
         return hook("collect", node, self._producer(node))
 
     def visit_Call(self, node: ast.Call) -> Any:
         first = node.args[0] if node.args else None
-        if type(first) is not ast.GeneratorExp or not _can_move(first, ast.Lambda):
+        if type(first) is not ast.GeneratorExp or not can_move(first, ast.Lambda):
             return self.generic_visit(node)
         # Whether the function drains it at once is known only when it is called.
         lazy = thunk(copy.deepcopy(first))

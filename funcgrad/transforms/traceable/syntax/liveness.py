@@ -51,8 +51,15 @@ def in_guarded(statement: Any, live: Live) -> Live:
     """For the blocks of a `try` or a `with`, which an error can leave at any point."""
     handlers = [each.body for each in getattr(statement, "handlers", ())]
     caught = [live_before(block, live) | read_names(*block) for block in handlers]
+    caught += [live.after] * _may_swallow(statement)
     final = read_names(*getattr(statement, "finalbody", ()))
     return live._replace(at_error=live.at_error.union(final, *caught))
+
+
+def _may_swallow(statement: Any) -> bool:
+    """Whether it is a `with` that may go on after an error, as `contextlib.suppress` does."""
+    managers = [getattr(x.context_expr, "func", None) for x in getattr(statement, "items", ())]
+    return any(getattr(x, "attr", "") != "errstate" for x in managers)
 
 
 def _before(statement: Any, live: Live) -> Names:
@@ -69,7 +76,8 @@ def _before(statement: Any, live: Live) -> Names:
     if kind is ast.Try:
         return live_before(statement.body + statement.orelse, in_guarded(statement, live))
     if kind is ast.With:
-        names = live_before(statement.body, live) - bound_names(statement.items)
+        names = live_before(statement.body, in_guarded(statement, live))
+        names -= bound_names(statement.items)
         return names | read_names(*statement.items)
     if hasattr(statement, "cases") or (hasattr(statement, "body") and kind not in SCOPES):
         return live.after | live.at_break | live.at_continue | read_names(statement)

@@ -18,7 +18,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from funcgrad.transforms.traceable.syntax import liveness
-from funcgrad.transforms.traceable.syntax.expressions import Conditions
+from funcgrad.transforms.traceable.syntax.expressions import Conditions, can_move
 from funcgrad.transforms.traceable.syntax.liveness import Live, exits, live_before, never_ends
 from funcgrad.transforms.traceable.syntax.nodes import (
     FUNCTIONS,
@@ -32,6 +32,7 @@ from funcgrad.transforms.traceable.syntax.nodes import (
     mangled,
     placed,
     read_names,
+    thunk,
 )
 from funcgrad.transforms.traceable.syntax.rewriting import OPERATORS
 
@@ -130,6 +131,8 @@ class _Outliner:
                 done += self.block([statement], own)
                 continue
             everything = frozenset(self.own)
+            if getattr(statement, "handlers", None):
+                statement.body = list(map(_tried_between_yields, statement.body))
             for holder in _holders(statement):
                 for field in ("body", "orelse", "finalbody"):
                     if inner := getattr(holder, field, None):
@@ -249,8 +252,7 @@ class _Outliner:
             everything = Live(*[frozenset(self.own)] * 3)
             node.finalbody = self.block(node.finalbody, everything) or [placed(ast.Pass(), node)]
         if is_try and node.handlers:
-            node.body = [placed(ast.With([ast.withitem(hook("trying", node))], node.body), node)]
-            node.body[0].ours = True
+            node.body = [_tried(node.body, node)]
         return [*before, node]
 
 
@@ -274,6 +276,25 @@ class _Checked(ast.NodeTransformer):
         old = self.visit(placed(load(node.target.id), node))
         result = hook(f"op_i{OPERATORS[type(node.op)]}", node, old, node.value)
         return placed(ast.Assign([node.target], result), node)
+
+
+def _tried(block: list[Any], at: Any) -> Any:
+    """Tells the checks in `block` that a handler may catch their errors."""
+    statement: Any = placed(ast.With([ast.withitem(hook("trying", at))], block), at)
+    statement.ours = True
+    return statement
+
+
+def _tried_between_yields(statement: Any) -> Any:
+    """The code that runs while a generator waits is not inside its `try`."""
+    if not _suspends([statement]):
+        return _tried([statement], statement)
+    for holder in _holders(statement):
+        holder.body = list(map(_tried_between_yields, holder.body))
+    for node in () if _holders(statement) else list(in_scope([statement])):
+        if type(node) is ast.Yield and node.value and can_move(node.value):
+            node.value = hook("tried", node, thunk(node.value))
+    return statement
 
 
 def _each_live(block: list[Any], live: Live) -> list[Live]:
