@@ -69,6 +69,7 @@ class Journal:
         if (owner := array._owner) is not self.trace:
             if owner is not None and (self.trace.name in _RUN_ONCE or not owner.is_open):
                 return False
+            self.fresh.discard(id(array))  # A shadow is made late, and may have a dead one's id.
             self.note(Contents(array))
             array._owner = self.trace
         elif id(array) in self.watchers:

@@ -128,7 +128,7 @@ def _forget(shadows: dict[int, Any], watchers: dict[int, Any], *keys: Any) -> No
 def _view(whole: Any, offset: int, shape: tuple[int, ...], steps: list[int]) -> Any:
     """The elements `offset + index @ steps` of `whole`: by slices, where those can reach them."""
     if 0 in shape:
-        return np.zeros(shape, whole.dtype)
+        return np.zeros_like(whole, shape=shape)
     strides = [int(np.prod(whole.shape[axis + 1 :])) for axis in range(whole.ndim)]
     key: list[Any] = [int(index) for index in np.unravel_index(offset, whole.shape)]
     axes = []

@@ -39,13 +39,10 @@ def _outcome(f, x, n):
     """The numbers that a call gives, or its exception."""
     try:
         return np.hstack([np.ravel(y) for y in fg.tree.leaves(f(x.copy(), n))]).astype(float)
-    except RetraceFault as warning:
-        raise Fault("not traced", " ".join(str(warning).split())) from None
+    except fg.errors.RetraceWarning as warning:
+        raise Fault("not traced", str(warning).partition("(float)")[2].strip()) from None
     except Exception as error:
         return error
-
-
-RetraceFault = fg.errors.RetraceWarning
 
 
 def _is_close(found, expected):
@@ -86,7 +83,7 @@ def _transformed(mode, g, direction):
 def check(program):
     """Raises `Fault`, or gives the report of what was not converted."""
     with warnings.catch_warnings(action="ignore"):
-        warnings.simplefilter("error", RetraceFault)
+        warnings.simplefilter("error", fg.errors.RetraceWarning)
         return _checked(build(program.body), program.mode, np.random.default_rng(program.seed))
 
 

@@ -1,6 +1,6 @@
 """Random functions `f(x, n)` in plain Python, of six floats and a small integer.
 
-A program is made of templates, in which `$kind` stands for a random piece of that kind. Each program
+A program is made of templates, in which `$kind` stands for a random piece of that kind. Each one
 draws on a few topics only, so that it is short and its statements meet each other.
 """
 

@@ -1,4 +1,4 @@
-"""Loops of the kinds that numerical codes have, and corners of Python, as functions of 12 floats."""
+"""Loops that numerical codes have, and corners of Python, as functions of 12 floats."""
 
 import collections
 import contextlib
@@ -137,7 +137,7 @@ def particles_with_a_cutoff(x):
     return np.sum(places**2)
 
 
-@converted
+@falls_back
 def red_and_black(x):
     u = np.outer(x[:6], x[6:])
     for sweep in range(6):
@@ -276,3 +276,19 @@ def error_caught_in_a_generator(x):
                 yield v * v
 
     return sum(roots())
+
+
+@converted
+def empty_view_is_updated(x):
+    u = np.zeros(12)
+    u[0] = x[0]
+    u[3:3] -= x[3:3]
+    return u @ x
+
+
+@converted
+def appends_to_a_list_of_unknown_length(x):
+    kept = [v for v in x if v > 0]
+    for n in range(4):
+        kept.extend([x[n], x[n] ** 2, 1.0, 2.0] * 3)
+    return sum(kept)

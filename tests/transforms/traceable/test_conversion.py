@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
+from tests.transforms.traceable import numerical_programs  # noqa: F401
 from tests.transforms.traceable.control_programs import CONVERTED, FALLING_BACK
 
 POINTS = np.random.default_rng(3).normal(size=(4, 12))

@@ -153,6 +153,8 @@ def has_identity(form: Form) -> bool:
 def _name(form: Form) -> str:
     if form.kind is Kind.ARRAY:
         return f"an array of {form.value.dtype} and shape {form.value.shape}"
+    if form.kind is Kind.WHOLE and form.layout[0] is list and form.layout[1]:
+        return "a list that a loop has made"
     if form.kind is Kind.WHOLE:
         return f"a {form.layout[0].__name__} of {len(form.parts)}"
     if form.kind is Kind.SAME:

@@ -462,7 +462,8 @@ def _grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
         return False
     if is_listed and takes_rows and aliases.tied_to(held.token, book):
         raise Unconvertible("writes to the rows of a list that it has appended them to")
-    room = max(used + growth, room, 2 * room * (steps == 1 and used + growth > room))
+    is_doubled = steps == 1 and used + growth > room and is_listed and type(held.count) is int
+    room = max(used + growth, 2 * room if is_doubled else room)
     if is_listed:
         old = [contents(x) for x in held.buffers]
         if len(old) != len(items.types(0)):
