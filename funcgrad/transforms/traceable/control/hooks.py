@@ -46,7 +46,7 @@ from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
     while_loop,
 )
 from funcgrad.transforms.traceable.control.output import shown, trying  # noqa: F401
-from funcgrad.transforms.traceable.control.sequences import header  # noqa: F401
+from funcgrad.transforms.traceable.control.sequences import Header as header  # noqa: N813
 from funcgrad.transforms.traceable.control.subscripts import Items as items  # noqa: F401, N813
 from funcgrad.transforms.traceable.control.subscripts import item, set_item
 from funcgrad.transforms.traceable.control.variables import leave
@@ -151,6 +151,8 @@ update = functools.partial(hooks.update, hooks=_OPERATORS)
 
 
 def callee(function: Any) -> Any:
+    if type(function) is header:
+        return function
     return output.reading_texts(function) or calls.callee(function)
 
 

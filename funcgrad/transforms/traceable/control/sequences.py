@@ -23,7 +23,7 @@ from funcgrad.transforms.traceable.control.bodies import (
     most,
     narrowed,
 )
-from funcgrad.transforms.traceable.control.output import realised
+from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import Deferred, current
@@ -35,7 +35,7 @@ _FIXED = dict, set, frozenset, str, _KEYS
 
 class Steps:
     original: Callable[[], Any]
-    """Set by `header`: makes the object that this stands for."""
+    """Set by `Header`: makes the object that this stands for."""
 
     def __init__(
         self, count: Callable[[], Any], item: Callable[[Any], Any], parts: Sequence[Any] = ()
@@ -62,7 +62,7 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
     if kind in (_VALUES, _PAIRS, collections.deque):
         return _replaceable(items)
     if kind in _FIXED:
-        kind, items = tuple, tuple(realised(items, book) if kind is str else items)
+        kind, items = tuple, tuple(readable(items))
     held = current(items, book)
     is_array = type(held) in (np.ndarray, TracedArray) and held.shape
     if not (is_array or kind in (list, tuple) or issubclass(type(held), Deferred)):
@@ -179,31 +179,32 @@ _HEADERS: dict[Any, Callable[..., Steps | None]] = {
 }  # fmt: skip
 
 
-def header(function: Any) -> Callable[..., Any]:
+class Header:
     """What to call for `function` in the first line of a `for`."""
-    if (book := journal()) is None:
-        return function
-    module, name = getattr(function, "__module__", None), getattr(function, "__name__", "")
-    if (str(module).startswith("numba"), name) == (True, "prange"):
-        function = range
-    make = next((ours for known, ours in _HEADERS.items() if known is function), None)
-    if home_of(module) is Home.PROGRESS and book.records:
-        ranged = name.endswith("range")
-        make = lambda book, *xs, **named: (  # noqa: E731
-            _range(*xs) if ranged else steps_of(xs[0] if xs else named.get("iterable"), book)
-        )
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if make is not None and (steps := make(book, *args, **kwargs)) is not None:
-            steps.original = lambda: as_written(*args, **kwargs)
-            return steps
-        return as_written(*args, **kwargs)
+    def __init__(self, function: Any) -> None:
+        self.module = str(getattr(function, "__module__", None))
+        self.name = getattr(function, "__name__", "")
+        is_range = self.module.startswith("numba") and self.name == "prange"
+        self.function: Any = range if is_range else function
 
-    def as_written(*args: Any, **kwargs: Any) -> Any:
-        given = [x.original() if type(x) is Steps else x for x in args]
-        return callee(function)(*given, **kwargs)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        def as_written() -> Any:
+            given = [x.original() if type(x) is Steps else readable(x) for x in args]
+            return callee(self.function)(*given, **kwargs)
 
-    return call
+        if (book := journal()) is None or (steps := self._steps(book, args, kwargs)) is None:
+            return as_written()
+        steps.original = as_written
+        return steps
+
+    def _steps(self, book: Journal, args: Any, kwargs: Any) -> Steps | None:
+        if home_of(self.module) is Home.PROGRESS and book.records:
+            if self.name.endswith("range"):
+                return _range(*args)
+            return steps_of(args[0] if args else kwargs.get("iterable"), book)
+        make = next((ours for known, ours in _HEADERS.items() if known is self.function), None)
+        return make(book, *args, **kwargs) if make else None
 
 
 def require_same_length(steps: Steps, wishes: dict[int, Any]) -> None:
