@@ -1,6 +1,6 @@
 """A seeded sample of `sweep.py`. `python -m tests.sweep` runs the whole of it."""
 
-import random
+import zlib
 
 import numpy as np
 import pytest
@@ -10,7 +10,8 @@ from tests import sweep
 from tests.harness import Case, floats
 
 QUICK = [row for row in sweep.all_rows() if not row[0].startswith(("integrate", "optimize"))]
-SAMPLE = random.Random(0).sample(QUICK, 24)
+SAMPLE = [row for row in QUICK if zlib.crc32(row[0].encode()) % 40 == 0]
+"""By name, so that a new row changes no other's turn."""
 
 
 @pytest.mark.parametrize("name, case", SAMPLE, ids=[name for name, _ in SAMPLE])

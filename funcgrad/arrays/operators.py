@@ -21,7 +21,7 @@ from funcgrad.arrays.dispatch import (
     store,
 )
 from funcgrad.arrays.dynamic_slices import remember_terms
-from funcgrad.arrays.roots import follow_root
+from funcgrad.arrays.roots import follow_root, pass_root
 from funcgrad.arrays.subscripts import read_item, write_item
 from funcgrad.arrays.traced_array import (
     TracedArray,
@@ -164,7 +164,11 @@ def _in_place(name: str, ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
     def method(self: TracedArray, other: Any) -> Any:
         if not self._value.shape and not hasattr(self, "_boxed"):
             return getattr(self, f"__{name}__")(other)
-        return store(self, apply_ufunc(ufunc, (self, other)))
+        if not self._root:
+            return store(self, apply_ufunc(ufunc, (self, other)))
+        result = follow_root(ufunc, (self, other), wrap(apply_ufunc(ufunc, (self, other))))
+        pass_root(result, store(self, contents(result)))
+        return self
 
     return method
 

@@ -18,7 +18,7 @@ from funcgrad.core.trace import grad_enabled
 from funcgrad.core.tracer import Tracer, known_contents
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.logic import with_derivative
-from funcgrad.primitives.shapes import broadcast_to
+from funcgrad.primitives.shapes import asarray, broadcast_to
 
 _MOST_FACTORS = 8
 """A value that is scaled over and over must not keep every factor alive."""
@@ -30,6 +30,33 @@ class Root(NamedTuple):
     radicand: Callable[[], Value | None]
     exponent: float = 1
     factors: tuple[tuple[np.ufunc, Any], ...] = ()
+    value: Any = None
+    """The contents that it describes. Once the array holds others, it no longer counts."""
+
+
+def _root_of(x: Any) -> Root | None:
+    root = x._root if type(x) is TracedArray else None
+    return root if root and root.value is x._value else None
+
+
+def pass_root(source: Any, target: TracedArray) -> None:
+    """`target` has been given the contents of `source`."""
+    if (root := _root_of(source)) and root.value is target._value:
+        target._root = root
+
+
+def rearrange_root(parent: TracedArray, view: TracedArray, look: Callable[..., Any]) -> None:
+    """For a view such as `r.T` or `r[..., None]`. For a part, all the radicand would be redone."""
+    if (root := _root_of(parent)) is None or view.size != parent.size or not grad_enabled.get():
+        return
+    shape = parent.shape
+
+    def moved(x: Any) -> Any:
+        return look(broadcast_to(asarray(x), shape)) if x is not None and asarray(x).shape else x
+
+    factors = tuple((ufunc, moved(factor)) for ufunc, factor in root.factors)
+    if view.dtype == parent.dtype:
+        view._root = Root(lambda: moved(root.radicand()), root.exponent, factors, view._value)
 
 
 def remember_root(result: Any, radicand: Callable[[], Value | None]) -> None:
@@ -38,7 +65,7 @@ def remember_root(result: Any, radicand: Callable[[], Value | None]) -> None:
         return
     known = known_contents(value := contents(result))
     if known is not value and (known is None or np.count_nonzero(known) < known.size):
-        result._root = Root(radicand)
+        result._root = Root(radicand, value=value)
 
 
 def follow_root(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> Any:
@@ -51,13 +78,13 @@ def follow_root(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> Any:
         sides, dtype = list(map(unwrap, inputs)), result.dtype
         remember_root(result, lambda: np.add(*[np.square(cast(x, dtype)) for x in sides]))
     elif type(result) is TracedArray and result.dtype.kind == "f" and grad_enabled.get():
-        roots = [x._root if type(x) is TracedArray else None for x in inputs]
+        roots = list(map(_root_of, inputs))
         root = _combined(ufunc, inputs, roots, 2 if ufunc is np.square else exponent)
         if root and len(root.factors) <= _MOST_FACTORS and isinstance(result._value, Tracer):
-            result._root = root
             is_higher = all(root.exponent > old.exponent for old in roots if old)
             if root.exponent >= 2 and is_higher:
                 result._value = _smoothed(result._value, root)
+            result._root = root._replace(value=result._value)
     return result
 
 

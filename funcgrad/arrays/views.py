@@ -11,6 +11,7 @@ import numpy as np
 from funcgrad.arrays.dynamic_slices import Span
 from funcgrad.arrays.indexing import getitem, setitem
 from funcgrad.arrays.placement import Placement
+from funcgrad.arrays.roots import rearrange_root
 from funcgrad.arrays.traced_array import (
     TracedArray,
     boxed,
@@ -101,6 +102,8 @@ def view_of(parent: TracedArray, value: Value, look: Callable[..., Any], key: An
         if key is not None or parent.shape or hasattr(parent, "_boxed"):
             traced._view = View(parent, look, key)
             traced._writes = parent._writes
+            if parent._root:
+                rearrange_root(parent, traced, look)
             traced._ordered = key is not None and is_ordered(parent) and _keeps_order(key[1])
         else:
             traced._ordered = True

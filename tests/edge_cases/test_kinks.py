@@ -130,3 +130,24 @@ def test_a_root_is_forgotten_by_a_write_and_by_no_grad():
         return np.sum(written**2 + constant)
 
     assert fg.jit(fg.grad(f))(np.array([1.0, 4.0])).tolist() == [0, 1]
+
+
+def test_a_root_is_followed_through_a_view_and_an_update_in_place():
+    def f(x):
+        r = np.sqrt(x).T
+        r /= 2
+        return np.sum((r[..., None] * np.array([2.0, 4.0])) ** 2)
+
+    with np.errstate(all="ignore"):
+        for run in (fg.grad(f), fg.jit(fg.grad(f))):
+            assert run(np.eye(2, 3)).tolist() == [[5] * 3] * 2
+
+
+def test_a_view_forgets_its_root_when_its_parent_is_written_to():
+    def f(x):
+        r = np.sqrt(x)
+        column = r[:, None]
+        r[0] = 3 * x[1]
+        return np.sum(column**2)
+
+    assert_allclose(fg.jit(fg.grad(f))(np.array([1.0, 4.0])), [0, 73])

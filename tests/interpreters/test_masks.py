@@ -119,6 +119,7 @@ MODELS = {
     "matrix": lambda w, rows: rows @ w,
     "transposed": lambda w, rows: (w.T @ rows.T).T,
     "layers": lambda w, rows: np.tanh(np.maximum(rows @ w, 0) @ w) @ w,
+    "solve": lambda w, rows: np.linalg.solve(w, (rows @ w).T + 1).T,
     "attention": lambda w, rows: np.einsum("qd,kd->kq", w, rows @ w),
 }
 LOSSES = {

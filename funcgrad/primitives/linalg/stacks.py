@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ import numpy as np
 from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.primitive import Primitive, Rule
 from funcgrad.primitives.casts import cast
+from funcgrad.primitives.cotangents import PRODUCTS, Masked, is_full
+from funcgrad.primitives.logic import unmasked
 from funcgrad.primitives.shapes import all_mapped, broadcast_to, reshape, transpose
 
 FLAG = np.dtype(bool)
@@ -78,13 +79,26 @@ def stacked(a: Array, shape: Shape, dtype: np.dtype[Any] | None = None) -> Var:
     return Var(a.shape[:-2] + shape, a.dtype if dtype is None else dtype)
 
 
-def matrix_mask(mask: Array, pullback: Any, **_: Any) -> Iterator[Array]:
-    """The mask rule of a matrix result: a matrix counts if any entry of its result does."""
-    return itertools.repeat(np.any(mask, (-2, -1), keepdims=True))
+def number_mask(mask: Array, pullback: Any, **_: Any) -> list[Array]:
+    """The mask rule of a primitive that gives a number for each matrix."""
+    return [reshape(mask, (*mask.shape, 1, 1))]
 
 
-def number_mask(mask: Array, pullback: Any, **_: Any) -> Iterator[Array]:
-    return itertools.repeat(reshape(mask, (*mask.shape, 1, 1)))
+def _minding_columns(vjp: Rule) -> Rule:
+    """A column of the solution that is masked, such as one of missing data, counts for nothing."""
+
+    def masked_vjp(g: Any, needed: Any, x: Array, *operands: Array, **params: Any) -> list[Any]:
+        if type(g) is not Masked:
+            return vjp(g, needed, x, *operands, **params)
+        columns = np.any(broadcast_to(g.mask, x.shape), -2, keepdims=True)
+        if is_full(columns):
+            return vjp(unmasked(g), needed, x, *operands, **params)
+        found = vjp(unmasked(g), needed, np.where(columns, x, 0), *operands, **params)
+        masks, reach = (np.any(columns, -1, keepdims=True), columns), min(g.reach, PRODUCTS)
+        pairs = zip(found, masks, strict=False)
+        return [None if part is None else Masked(part, mask, reach=reach) for part, mask in pairs]
+
+    return masked_vjp
 
 
 def on_stacks(name: str, evaluate: Rule, infer: Rule, **rules: Any) -> Primitive:
@@ -107,7 +121,7 @@ def solver(name: str, evaluate: Rule, **rules: Any) -> Primitive:
             return primitive(*all_mapped(size, mapped, operands), **params)
         return solve_broadcast(primitive, *operands, **params)
 
-    rules |= {"batch": batch, "mask": matrix_mask}
+    rules |= {"batch": batch, "vjp": _minding_columns(rules["vjp"]), "takes_masks": True}
     primitive = Primitive(name, evaluate, lambda a, b, *_, **__: Var.like(b), **rules)
     STACKED.add(primitive)
     return primitive
