@@ -90,7 +90,7 @@ class Sequel:
         def at_exits(*outs: Array) -> list[Array]:
             known = dict(zip(self.nodes, outs, strict=True))
             for step in self.steps:
-                operands = map(known.get, step.nodes, step.values)
+                operands: Any = map(known.get, step.nodes, step.values)
                 known[step.result] = step.primitive(*operands, **step.params)
             return [known[node] for node in seeds]
 

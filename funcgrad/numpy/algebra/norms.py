@@ -57,7 +57,7 @@ def _vector_norm(x: Array, order: Any, axes: Axes) -> Array:
         raise ValueError(explain(f"gives the invalid norm order {order!r} for vectors", _ORDERS))
     if isinstance(order, Tracer):
         ends = (_extreme(np.abs(x), axes, sign) for sign in (1, -1 if x.size else 1))
-        extreme, is_end = np.where(order > 0, *ends), np.isinf(order)
+        extreme, is_end = np.where(np.greater(order, 0), *ends), np.isinf(order)
         return np.where(is_end, extreme, _power_norm(x, np.where(is_end, 2, order), axes))[()]
     if order is None or order == 2:
         return _length(x, axes)

@@ -128,7 +128,7 @@ def limit_at(
     """
     limit = change.value / np.where(rate == 0, 1, rate)
     if isinstance(limit, Tracer):  # It holds only at the tie, so its own derivative is unknown.
-        limit = with_derivative(limit, np.nan * limit)
+        limit = with_derivative(limit, np.multiply(limit, np.nan))
     is_open = is_tied & ~(change.cancels & (quotient == 0))
     otherwise = np.where(is_open & (quotient == 0), np.nan, quotient)
     return np.where(is_open & generic.cancels, limit, otherwise)
