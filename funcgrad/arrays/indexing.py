@@ -30,7 +30,8 @@ _SLICES = (slice, Span)
 
 
 class Selection(NamedTuple):
-    """What a key picks: a window, or else the elements at `indices`."""
+    """What a key picks: a window, or else the elements at `indices`. With neither, it is False for
+    a scalar, and picks nothing."""
 
     shape: Shape
     key: Key | None = None
@@ -61,6 +62,8 @@ def getitem(x: Value, key: Any) -> Value:
         return window(x, key=simple)
     entries = entries_of(key, x.shape)
     selection = select_from(entries, x.shape)
+    if selection.key is None and not selection.indices:
+        return reshape(getitem(reshape(x, (1,)), slice(0)), selection.shape)
     if selection.key is not None:
         part = x if _is_whole(selection.key) else window(x, key=selection.key)
         return reshape(part, selection.shape)
@@ -87,6 +90,8 @@ def setitem(x: Value, key: Any, new: Any, *, add: bool = False, consume: bool = 
             return masked.assigned(x, new, add)
     selection = select_from(entries, x.shape)
     new = _fitted(new, selection.shape)
+    if selection.key is None and not selection.indices:
+        return x
     if selection.key is None:
         rows = np.broadcast_shapes(*[index.shape for index in selection.indices])
         new = reshape(new, rows + x.shape[len(selection.indices) :])
@@ -196,14 +201,10 @@ def select_from(entries: list[Any], shape: Shape) -> Selection:
     indices = [placed(axis, entry) for axis, entry in enumerate(per_axis)]
     rows = tuple(size for part in layout for size in sizes(part))
     if not indices:
-        return Selection(result, ()) if block == (1,) else _nothing()
+        return Selection(result, () if block == (1,) else None)
     if np.broadcast_shapes(*[index.shape for index in indices]) != rows:
         indices[0] = broadcast_to(indices[0], rows)  # A scalar True or False adds an axis.
     return Selection(result, None, tuple(indices))
-
-
-def _nothing() -> Selection:
-    raise index_error("indexes a scalar with False", "Use np.where, or np.atleast_1d first.")
 
 
 IMPLEMENTATIONS[operator.getitem] = getitem

@@ -104,6 +104,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: ArrayMethods, *args: Any, **kwargs: Any) -> Any:
         return function(self, *args, **kwargs)
 
+    method.__name__ = function.__name__  # Libraries of units go by it.
     return method
 
 

@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 import operator
+import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,15 @@ import numpy as np
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.numpy.functions.inquiry import stand_in
-from funcgrad.transforms.traceable import containers, foreign, in_python, objects, operators
+from funcgrad.transforms.traceable import (
+    containers,
+    foreign,
+    in_python,
+    keys,
+    objects,
+    operators,
+    protocols,
+)
 from funcgrad.transforms.traceable.calls import callee, followed, special
 from funcgrad.transforms.traceable.containers import iterable
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new, new
@@ -127,16 +136,46 @@ def _swap_iterating(function: Any, iterated: slice, called: int | None = None) -
 
 _FIRST, _LATER, _ALL = slice(1), slice(1, None), slice(None)
 for _function in (
-    list, tuple, set, frozenset, sorted, enumerate, collections.deque, itertools.islice,
+    list, tuple, enumerate, collections.deque, itertools.islice,
     itertools.cycle, itertools.pairwise, itertools.combinations, itertools.permutations,
 ):  # fmt: skip
     _swap_iterating(_function, _FIRST)
 for _function in (zip, itertools.chain, itertools.product, itertools.zip_longest):
     _swap_iterating(_function, _ALL)
-for _function in (map, filter, itertools.starmap, itertools.takewhile, itertools.dropwhile):
+for _function in (map, filter, itertools.takewhile, itertools.dropwhile):
     _swap_iterating(_function, _LATER, 0)
 for _function in (itertools.accumulate, itertools.groupby):
     _swap_iterating(_function, _FIRST, 1)
+
+
+@in_transform(sorted)
+def _sorted(original: Any, book: Journal, items: Any, /, *, key: Any = None, **how: Any) -> Any:
+    items = list(iterable(items))
+    return new(sorted(items, key=containers.sort_key(items, key), **how))
+
+
+@in_transform(set, frozenset)
+def _set(original: Any, book: Journal, items: Any = (), /) -> Any:
+    return new(original(keys.members(iterable(items), book)))
+
+
+def set_of(items: list[Any]) -> Any:
+    return callee(set)(items)
+
+
+@in_transform(hash)
+def _hash(original: Any, book: Journal, value: Any, /) -> Any:
+    if (own := special(value, "__hash__")) is not None:
+        return own()
+    found = keys.key_for((), value, book)
+    if found is not value:
+        book.memos[id(found)] = found  # Another number must not come to have the same hash.
+    return hash(np.empty(0) if type(found) is TracedArray else found)
+
+
+@in_transform(itertools.starmap)
+def _starmap(original: Any, book: Journal, function: Any, items: Any, /) -> Any:
+    return new(original(followed(function), map(iterable, iterable(items))))
 
 
 @in_transform(dict, functools.partial, collections.OrderedDict, collections.defaultdict)
@@ -193,6 +232,13 @@ def _sequence(items: Any, book: Journal) -> tuple[Any, bool]:
     return items, type(items) is range or ATOMS.issuperset(map(type, items))
 
 
+_STATISTICS: dict[Any, Callable[[Any], Any]] = {
+    statistics.mean: np.mean,
+    statistics.pvariance: np.var,
+    statistics.pstdev: np.std,
+    statistics.variance: functools.partial(np.var, ddof=1),
+    statistics.stdev: functools.partial(np.std, ddof=1),
+}
 _FOLDS = {sum: in_python.total, math.prod: in_python.product, math.fsum: in_python.exact_total}
 
 
@@ -222,7 +268,7 @@ def _extreme(original: Any, book: Journal, *args: Any, key: Any = None, **defaul
 @in_transform(any, all)
 def _any(original: Any, book: Journal, items: Any) -> Any:
     if not book.staged:
-        return original(iterable(items))
+        return original(map(protocols.tested, iterable(items)))
     if isinstance(items, np.ndarray) and np.ndim(items) == 1:
         return callee(bool)(callee(getattr(np, original.__name__))(items))
     return callee(in_python.is_any)(items, original is any)
@@ -257,6 +303,15 @@ def _paired(original: Any, book: Journal, first: Sequence[Any], second: Sequence
     return callee(in_python.distance if original is math.dist else in_python.products)(
         first, second
     )
+
+
+@in_transform(*_STATISTICS)
+def _statistic(original: Any, book: Journal, data: Any, *centre: Any, **named: Any) -> Any:
+    """Python computes these with fractions, which cannot be traced."""
+    data = list(iterable(data))
+    if centre or named or len(data) < 2 or not foreign.holds_traced(data, book):
+        return original(data, *centre, **named)
+    return callee(float)(_STATISTICS[original](callee(np.array)(data)))
 
 
 @in_transform(np.ndenumerate)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import inspect
 import sys
 import types
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -29,6 +31,7 @@ BY_TYPE: dict[type, Handler] = {}
 """For the callables of each type that is no plain function."""
 
 HOOKS = "funcgrad.transforms.traceable.hooks", "funcgrad.transforms.traceable.control.hooks"
+_REBINDING = frozenset(["STORE_GLOBAL", "DELETE_GLOBAL", "MAKE_FUNCTION"])
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -43,7 +46,7 @@ def callee(function: Any) -> Any:
             home = home_of(function.__globals__.get("__name__"))
             if home is not Home.FOLLOWED:
                 return BY_HOME[home](function, book)
-        return follow(function, book) or BY_HOME[Home.OTHER](function, book)
+        return follow(function, book) or BY_HOME[Home.OTHER](_with_callees_followed(function), book)
     for base in type.mro(kind) if kind not in BY_TYPE else (kind,):
         if base in BY_TYPE:
             return BY_TYPE[base](function, book)
@@ -66,10 +69,26 @@ def follow(function: FunctionType, book: Journal) -> Any:
     return function
 
 
-def with_parts(function: Any, code: CodeType, closure: Any) -> FunctionType:
-    copy = FunctionType(
-        code, function.__globals__, function.__name__, function.__defaults__, closure
+def _with_callees_followed(function: FunctionType) -> FunctionType:
+    """For one without source, such as a wrapper made by `exec`. What it calls may have some."""
+    code, names = function.__code__, function.__globals__
+    called = {name: followed(x) for name in code.co_names if _is_python(x := names.get(name))}
+    if not called or not _REBINDING.isdisjoint(x.opname for x in dis.get_instructions(code)):
+        return function
+    return functools.update_wrapper(
+        with_parts(function, code, function.__closure__, names | called), function
     )
+
+
+def _is_python(value: Any) -> bool:
+    """Another callable object may well be used for more than a call."""
+    is_wrapper = type(value) is FunctionType or (callable(value) and hasattr(value, "__wrapped__"))
+    return is_wrapper and is_users_callable(value)
+
+
+def with_parts(function: Any, code: CodeType, closure: Any, names: Any = None) -> FunctionType:
+    names = names or function.__globals__
+    copy = FunctionType(code, names, function.__name__, function.__defaults__, closure)
     if function.__kwdefaults__:
         copy.__kwdefaults__ = function.__kwdefaults__
     copy.__qualname__ = function.__qualname__
@@ -168,8 +187,10 @@ def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not issubclass(type(instance), kind):
         return instance
     initialise: Any = lookup(type(instance), "__init__")
-    is_generated = type(initialise) is FunctionType and initialise.__code__.co_filename[0] == "<"
-    if is_generated and hasattr(kind, "__dataclass_fields__"):
+    is_generated = (
+        type(initialise) is FunctionType and initialise.__code__.co_filename == "<string>"
+    )
+    if is_generated and is_dataclass(kind):
         return _initialised_dataclass(instance, initialise, args, kwargs)
     bound = initialise.__get__(instance, type(instance))
     if (result := callee(bound)(*args, **kwargs)) is not None:
@@ -178,15 +199,26 @@ def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _initialised_dataclass(instance: Any, initialise: Any, args: Any, kwargs: Any) -> Any:
-    """A dataclass's `__init__` has no source, but the `__post_init__` that it calls has."""
-    own = getattr(instance, "__dict__", {})
-    if (finish := special(instance, "__post_init__")) is not None:
-        own["__post_init__"] = finish
-    try:
-        initialise(instance, *args, **kwargs)
-    finally:
-        own.pop("__post_init__", None)
-    for value in own.values():
-        if type(value) in (list, dict, set) and not value and sys.getrefcount(value) <= 3:
-            new(value)  # From a `default_factory`.
+    """A dataclass's `__init__` has no source, but the setters and the `__post_init__` that it
+    calls have. So it runs on a draft, whose attributes are then copied."""
+    store = callee(object.__setattr__ if instance.__dataclass_params__.frozen else setattr)
+
+    initialise(draft := _Draft(), *args, **kwargs)
+    for name in (values := vars(draft)):
+        is_blank = type(values[name]) in (list, dict, set) and not values[name]
+        if is_blank and sys.getrefcount(values[name]) <= 2:
+            new(values[name])  # From a `default_factory`.
+        store(instance, name, values[name])
+    if draft._finishing is not None:
+        callee(instance.__post_init__)(*draft._finishing)
     return instance
+
+
+class _Draft:
+    __slots__ = ("__dict__", "_finishing")
+
+    def __init__(self) -> None:
+        self._finishing: Any = None
+
+    def __post_init__(self, *args: Any) -> None:
+        self._finishing = args

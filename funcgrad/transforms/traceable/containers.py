@@ -12,12 +12,14 @@ import numpy as np
 
 from funcgrad.arrays.index_keys import is_basic
 from funcgrad.arrays.operators import is_sparse
-from funcgrad.arrays.traced_array import TracedArray, constant_array, contents, is_traced, unwrap
-from funcgrad.core.sources import user_source
+from funcgrad.arrays.traced_array import TracedArray, constant_array, is_traced, unwrap
+from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.forwarding import replacement
-from funcgrad.transforms.traceable import foreign, libraries
-from funcgrad.transforms.traceable.calls import followed, special
+from funcgrad.transforms.traceable import carriers, foreign, libraries
+from funcgrad.transforms.traceable.arguments import Arguments
+from funcgrad.transforms.traceable.calls import callee, followed, special
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new, new
+from funcgrad.transforms.traceable.keys import TABLES, key_for, with_numbers
 from funcgrad.transforms.traceable.places import UNSET, Entry, KeyOrder, Members
 from funcgrad.transforms.traceable.shadows import (
     ATOMS,
@@ -39,55 +41,36 @@ _READING = frozenset([
 _KEYED = frozenset(["get", "pop", "setdefault", "__getitem__", "__setitem__", "__delitem__",
                     "__contains__", "add", "discard", "remove"])  # fmt: skip
 _DRAINING = frozenset(["extend", "extendleft", "__iadd__", "__init__"])
-_NATIVE = frozenset([list, tuple, str, range, dict, set, zip, enumerate, type(x for x in ())])
+_NATIVE = frozenset([list, tuple, str, range, zip, enumerate, type(x for x in ())])
 
 
-class _Identity:
-    """Stands for a traced number in a key. Equal numbers may have different derivatives."""
-
-    def __init__(self, number: TracedArray) -> None:
-        self.value = contents(number)
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is _Identity and other.value is self.value
-
-
-def key_for(table: Any, key: Any, book: Journal) -> Any:
-    """What to look up in a dict or a set for a key that may hold traced numbers."""
-
-    def change(part: Any) -> Any:
-        if type(part) is not TracedArray or isinstance(part, np.ndarray):
-            return part
-        if part.dtype.kind in "fc":
-            return _Identity(part)
-        return bool(part) if part.dtype.kind == "b" else operator.index(part)
-
-    if book.staged:
-        key = foreign.TEXT["realised"](key, book)
-    if type(key) in ATOMS or not isinstance(key, tuple | np.generic | float | int | complex):
-        return key
-    found = mapped(change, key)
-    if not _has_identity(found) or found in table:
-        return found
-    for other in table:
-        is_alike = isinstance(other, tuple if isinstance(key, tuple) else int | float | np.number)
-        if is_alike and not _has_identity(other) and key == other:
-            book.found_equal = user_source()
-            return other
-    return found
-
-
-def _has_identity(key: Any) -> bool:
-    return type(key) is _Identity or (isinstance(key, tuple) and any(map(_has_identity, key)))
+def _is_basic(key: Any) -> bool:
+    """Whether it is made of Python's integers and slices of those, as most keys are."""
+    for entry in key if type(key) is tuple else (key,):
+        if type(entry) is slice:
+            if not (
+                type(entry.start) in ATOMS
+                and type(entry.stop) in ATOMS
+                and type(entry.step) in ATOMS
+            ):
+                return False
+        elif type(entry) not in ATOMS:
+            return False
+    return True
 
 
 def item(owner: Any, key: Any) -> Any:
     kind = type(owner)
-    if kind is tuple or (book := journal()) is None:
+    if kind is tuple or (kind is TracedArray and not owner._weak and type(key) is int):
         return owner[key]
+    if (book := journal()) is None:
+        return owner[key]
+    if (kind is np.ndarray or kind is TracedArray) and (type(key) is int or _is_basic(key)):
+        if kind is TracedArray and owner._weak and type(key) is int:
+            return owner.__class__()[key]  # It raises.
+        return (current(owner, book) if kind is np.ndarray else owner)[key]
+    if carriers.is_subclassed(owner):
+        return (special(owner, "__getitem__") or callee(owner.__getitem__))(key)
     if book.shadows:
         kind, key = type(owner := current(owner, book)), _current_key(key, book)
     if kind is TracedArray or (kind is list and type(key) is not slice):
@@ -143,6 +126,8 @@ def set_item(owner: Any, key: Any, value: Any = UNSET) -> None:
     if (book := journal()) is None:
         return native(owner, key, *given)
     kind = type(owner)
+    if kind is TracedArray and type(value) is TracedArray and _is_basic(key):
+        return native(owner, key, value)
     if kind is not np.ndarray and kind is not TracedArray:
         if issubclass(type(held := current(owner, book)), Deferred):
             return native(held, key, *given)
@@ -156,16 +141,22 @@ def set_item(owner: Any, key: Any, value: Any = UNSET) -> None:
         if not isinstance(owner, np.ndarray):
             return _set_in_other(held, key, given, book)
     if kind is not TracedArray and owner.dtype.kind == "O":
-        return native(writable(owner, False, book), foreign.plain_where_possible(key), *given)
+        owner, key = writable(owner, False, book), foreign.plain_where_possible(key)
+        is_element = type(np.broadcast_to(False, owner.shape)[key]) is np.bool_
+        if not is_element and foreign.holds_traced(given, book):
+            given = (carriers.of_objects(value, book),)
+        return native(owner, key, *given)
     is_involved = type(value) is TracedArray
-    if not (is_involved or type(value) in ATOMS) or type(key) is not int:
-        found = libraries.Arguments([key, *given], {}, book)
+    if not (is_involved or type(value) in ATOMS) or not _is_basic(key):
+        found = Arguments([key, *given], {}, book)
         (key, *given), is_involved = found.args, found.is_traced  # type: ignore[assignment]
         is_involved = is_involved or foreign.holds_traced(_bounds(key), book)
         if found.deferred is not None:
             key, given = ordinary((key, given), book)
     if kind is not TracedArray:
-        if is_involved and not is_traced(_bounds(key), *given) and not book.converting:
+        is_tracer = type(value) is TracedArray and isinstance(value._value, Tracer)
+        is_constant = is_involved and not is_tracer and not is_traced(_bounds(key), *given)
+        if is_constant and not book.converting:
             (key, given), is_involved = foreign.plain_where_possible((key, given)), False
         owner = writable(owner, is_involved, book)
     native(owner, key, *given)
@@ -181,6 +172,8 @@ def _set_in_other(owner: Any, key: Any, given: Any, book: Journal) -> None:
     bound = getattr(owner, "__setitem__" if given else "__delitem__", None)
     if bound is None:
         return (operator.setitem if given else operator.delitem)(owner, key, *given)
+    if home_of(type(owner).__module__) is Home.TABLES:
+        return callee(bound)(key, *given)
     is_new = not book.converting or book.is_made_in_body(owner)
     foreign.as_it_is(bound, book, is_pure=is_new)(key, *given)
 
@@ -219,8 +212,8 @@ def method(owner: Any, bound: Any, book: Journal) -> Callable[..., Any]:
             args = tuple(map(iterable, args[:1])) + args[1:]
         elif name == "__setitem__" and type(args[0]) is slice:
             args = args[0], iterable(args[1])
-        elif name == "sort" and kwargs.get("key") is not None:
-            kwargs["key"] = followed(kwargs["key"])
+        elif name == "sort":
+            kwargs["key"] = sort_key(owner, kwargs.get("key"))
         if name not in _READING:
             _note_change(owner, name, args, book)
             if isinstance(owner, dict) and name not in _KEYED and id(owner) not in book.fresh:
@@ -231,6 +224,24 @@ def method(owner: Any, bound: Any, book: Journal) -> Callable[..., Any]:
         return result
 
     return call
+
+
+def sort_key(items: Any, key: Any) -> Any:
+    """A `key=` that is followed, as are the comparisons of what it gives."""
+    if key is None and ATOMS.issuperset(map(type, items)):
+        return None
+    measure = followed(key) if key else lambda value: value
+    return lambda value: _Ordered(measure(value))
+
+
+class _Ordered:
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __lt__(self, other: _Ordered) -> Any:
+        return callee(operator.lt)(self.value, other.value)
 
 
 def _note_change(owner: Any, name: str, args: Any, book: Journal) -> None:
@@ -266,10 +277,15 @@ def iterable(value: Any) -> Any:
     if (own := special(value, "__iter__")) is not None:
         steps = own()
         return steps if (step := special(steps, "__next__")) is None else _stepped(step)
+    if isinstance(value, TABLES):
+        return with_numbers(value)
     if isinstance(value, np.ndarray) and value.shape:
         return _rows(value)  # They may be given traced values while the loop runs.
     if kind is np.flatiter and not value.index:
         return new(item(value.base, index) for index in np.ndindex(value.base.shape))
+    if kind is np.broadcast and not value.index:
+        arrays = callee(np.broadcast_arrays)(*[each.base for each in value.iters])
+        return new(zip(*[iterable(current(x, book).flat) for x in arrays], strict=True))
     if not hasattr(kind, "__iter__") and (get := special(value, "__getitem__")) is not None:
         return _stepped(map(get, itertools.count()).__next__, IndexError)
     return value

@@ -6,16 +6,28 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core import errors
-from funcgrad.transforms.traceable import builtin_functions, operators  # noqa: F401
+from funcgrad.transforms.traceable import builtin_functions, operators, tables  # noqa: F401
+from funcgrad.transforms.traceable.builtin_functions import set_of  # noqa: F401
 from funcgrad.transforms.traceable.calls import callee, lookup, special  # noqa: F401
 from funcgrad.transforms.traceable.containers import Items as items  # noqa: F401, N813
 from funcgrad.transforms.traceable.containers import item, iterable, set_item  # noqa: F401
 from funcgrad.transforms.traceable.journal import journal, new  # noqa: F401
+from funcgrad.transforms.traceable.keys import as_key  # noqa: F401
 from funcgrad.transforms.traceable.objects import Attributes as attributes  # noqa: F401, N813
 from funcgrad.transforms.traceable.objects import attribute, set_attribute
 from funcgrad.transforms.traceable.places import Cell, Entry
+from funcgrad.transforms.traceable.protocols import (  # noqa: F401
+    Compared,
+    chosen,
+    each_unpacked,
+    judged,
+    tested,
+    unpacked,
+)
 from funcgrad.transforms.traceable.shadows import ATOMS, ordinary
+from funcgrad.transforms.traceable.swaps import Home, home_of
 
 globals().update(operators.HOOKS)
 
@@ -30,6 +42,8 @@ def is_ours(error: BaseException | None) -> bool:
     would be a silent wrong answer."""
     if error is None:
         return False
+    if type(error) is AttributeError and type(error.obj) is TracedArray:
+        return hasattr(error.obj.__class__, error.name or "")
     is_signal = type(error).__module__.startswith("funcgrad") and not isinstance(error, Exception)
     return is_signal or isinstance(errors.buried_cause(error) or error, OUR_ERRORS)
 
@@ -75,8 +89,30 @@ def new_cells(naming: Any) -> None:
         new(cell)
 
 
+class _Text:
+    """Stands for an object of the user's in an f-string."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __format__(self, spec: str) -> str:
+        is_inherited = type(self.value).__format__ is object.__format__ and not spec
+        return str(self) if is_inherited else callee(format)(self.value, spec)
+
+    def __str__(self) -> str:
+        is_inherited = type(self.value).__str__ is object.__str__
+        return repr(self) if is_inherited else callee(str)(self.value)
+
+    def __repr__(self) -> str:
+        return callee(repr)(self.value)
+
+
 def shown(value: Any) -> Any:
-    return value if type(value) in ATOMS or (book := journal()) is None else ordinary(value, book)
+    """What to format in place of `value`."""
+    if type(value) in ATOMS or (book := journal()) is None:
+        return value
+    is_users = home_of(type(value).__module__) is Home.FOLLOWED
+    return _Text(value) if is_users else ordinary(value, book)
 
 
 def open_attribute(owner: Any, name: str) -> tuple[Any, ...]:

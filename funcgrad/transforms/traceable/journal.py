@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, TypeVar
 
 from funcgrad.core.recording import RecordingTrace
-from funcgrad.core.trace import Trace, current_trace
+from funcgrad.core.trace import Trace, current_trace, latest_trace
 from funcgrad.interpreters.batching import BatchTrace
 from funcgrad.interpreters.segments import keeps_values, open_traces
 from funcgrad.transforms.jit.paths import allow_guards
@@ -106,7 +106,9 @@ class Journal:
 
 def journal() -> Journal | None:
     """That of the innermost trace. None outside a transform."""
-    trace = current_trace.get()
+    trace = latest_trace()
+    if trace is not None and not trace.is_open:
+        trace = current_trace.get()
     return trace and (trace.journal or Journal(trace))
 
 

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import importlib
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.registry import TRAITS
-from funcgrad.arrays.traced_array import TracedArray, constant_array
+from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.dispatch import IMPLEMENTATIONS, PROVIDERS, REFUSALS
 from funcgrad.core.sources import user_source
 from funcgrad.core.tracer import known_contents
@@ -24,22 +22,25 @@ from funcgrad.numpy.forwarding import (
     forwarded_function,
     replacement,
 )
-from funcgrad.transforms.traceable import calls, foreign
+from funcgrad.transforms.traceable import calls, carriers, foreign
+from funcgrad.transforms.traceable.arguments import (
+    Arguments,
+    are_options,
+    asks_for_objects,
+    simple,
+    written_places,
+)
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new
 from funcgrad.transforms.traceable.shadows import (
     ATOMS,
-    Deferred,
-    current,
     mapped,
     ordinary,
-    writable,
 )
 from funcgrad.transforms.traceable.swaps import CONVERTERS, Home, class_module, home_of, swaps
 
-_WRITING_METHODS = frozenset(["fill", "sort", "put", "partition", "__setitem__", "resize"])
 _EQUALITIES = (np.array_equal, np.array_equiv, np.allclose, np.isclose, np.equal)
 _IMPURE = ("random", "lib._npyio", "lib.npyio", "io.", "stats._qmc", "datasets")
-_DRAWS = frozenset(
+UNREPEATABLE = frozenset(
     ["rvs", "random", "random_array", "rand", "tofile", "dump", "seterr", "fromfile"]
 )
 
@@ -82,41 +83,6 @@ def _counterpart(function: Any) -> Any:
 _forwarded = functools.cache(forwarded_function)
 
 
-class Arguments:
-    """Those of one call, with shadows in place of arrays, and the user's array types converted."""
-
-    def __init__(self, args: Any, kwargs: Any, book: Journal) -> None:
-        self.book, self.is_traced, self.has_objects = book, False, False
-        self.deferred: Deferred | None = None
-        self.args = [x if type(x) in ATOMS else mapped(self._look, x) for x in args]
-        self.kwargs = kwargs and mapped(self._look, kwargs)
-
-    def _look(self, value: Any) -> Any:
-        kind = type(value := current(value, self.book))
-        if kind is TracedArray:
-            self.is_traced = True
-        elif issubclass(kind, Deferred):
-            self.is_traced, self.deferred = True, value if self.deferred is None else self.deferred
-        elif issubclass(kind, np.ndarray):
-            if value.dtype.kind == "O" and foreign.holds_traced(value.tolist(), self.book):
-                return self._look(call(np.array, [value.tolist()], {}, self.book))
-        elif kind not in (list, tuple, dict, slice):
-            self.has_objects = True
-            if (array := as_array(value, self.book)) is not value:
-                return self._look(array)
-        return value
-
-
-def as_array(value: Any, book: Journal) -> Any:
-    """The traced array that an instance of the user's array type stands for; or else `value`."""
-    if home_of(type(value).__module__) is not Home.FOLLOWED:
-        return value
-    convert = calls.special(value, "__array__")
-    if convert is None or not foreign.holds_traced(value, book, 3):
-        return value
-    return array if type(array := current(convert(), book)) is TracedArray else value
-
-
 def _overriding(function: Any, args: Any, kwargs: Any) -> Any:
     """The result of a class of the user's that takes over NumPy's functions, as for units."""
     ufunc = function if type(function) is np.ufunc else getattr(function, "__self__", None)
@@ -127,91 +93,78 @@ def _overriding(function: Any, args: Any, kwargs: Any) -> Any:
     for value in args if is_ufunc else flat:
         if home_of(type(value).__module__) is not Home.FOLLOWED:
             continue
-        if method := calls.special(value, "__array_ufunc__" if is_ufunc else "__array_function__"):
-            if not is_ufunc:
-                return method(function, (type(value),), tuple(args), kwargs)
+        result = NotImplemented
+        if is_ufunc and (method := calls.special(value, "__array_ufunc__")):
             name = "__call__" if function is ufunc else function.__name__
-            return method(ufunc, name, *args, **kwargs)
+            result = method(ufunc, name, *args, **kwargs)
+        elif not is_ufunc and (method := calls.special(value, "__array_function__")):
+            result = method(function, (type(value),), tuple(args), kwargs)
+        if result is not NotImplemented:
+            return result
     return NotImplemented
 
 
-def _make_targets_writable(function: Any, given: Arguments, args: Any, kwargs: Any) -> None:
-    """Redirects the arrays that the call writes to."""
-
-    def target(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(target, value))
-        if not issubclass(type(value), np.ndarray):
-            return current(value, given.book)
-        found = writable(value, given.is_traced, given.book)
-        given.is_traced |= type(found) is TracedArray
-        return found
-
-    places: Any = ()
-    if type(function) is np.ufunc:
-        places = range(function.nin, len(args))
-    elif type(getattr(function, "__self__", None)) is np.ufunc:
-        places = [0] * (function.__name__ == "at")
-    elif getattr(function, "__name__", "") == "shuffle":
-        places = [0][: len(args)]
-    elif (traits := TRAITS.get(function) if function.__hash__ else None) is not None:
-        names = traits.names[: len(args)]
-        places = (
-            [0][: len(args)] if traits.mutates else [n for n, x in enumerate(names) if x == "out"]
-        )
-    for place in places:
-        given.args[place] = target(args[place])
-    if kwargs and kwargs.get("out") is not None:
-        given.kwargs = {**given.kwargs, "out": target(kwargs["out"])}
-
-
 def call(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
-    module, name = module_of(function), getattr(function, "__name__", "")
     if book.converting:
-        is_pure = name not in _DRAWS and not module.partition(".")[2].startswith(_IMPURE)
-        foreign.require_repeatable(function, args, book, is_pure)
+        is_impure = module_of(function).partition(".")[2].startswith(_IMPURE)
+        is_impure = is_impure or getattr(function, "__name__", "") in UNREPEATABLE
+        foreign.require_repeatable(function, args, book, not is_impure)
     given = Arguments(args, kwargs, book)
     if given.has_objects and (result := _overriding(function, args, kwargs)) is not NotImplemented:
         return result
-    _make_targets_writable(function, given, args, kwargs)
+    return _call(function, given, args, kwargs, book)
+
+
+def undispatched(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
+    """A call that a subclass of ndarray has handed back to NumPy."""
+    given = Arguments(args, kwargs, book)
+    return _call(
+        function if given.is_traced else function._implementation, given, args, kwargs, book
+    )
+
+
+def _call(function: Any, given: Arguments, args: Any, kwargs: Any, book: Journal) -> Any:
+    if given.is_traced and function in (np.array, np.asarray) and asks_for_objects(args, kwargs):
+        return carriers.of_objects(args[0], book)
+    given.redirect_writes(function, args, kwargs)
+    if given.has_subclass and given.is_traced:
+        bare = mapped(lambda x: np.asarray(x) if carriers.is_subclassed(x) else x, given.args)
+        result = call(function, bare, given.kwargs, book)
+        own = getattr(function, "_implementation", function)
+        return carriers.in_their_class(result, own, args, kwargs, book)
     args, kwargs = given.args, given.kwargs
     if given.deferred is not None:
         if (result := given.deferred.given_to(function, args, kwargs)) is not NotImplemented:
             return result
         args, kwargs = ordinary((args, kwargs), book)
-    owner = getattr(function, "__self__", None)
-    is_involved = given.is_traced or (
-        (given.has_objects or owner is not None)
-        and foreign.holds_traced((args, kwargs, owner), book, 3)
-    )
-    if is_involved or module.startswith("scipy"):
+    module, owner = module_of(function), getattr(function, "__self__", None)
+    may_hide = given.has_objects or owner is not None
+    if given.is_traced or (may_hide and foreign.holds_traced((args, kwargs, owner), book, 3)):
         load_rules(module)
-    if is_involved:
         return _on_traced(function, args, kwargs, book)
-    result = (module.startswith("scipy") and replacement(function) or function)(*args, **kwargs)
+    if module.startswith("scipy"):
+        load_rules(module)
+        function = replacement(function) or function
+    return _on_plain(function, args, kwargs, book)
+
+
+def _on_plain(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
+    result = function(*args, **kwargs)
     mark_if_new(result, book)
-    if type(result) is np.ndarray and result.base is not None:
-        _mark_base(result, book)
+    # As for `np.linspace`, whose result is a view of an array that nothing else holds.
+    is_view = type(result) is np.ndarray and result.base is not None
+    if is_view and id(result) in book.fresh and sys.getrefcount(result.base) <= 2:
+        book.fresh.add(id(result.base))
     return result
-
-
-def _mark_base(view: np.ndarray, book: Journal) -> None:
-    """As for `np.linspace`, whose result is a view of an array that nothing else holds."""
-    if id(view) in book.fresh and sys.getrefcount(view.base) <= 2:
-        book.fresh.add(id(view.base))
 
 
 def _on_traced(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     make = RESIZABLE.get(id(function)) if book.staged else None
     if make and (result := make(*args, **kwargs)) is not NotImplemented:
         return result
-    if (ours := _counterpart(function)) is None and (
-        owner := getattr(function, "__self__", None)
-    ) is not None:
-        if (twin := stand_in(owner, book)) is not owner:
-            ours = getattr(twin, function.__name__)
-        elif (kind := replacement(type(owner))) is not None and issubclass(kind, type(owner)):
-            ours = MethodType(getattr(kind, function.__name__), owner)
+    ours, owner = _counterpart(function), getattr(function, "__self__", None)
+    if ours is None and owner is not None:
+        ours = _our_method(owner, function.__name__, book)
     if ours is not None:
         args, kwargs = foreign.with_followed_callables(args, kwargs, is_library=True)
         result = ours(*args, **kwargs)
@@ -229,6 +182,16 @@ def _on_traced(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
         with foreign.naming(function, (args, kwargs), book, outermost=True):
             return python(*bound, *args, **kwargs)
     return foreign.as_it_is(function, book, is_pure=True)(*args, **kwargs)
+
+
+def _our_method(owner: Any, name: str, book: Journal) -> Any:
+    """That of our counterpart of a library's class. None if the library's is to be followed."""
+    if type(twin := stand_in(owner, book)) is not type(owner):
+        return getattr(twin, name)
+    for base in type(owner).__mro__:
+        if isinstance(ours := replacement(base), type) and issubclass(ours, base):
+            return MethodType(getattr(ours, name), owner)
+    return None
 
 
 def note_equality(result: Any, operands: Any, book: Journal) -> None:
@@ -251,15 +214,9 @@ def stand_in(instance: Any, book: Journal) -> Any:
     if convert is not None:
         return convert(instance)
     ours, state = replacement(kind), getattr(instance, "__dict__", None)
-    if state and (changed := ordinary(state, book)) is not state:
-        instance = copy.copy(instance)
-        vars(instance).update(state := changed)
-    if (
-        state
-        and isinstance(ours, type)
-        and issubclass(ours, kind)
-        and not issubclass(kind, np.ndarray)
-    ):
+    is_heir = isinstance(ours, type) and issubclass(ours, kind)
+    if state and is_heir and not issubclass(kind, np.ndarray):
+        state = ordinary(state, book)
         twin = kind.__new__(ours)
         twin.__dict__ = mapped(
             lambda x: calls.followed(x) if calls.is_users_callable(x) else x, state
@@ -268,37 +225,41 @@ def stand_in(instance: Any, book: Journal) -> Any:
     return instance
 
 
-def array_method(array: Any, bound: Any, book: Journal) -> Callable[..., Any]:
-    """For `bound`, a method of a plain or a traced array."""
-    name = bound.__name__ if type(array) is not TracedArray else ""
-
-    def method(*args: Any, **kwargs: Any) -> Any:
-        given, this = Arguments(args, kwargs, book), current(array, book)
-        _make_targets_writable(method, given, args, kwargs)
-        if type(array) is not TracedArray:
-            if name in _WRITING_METHODS:
-                this = writable(array, given.is_traced, book)
-            if book.converting:
-                foreign.require_repeatable(bound, (), book, name not in _DRAWS)
-            if array.dtype.kind == "O" and name == "astype":
-                this = Arguments([this], {}, book).args[0]
-            if given.is_traced and type(this) is not TracedArray:
-                this = constant_array(this)
-        if given.deferred is not None and bound == array.dot:
-            return call(np.dot, [this, *args], kwargs, book)
-        args, kwargs = ordinary((given.args, given.kwargs), book)
-        result = (bound if this is array else getattr(this, name))(*args, **kwargs)
-        mark_if_new(result, book)
-        return result
-
-    return method
-
-
 def _library(function: Any, book: Journal) -> Callable[..., Any]:
+    is_unbound = isinstance(getattr(function, "__self__", None), ModuleType | NoneType)
+    is_numpy = is_unbound and not isinstance(function, type) and module_of(function)[:5] == "numpy"
+    if is_numpy and function.__hash__ and function in IMPLEMENTATIONS:
+        return _swapped_for_good(function)
     return lambda *args, **kwargs: call(function, args, kwargs, book)
 
 
+def _swapped_for_good(function: Any) -> Callable[..., Any]:
+    """For a ufunc, or a function of NumPy's with a rule. It spares most calls the general checks."""
+    most = min(written_places(function, 32), default=32)
+    if any(function is each for each in _EQUALITIES):
+        most = -1
+    load_rules(module_of(function))
+    ours = _counterpart(function)
+
+    @swaps(function)
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        if (book := journal()) is None:
+            return function(*args, **kwargs)
+        if len(args) <= most and not book.staged:
+            kinds: set[type] = set()
+            values = simple(args, book, kinds)
+            if values is not None and (not kwargs or are_options(kwargs)):
+                if TracedArray in kinds:
+                    return ours(*values, **kwargs)
+                return _on_plain(function, values, kwargs, book)
+        return call(function, args, kwargs, book)
+
+    return apply
+
+
 def _ufunc(ufunc: np.ufunc, book: Journal) -> Callable[..., Any]:
+    general = _swapped_for_good(ufunc)
+
     @swaps(ufunc)
     def apply(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs:
@@ -306,8 +267,7 @@ def _ufunc(ufunc: np.ufunc, book: Journal) -> Callable[..., Any]:
                 return x.__array_ufunc__(ufunc, "__call__", x)
             if kind in ATOMS:
                 return ufunc(x)
-        book = journal()
-        return ufunc(*args, **kwargs) if book is None else call(ufunc, args, kwargs, book)
+        return general(*args, **kwargs)
 
     return apply
 

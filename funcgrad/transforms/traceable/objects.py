@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 import types
 from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
@@ -15,7 +17,14 @@ from funcgrad.arrays.traced_array import TracedArray, is_ordered
 from funcgrad.numpy.forwarding import replacement
 from funcgrad.transforms.boundary.watches import also_watch
 from funcgrad.transforms.jit.jitted import Jitted
-from funcgrad.transforms.traceable import calls, containers, foreign, libraries
+from funcgrad.transforms.traceable import (
+    array_methods,
+    calls,
+    carriers,
+    containers,
+    foreign,
+    libraries,
+)
 from funcgrad.transforms.traceable.calls import BY_HOME, BY_TYPE, callee, construct, lookup, special
 from funcgrad.transforms.traceable.journal import Journal, journal, new
 from funcgrad.transforms.traceable.places import Attribute, Entry, native_base
@@ -25,15 +34,18 @@ from funcgrad.transforms.traceable.swaps import SWAPS, Home, class_module, home_
 _SIMPLE = ATOMS - {type} | {ModuleType, tuple, dict, set, FunctionType}
 _LAYOUT = frozenset(["shape", "ndim", "size", "dtype", "itemsize", "nbytes", "flags", "strides",
                      "base", "__class__"])  # fmt: skip
+_OF_MEMORY = frozenset(["flags", "strides", "base", "setflags"])
 _MISSING = object()
 
 
 def attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
-    if kind in _SIMPLE or (book := journal()) is None:
+    if kind in _SIMPLE or (kind is TracedArray and name not in _OF_MEMORY):
+        return getattr(owner, name)
+    if (book := journal()) is None:
         return getattr(owner, name)
     if kind is TracedArray:
-        return getattr(_blank(owner) if name in ("flags", "strides", "base") else owner, name)
+        return getattr(_blank(owner), name)
     if kind is super:
         classes = owner.__self_class__.__mro__
         later = classes[classes.index(owner.__thisclass__) + 1 :]
@@ -42,8 +54,7 @@ def attribute(owner: Any, name: str) -> Any:
         getter = _getter(found, owner.__self__) if is_instance else None
         return getter() if getter else getattr(owner, name)
     if book.shadows and name not in _LAYOUT and (held := current(owner, book)) is not owner:
-        is_own = kind is not np.ndarray and isinstance(owner, np.ndarray)
-        if not is_own or hasattr(np.ndarray, name):
+        if not carriers.is_subclassed(owner):
             return getattr(held, name)
     if kind is np.ndarray or kind is list:
         return getattr(owner, name)
@@ -153,7 +164,7 @@ def _method(method: MethodType, book: Journal) -> Any:
     function, owner = method.__func__, method.__self__
     kind = type(owner)
     if kind is TracedArray:
-        return _method_of_traced(method, book)
+        return array_methods.of_traced(method, book)
     if issubclass(kind, Deferred):
         return method
     module = getattr(function, "__module__", None) or kind.__module__
@@ -166,21 +177,14 @@ def _method(method: MethodType, book: Journal) -> Any:
     return MethodType(callee(function), owner)
 
 
-def _method_of_traced(method: Any, book: Journal) -> Any:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if not (book.shadows or book.staged or kwargs):
-            return method(*args)
-        return libraries.array_method(method.__self__, method, book)(*args, **kwargs)
-
-    return call
-
-
 def _builtin(function: Any, book: Journal) -> Any:
     """A function or a bound method that is written in C."""
     owner, name = getattr(function, "__self__", None), function.__name__
     if owner is None or type(owner) is ModuleType:
         module = getattr(function, "__module__", None) or getattr(owner, "__name__", None)
         return BY_HOME[home_of(module)](function, book)
+    if name == "__call__" and type(owner) is np.ufunc:
+        return callee(owner)
     if name in ("__setattr__", "__delattr__"):
         return lambda key, *given: _store(lambda _, *xs: function(*xs), owner, key, given, book)
     if name == "__getattribute__":
@@ -192,7 +196,7 @@ def _builtin(function: Any, book: Journal) -> Any:
     if name == "__init__" and id(owner) in book.fresh and not isinstance(owner, containers.KINDS):
         return function
     if isinstance(owner, np.ndarray):
-        return libraries.array_method(owner, function, book)
+        return array_methods.of_plain(owner, function, book)
     if isinstance(owner, containers.KINDS):
         return containers.method(owner, function, book)
     if type(owner) is types.GeneratorType:
@@ -200,6 +204,9 @@ def _builtin(function: Any, book: Journal) -> Any:
         return function
     classes = (owner if isinstance(owner, type) else type(owner)).__mro__
     native = next((base for base in classes if name in vars(base)), type(owner))
+    if native is itertools.chain and name == "from_iterable":
+        iterable = containers.iterable
+        return lambda parts: new(function(map(iterable, iterable(parts))))
     if name in ("write", "flush") and native.__module__ == "_io":
         return BY_HOME[Home.OUTPUT](function, book)
     if name == "__next__":
@@ -306,7 +313,32 @@ def _jitted(jitted: Jitted, book: Journal) -> Any:
     return BY_HOME[Home.OURS](vars(jitted)["_followed"].__call__, book)
 
 
+def _attribute_getter(getter: Any, book: Journal) -> Any:
+    def get(owner: Any) -> Any:
+        found = [functools.reduce(attribute, x.split("."), owner) for x in getter.__reduce__()[1]]
+        return found[0] if len(found) == 1 else tuple(found)
+
+    return get
+
+
+def _item_getter(getter: Any, book: Journal) -> Any:
+    def get(owner: Any) -> Any:
+        found = [containers.item(owner, key) for key in getter.__reduce__()[1]]
+        return found[0] if len(found) == 1 else tuple(found)
+
+    return get
+
+
+def _method_caller(caller: Any, book: Journal) -> Any:
+    make, args = caller.__reduce__()
+    name, *args = (*getattr(make, "args", ()), *args)
+    return lambda owner: callee(attribute(owner, name))(*args, **getattr(make, "keywords", {}))
+
+
 BY_TYPE.update({
+    operator.attrgetter: _attribute_getter,
+    operator.itemgetter: _item_getter,
+    operator.methodcaller: _method_caller,
     MethodType: _method,
     types.BuiltinFunctionType: _builtin,
     types.MethodWrapperType: _builtin,

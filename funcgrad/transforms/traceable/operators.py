@@ -10,10 +10,17 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.dispatch import is_weak
-from funcgrad.arrays.operators import is_sparse
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
-from funcgrad.transforms.traceable import containers, foreign, libraries, scalar_maths
+from funcgrad.transforms.traceable import (
+    arguments,
+    carriers,
+    containers,
+    foreign,
+    keys,
+    libraries,
+    scalar_maths,
+)
 from funcgrad.transforms.traceable.calls import callee, lookup, special
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, ordinary, writable
@@ -25,10 +32,11 @@ _NUMBERS = ATOMS - {str, bytes, type, range, type(None), type(...)}
 _QUICK = _NUMBERS | {TracedArray}
 _ARRAYS = _QUICK | {np.ndarray}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_UFUNCS = ARITHMETIC | COMPARISONS
 _MAY_RAISE = ("truediv", "floordiv", "mod", "pow", "divmod")
 
 TEXT: dict[str, Callable[..., Any]] = {}
-"""What `%` and comparisons do with text, where a traced value in it cannot be shown yet."""
+"""What `%` does with text, where a traced value in it cannot be shown yet."""
 
 
 def _native(name: str) -> Operator:
@@ -66,28 +74,48 @@ def _opposite(result: Any) -> Any:
 def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any:
     if (book := journal()) is None:
         return native(a, b)
-    given = a
-    if book.shadows:
-        a, b = current(a, book), current(b, book)
-    if type(a) not in _ARRAYS or type(b) not in _ARRAYS:
+    if type(a) in _ARRAYS and type(b) in _ARRAYS:
+        return _on_arrays(native, in_place, a, b, book)
+    if carriers.is_subclassed(a) or carriers.is_subclassed(b):
         if (result := _by_methods(name, in_place, a, b, book)) is not NotImplemented:
             return result
-        if type(a) is str and book.staged and name in TEXT:
-            return TEXT[name](a, b)
-        if in_place and isinstance(given, containers.KINDS) and hasattr(given, f"__i{name}__"):
-            containers.method(given, getattr(given, f"__i{name}__"), book)(b)
-            return given
-        a = libraries.stand_in(a, book) if in_place and is_sparse(a) else a
-        a, b = _prepared(name, a, b, book)
-        if (result := _by_library_method(name, a, b)) is not NotImplemented:
-            return result
-    if in_place and issubclass(type(given), np.ndarray):
-        native(writable(given, type(b) is TracedArray or issubclass(type(b), Deferred), book), b)
+        return callee(_UFUNCS[name])(a, b, **({"out": (a,)} if in_place and np.ndim(a) else {}))
+    given, a, b = a, current(a, book), current(b, book)
+    if (result := _by_methods(name, in_place, a, b, book)) is not NotImplemented:
+        return result
+    if type(a) is str and name == "mod":
+        return TEXT[name](a, b) if book.staged else a % ordinary(b, book)
+    if in_place and isinstance(given, containers.KINDS) and hasattr(given, f"__i{name}__"):
+        containers.method(given, getattr(given, f"__i{name}__"), book)(b)
         return given
-    result = native(a, b)
+    a, b = _prepared(name, a, b, book)
+    if (result := _by_library_method(name, a, b)) is not NotImplemented:
+        return result
+    is_written = in_place and issubclass(type(given), np.ndarray)
+    return _on_arrays(native, in_place, given if is_written else a, b, book)
+
+
+def _on_arrays(native: Operator, in_place: bool, a: Any, b: Any, book: Journal) -> Any:
+    if book.shadows:
+        b = _operand(b, book)
+    if in_place and issubclass(type(a), np.ndarray):
+        is_traced = type(b) is TracedArray or issubclass(type(b), Deferred)
+        native(writable(a, is_traced, book), b)
+        return a
+    result = native(_operand(a, book) if book.shadows else a, b)
     if type(result) is not TracedArray:
         mark_if_new(result, book)
     return result
+
+
+def _operand(value: Any, book: Journal) -> Any:
+    """An array of objects may hold arrays that have shadows."""
+    if type(value) is not np.ndarray or not value.dtype.hasobject:
+        return current(value, book)
+    made = np.empty_like(value)
+    for index in np.ndindex(value.shape):
+        made[index] = current(value[index], book)
+    return made
 
 
 def _prepared(name: str, a: Any, b: Any, book: Journal) -> tuple[Any, Any]:
@@ -107,7 +135,9 @@ def _prepared(name: str, a: Any, b: Any, book: Journal) -> tuple[Any, Any]:
                 sides[place] = ordinary(this, book)
         elif kind not in _ARRAYS and kind not in ATOMS:
             if home_of(kind.__module__) is Home.FOLLOWED:
-                sides[place] = libraries.as_array(this, book)
+                sides[place] = arguments.as_array(this, book)
+            elif kind is np.ma.MaskedArray and type(other) is TracedArray:
+                sides[place] = arguments.unmasked(this)
             elif foreign.holds_traced([a, b], book, 2):
                 sides[place] = libraries.stand_in(this, book)
     return sides[0], sides[1]
@@ -139,13 +169,13 @@ def _by_methods(name: str, in_place: bool, a: Any, b: Any, book: Journal) -> Any
         is_heir = type(a) is not type(b) and issubclass(type(b), type(a))
         overrides = name in _MIRRORED or lookup(type(b), backward) is not lookup(type(a), backward)
         tries.insert(in_place if is_heir and overrides else len(tries), (b, backward, a))
-    if isinstance(a, np.ndarray | np.generic) and home_of(type(b).__module__) is Home.FOLLOWED:
+    is_numpy = isinstance(a, np.ndarray | np.generic) and not _is_followed(type(a), f"__{name}__")
+    if is_numpy and home_of(type(b).__module__) is Home.FOLLOWED and not carriers.is_subclassed(b):
         if special(b, "__array_ufunc__") is not None:
-            ufunc = (ARITHMETIC | COMPARISONS)[name]
-            return callee(ufunc)(a, b, **({"out": (a,)} if in_place and np.ndim(a) else {}))
+            return callee(_UFUNCS[name])(a, b, **({"out": (a,)} if in_place and np.ndim(a) else {}))
         is_array = hasattr(type(b), "__array__") or isinstance(a, np.ndarray)
         defers = getattr(b, "__array_ufunc__", 0) is None or getattr(b, "__array_priority__", 0) > 0
-        if is_array and not defers and not _is_followed(type(a), f"__{name}__"):
+        if is_array and not defers:
             return NotImplemented
     if not any(_is_followed(type(this), method) for this, method, _ in tries):
         return NotImplemented
@@ -166,6 +196,8 @@ def _unary(name: str) -> Callable[[Any], Any]:
             return native(a)
         if _is_followed(type(a), f"__{name}__"):
             return special(a, f"__{name}__")()
+        if carriers.is_subclassed(a):
+            return callee(UNARY[name])(a)
         result = native(current(a, book))
         mark_if_new(result, book)
         return result
@@ -179,9 +211,13 @@ def contains(value: Any, container: Any) -> Any:
     if _is_followed(type(container), "__contains__"):
         return bool(special(container, "__contains__")(value))
     if isinstance(container, dict | set | frozenset | type({}.keys())):
-        return containers.key_for(container, value, book) in container
+        return keys.key_for(container, value, book) in container
     if isinstance(container, np.ndarray):
         return bool(np.any(HOOKS["op_eq"](container, value)))
+    if type(container) in (list, tuple) and _is_followed(type(value), "__eq__"):
+        return any(x is value or HOOKS["op_eq"](x, value) for x in container)
+    if type(container) is TracedArray:
+        return value in container.__class__()  # It raises.
     if not hasattr(type(container), "__contains__"):
         container = containers.iterable(container)
     value, container = ordinary((value, container), book)

@@ -56,13 +56,14 @@ _REAL = {
     "gamma": _special("gamma"), "lgamma": _special("gammaln"), "fma": lambda x, y, z: x * y + z,
     "hypot": lambda *xs: functools.reduce(np.hypot, xs) if len(xs) > 1 else np.abs(*xs),
     "remainder": lambda x, y: x - y * np.rint(x / y), "ldexp": lambda x, n: x * np.exp2(n),
+    "nextafter": np.nextafter, "ulp": lambda x: np.spacing(abs(x)), "frexp": np.frexp,
     "modf": lambda x: (x - np.trunc(x), np.trunc(x)),
 }  # fmt: skip
 _COMPLEX = {"phase": np.angle, "polar": lambda z: (np.abs(z), np.angle(z))}
 
 _NEVER_RAISE = frozenset([
     "atan", "atan2", "tanh", "asinh", "fabs", "copysign", "cbrt", "degrees", "radians", "erf",
-    "erfc", "hypot", "modf", "isnan", "isinf", "isfinite", "phase",
+    "erfc", "hypot", "modf", "frexp", "ulp", "nextafter", "isnan", "isinf", "isfinite", "phase",
 ])  # fmt: skip
 _DOMAINS: dict[Any, Callable[..., Array]] = {
     math.sqrt: lambda x: x < 0,

@@ -9,13 +9,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, boxed, contents, new_traced_array
+from funcgrad.arrays.matrices import TracedMatrix
+from funcgrad.arrays.traced_array import TracedArray, boxed, contents, new_traced_array, snapshot
 from funcgrad.arrays.views import view_of
 from funcgrad.core.constants import is_locked
 from funcgrad.core.errors import MutationError, UnsupportedError, explain
@@ -55,8 +57,16 @@ def root_of(array: np.ndarray) -> np.ndarray:
     root, base = array, array.base
     while base is not None:
         root = base if isinstance(base, np.ndarray) else root
-        base = getattr(base, "base", None)  # `as_strided` puts another object in the chain.
+        base = _under(base, array)
     return root
+
+
+def _under(base: Any, array: np.ndarray) -> Any:
+    """`as_strided`, `frombuffer` and `nditer` put other objects in the chain of bases."""
+    if type(base) is np.nditer:
+        with contextlib.suppress(ValueError):  # It is closed.
+            return next((x for x in base.operands if np.may_share_memory(x, array)), None)
+    return base.obj if type(base) is memoryview else getattr(base, "base", None)
 
 
 class Shadow:
@@ -80,6 +90,11 @@ class Shadow:
         if not home.is_body and (home.parent is not None or id(root) not in home.fresh):
             home.note(Entry(book.shadows, id(root)))
         book.shadows[id(root)], book.watchers[id(self.traced)] = self, self._before_write
+
+    def adopt(self, traced: TracedArray, book: Journal) -> None:
+        """Makes `traced`, which has the shape of the memory, its shadow."""
+        self.unused, self.traced = self.traced, traced  # Its id is still a key of the watchers.
+        self.poison(book)
 
     @property
     def is_clean(self) -> bool:
@@ -168,7 +183,9 @@ def current(value: Any, book: Journal) -> Any:
     if not issubclass(type(value), np.ndarray):
         return book.shadows.get(id(value), value)
     shadow = book.shadows.get(id(value if value.base is None else root_of(value)))
-    return value if shadow is None or shadow.is_clean else shadow.view(value)
+    if shadow is None or shadow.is_clean:
+        return value
+    return TracedMatrix(shadow.view(value)) if type(value) is np.matrix else shadow.view(value)
 
 
 def shadowed(array: np.ndarray, book: Journal) -> Any:
@@ -187,6 +204,8 @@ def writable(array: np.ndarray, is_traced: bool, book: Journal) -> Any:
         problem = f"writes to an array made outside the {book.trace.name} that it runs in"
         raise MutationError(explain(problem, "Write a Python loop, or pass the array as a carry."))
     is_numeric = root.dtype.kind in "biufc"
+    if is_traced and isinstance(array, np.ma.MaskedArray):
+        snapshot(array)  # It raises.
     if shadow or (is_numeric and (is_traced or is_locked(root) or (book.is_body and not is_new))):
         return (shadow or Shadow(root, book)).view(array)
     if id(root) in book.watchers:
@@ -219,18 +238,18 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     kind = type(value)
     if kind in ATOMS or (changed := change(value)) is not value:
         return value if kind in ATOMS else changed
-    is_sequence = (
-        kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
-    )
-    items = value if is_sequence else value.values() if kind is dict else ()
+    if kind is TracedArray or kind is np.ndarray:
+        return value
+    if kind is dict:
+        items, rebuild = value.values(), lambda made: dict(zip(value, made, strict=True))
+    elif kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+        items, rebuild = value, getattr(kind, "_make", kind)
+    else:
+        return value
     if ATOMS.issuperset(map(type, items)):
         return value
     made = [mapped(change, item) for item in items]
-    if all(a is b for a, b in zip(made, items, strict=True)):
-        return value
-    return (
-        dict(zip(value, made, strict=True)) if kind is dict else getattr(kind, "_make", kind)(made)
-    )
+    return value if all(map(operator.is_, made, items)) else rebuild(made)
 
 
 def ordinary(value: Any, book: Journal) -> Any:

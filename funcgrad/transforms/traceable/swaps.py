@@ -51,6 +51,8 @@ class Home(enum.Enum):
     """It only reports, so a converted body may call it when the program runs."""
     PROGRESS = enum.auto()
     """Progress bars, which a compiled loop does not advance."""
+    TABLES = enum.auto()
+    """pandas."""
     FRAMES = enum.auto()
     """It looks at its caller, so it is called directly."""
     PURE = enum.auto()
@@ -62,12 +64,13 @@ _HOMES = {
     Home.OURS: "funcgrad",
     Home.OUTPUT: "logging warnings _warnings _py_warnings pprint",
     Home.PROGRESS: "tqdm",
+    Home.TABLES: "pandas",
     Home.FRAMES: "sys inspect traceback pdb importlib _frozen_importlib typing",
     Home.PURE: "builtins math cmath operator _operator itertools _functools _collections re string"
     " enum fractions decimal _decimal abc _abc bisect textwrap datetime _datetime numbers"
     " _statistics optree",
     # These keep state of their own, such as a figure or a compiler's caches, that must stay.
-    Home.OTHER: "matplotlib pandas IPython ipykernel numba llvmlite torch jax jaxlib pytest _pytest"
+    Home.OTHER: "matplotlib IPython ipykernel numba llvmlite torch jax jaxlib pytest _pytest"
     " hypothesis rich sympy joblib dask h5py",
     Home.FOLLOWED: "copy copyreg colorsys statistics dataclasses functools contextlib collections"
     " _collections_abc types heapq __main__",

@@ -45,20 +45,28 @@ from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
     joined,
     while_loop,
 )
-from funcgrad.transforms.traceable.control.output import shown, trying  # noqa: F401
+from funcgrad.transforms.traceable.control.output import trying
 from funcgrad.transforms.traceable.control.sequences import Header as header  # noqa: N813
 from funcgrad.transforms.traceable.control.subscripts import Items as items  # noqa: F401, N813
 from funcgrad.transforms.traceable.control.subscripts import item, set_item
 from funcgrad.transforms.traceable.control.variables import leave
 from funcgrad.transforms.traceable.hooks import (  # noqa: F401
+    Compared,
+    as_key,
     attribute,
     attributes,
+    chosen,
+    each_unpacked,
     iterable,
+    judged,
     new,
     new_cells,
     open_attribute,
     rebinding,
+    set_of,
+    tested,
     uncatchable,
+    unpacked,
 )
 from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
@@ -167,6 +175,10 @@ def chain(names: tuple[str, ...], left: Any, *others: Callable[[], Any]) -> Any:
 def tried(expression: Callable[[], Any]) -> Any:
     with trying():
         return expression()
+
+
+def shown(value: Any) -> Any:
+    return output.shown(hooks.shown(value))
 
 
 def itself(function: Any) -> Any:

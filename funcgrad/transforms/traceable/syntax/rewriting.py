@@ -32,6 +32,9 @@ OPERATORS: dict[type, str] = {
     ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
 }  # fmt: skip
 
+_NOT_RICH = (ast.In, ast.NotIn, ast.Is, ast.IsNot)
+_SHARED = "_funcgrad_assigned"
+
 _UNEVALUATED = ("annotation", "returns", "type_params", "pattern")
 """Fields that are kept as text, or that must stay dotted names."""
 
@@ -121,9 +124,35 @@ class Rewriter(ast.NodeTransformer):
             return node
         return hook(f"op_{OPERATORS[type(node.op)]}", node, node.left, node.right)
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+    def _test(self, node: Any) -> Any:
+        """For an expression of which only the truth matters."""
+        if type(node) is ast.BoolOp:
+            node.values = list(map(self._test, node.values))
+            return node
+        is_truth = isinstance(node, ast.Compare | ast.Constant) or _is_negation(node)
+        is_truth = is_truth or (type(node) is ast.Call and is_hook(node.func))
+        return self.visit(node) if is_truth else hook("tested", node, self.visit(node))
+
+    def _testing(self, node: Any, field: str = "test") -> Any:
+        test = vars(node).pop(field)
+        setattr(self.generic_visit(node), field, test and self._test(test))
+        return node
+
+    visit_If = visit_While = visit_IfExp = visit_Assert = _testing
+
+    def visit_match_case(self, node: ast.match_case) -> Any:
+        return self._testing(node, "guard")
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         self.generic_visit(node)
-        if type(node.op) is ast.Not or type(node.operand) is ast.Constant:
+        node.values[:-1] = [hook("judged", value, value) for value in node.values[:-1]]
+        return hook("chosen", node, node)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if _is_negation(node):
+            return self._testing(node, "operand")
+        self.generic_visit(node)
+        if type(node.operand) is ast.Constant:
             return node
         return hook(f"op_{OPERATORS[type(node.op)]}", node, node.operand)
 
@@ -131,6 +160,9 @@ class Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         name, right = OPERATORS[type(node.ops[0])], node.comparators[0]
         is_none = type(right) is ast.Constant and right.value is None
+        if len(node.ops) > 1 and not any(isinstance(op, _NOT_RICH) for op in node.ops):
+            operands = [hook("Compared", x, x) for x in (node.left, *node.comparators)]
+            node.left, *node.comparators = operands
         if len(node.ops) > 1 or (name[:2] == "is" and is_none):
             return node
         return hook(f"op_{name}", node, node.left, right)
@@ -148,21 +180,35 @@ class Rewriter(ast.NodeTransformer):
         return placed(ast.Expr(hook("update", node, opened, f"op_i{name}", value)), node)
 
     def visit_Assign(self, node: ast.Assign) -> Any:
-        unpacks = all(isinstance(target, ast.Tuple | ast.List) for target in node.targets)
-        if unpacks and len(node.targets) == 1 and type(node.value) is not ast.Tuple:
-            return self._iterating(node, "value")
-        return self.generic_visit(node)
+        patterns = list(map(_pattern, node.targets))
+        if len(patterns) > 1 and any(patterns):
+            first = ast.Assign([ast.Name(_SHARED, ast.Store())], node.value)
+            others = [ast.Assign([target], load(_SHARED)) for target in node.targets]
+            steps = [first, *others, ast.Delete([ast.Name(_SHARED, ast.Del())])]
+            return [self.visit(placed(step, node)) for step in steps]
+        is_display = type(node.value) is ast.Tuple and not any(patterns[0] or ())
+        self.generic_visit(node)
+        if patterns[0] and not is_display:
+            node.value = hook("unpacked", node.value, node.value, patterns[0])
+        return node
 
     def _iterating(self, node: Any, field: str) -> Any:
         iterable = getattr(self.generic_visit(node), field)
         setattr(node, field, hook("iterable", iterable, iterable))
         return node
 
-    def visit_For(self, node: ast.For) -> Any:
-        return self._iterating(node, "iter")
+    def visit_For(self, node: ast.For | ast.comprehension) -> Any:
+        if not (pattern := _pattern(node.target)):
+            return self._iterating(node, "iter")
+        self.generic_visit(node)
+        node.iter = hook("each_unpacked", node.iter, node.iter, pattern)
+        return node
 
     def visit_comprehension(self, node: ast.comprehension) -> Any:
-        return self.generic_visit(node) if node.is_async else self._iterating(node, "iter")
+        conditions, node.ifs = list(map(self._test, node.ifs)), []
+        node = self.generic_visit(node) if node.is_async else self.visit_For(node)
+        node.ifs = conditions
+        return node
 
     def visit_Starred(self, node: ast.Starred) -> Any:
         is_read = type(node.ctx) is ast.Load
@@ -172,13 +218,29 @@ class Rewriter(ast.NodeTransformer):
         return self._iterating(node, "value")
 
     def _making(self, node: Any) -> Any:
-        self.generic_visit(node)
-        return (
-            hook("new", node, node) if type(getattr(node, "ctx", ast.Load())) is ast.Load else node
-        )
+        return hook("new", node, self.generic_visit(node))
 
-    visit_List = visit_Dict = visit_Set = _making
-    visit_ListComp = visit_DictComp = visit_SetComp = visit_GeneratorExp = _making
+    visit_ListComp = visit_GeneratorExp = _making
+
+    def visit_List(self, node: ast.List) -> Any:
+        return self._making(node) if type(node.ctx) is ast.Load else self.generic_visit(node)
+
+    def visit_Dict(self, node: ast.Dict) -> Any:
+        node.keys = [x and _as_key(x) for x in node.keys]
+        return self._making(node)
+
+    def visit_DictComp(self, node: ast.DictComp) -> Any:
+        node.key = _as_key(node.key)
+        return self._making(node)
+
+    def visit_Set(self, node: ast.Set) -> Any:
+        if all(type(x) is ast.Constant for x in node.elts):
+            return self._making(node)
+        return hook("set_of", node, self.visit(placed(ast.List(node.elts, ast.Load()), node)))
+
+    def visit_SetComp(self, node: ast.SetComp) -> Any:
+        items = placed(ast.ListComp(node.elt, node.generators), node)
+        return hook("set_of", node, self.visit(items))
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         self.generic_visit(node)
@@ -199,6 +261,21 @@ class Rewriter(ast.NodeTransformer):
             handler = ast.ExceptHandler(hook("uncatchable", first), None, [ast.Raise()])
             node.handlers.insert(0, placed(handler, first))
         return node
+
+
+def _is_negation(node: ast.AST) -> bool:
+    return type(node) is ast.UnaryOp and type(node.op) is ast.Not
+
+
+def _as_key(node: ast.expr) -> ast.expr:
+    return node if type(node) is ast.Constant else hook("as_key", node, node)
+
+
+def _pattern(target: ast.expr) -> Any:
+    """The `protocols.Pattern` of a target. None if it does not unpack."""
+    if isinstance(target, ast.Tuple | ast.List):
+        return tuple("*" if type(x) is ast.Starred else _pattern(x) for x in target.elts)
+    return None
 
 
 def _start_at_name(node: Any, attribute: ast.Attribute) -> None:
