@@ -1,4 +1,4 @@
-"""Research programs, with nothing changed but their imports, against finite differences.
+"""Research programs against finite differences: as they are, and with our imports.
 
 Each file in `tests/programs/` defines `objective`, a point `x0`, and `STATIC`, which is true if no
 branch or shape depends on x.
@@ -35,13 +35,25 @@ def load(source, path):
     return names
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
-def test_program(path):
+each_program = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda x: x.stem)
+
+
+@each_program
+def test_program_with_no_edit(path):
+    original = load(path.read_text(), path)
+    check(fg.traceable(original["objective"]), original, compiles=True)
+
+
+@each_program
+def test_program_with_our_imports(path):
     source, edits = path.read_text(), EDITS.get(path.stem, ())
     original = load(source, path)
     for old, new in zip(edits[::2], edits[1::2], strict=True):
         source = source.replace(old, new)
-    objective = load(with_our_imports(source), path)["objective"]
+    check(load(with_our_imports(source), path)["objective"], original, original["STATIC"])
+
+
+def check(objective, original, compiles):
     x, unravel = fg.tree.ravel(original["x0"])
 
     def plain(x):
@@ -54,7 +66,7 @@ def test_program(path):
         np.array([plain(x + step) - plain(x - step) for step in 1e-6 * np.eye(len(x))]) / 2e-6
     )
     tolerance = 1e-6 * np.abs(expected).max()
-    for transform in [lambda g: g, fg.jit][: 1 + original["STATIC"]]:
+    for transform in [lambda g: g, fg.jit][: 1 + compiles]:
         value, gradient = transform(fg.value_and_grad(f))(x)
         assert_same(value, np.float64(plain(x)), slack=100)
         np.testing.assert_allclose(gradient, expected, rtol=0, atol=tolerance)

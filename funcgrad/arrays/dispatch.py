@@ -21,7 +21,7 @@ from funcgrad.arrays.traced_array import (
 from funcgrad.arrays.views import view_of, write, written
 from funcgrad.core.constants import read_only
 from funcgrad.core.dispatch import implementation, qualified_name
-from funcgrad.core.errors import StructureError, TracerConversionError, explain
+from funcgrad.core.errors import StructureError, TracerConversionError, explain, traceable_or
 from funcgrad.core.ir import Value, is_inexact
 from funcgrad.core.methods import COMPARISONS
 from funcgrad.core.tracer import Tracer
@@ -143,10 +143,10 @@ def _mutate(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
 def plain_target() -> Exception:
     problem = "stores a traced value in a plain NumPy array, which would drop its derivative"
     fix = (
-        "Make that array inside the function with funcgrad.numpy (`import funcgrad.numpy as np`, "
-        "then np.zeros(...) or np.array(plain)), or write `a = a + b` for `a += b`."
+        "Or make that array inside the function with zeros(...) or array(plain) of funcgrad.numpy, "
+        "or write `a = a + b` for `a += b`."
     )
-    return TracerConversionError(explain(problem, fix))
+    return TracerConversionError(explain(problem, traceable_or(fix)))
 
 
 def store(out: Any, result: Value, casting: Any = "same_kind", where: Any = True) -> Any:

@@ -23,8 +23,8 @@ from funcgrad.primitives.shapes import asarray, broadcast_to, reshape
 from funcgrad.primitives.slicing import WHOLE, Key, update, window, window_shape
 
 MASK_ADVICE = (
-    "The result's shape would depend on the values. Keep the shape with np.where(mask, x, 0), as "
-    "in np.sum(np.where(mask, x, 0)) for x[mask].sum(), or leave jit and vmap out."
+    "Keep the shape, which would depend on the values, with np.where(mask, x, 0), as in "
+    "np.sum(np.where(mask, x, 0)) for x[mask].sum(), or leave jit and vmap out."
 )
 _SLICES = (slice, Span)
 

@@ -25,7 +25,7 @@ from funcgrad.arrays.views import (
     write,
     written,
 )
-from funcgrad.core.errors import ConcretizationError, MutationError, explain
+from funcgrad.core.errors import ConcretizationError, MutationError, explain, traceable_or
 from funcgrad.core.ir import Value
 from funcgrad.core.methods import ARITHMETIC
 from funcgrad.primitives.shapes import asarray, holds_tracer
@@ -96,8 +96,8 @@ def _has_ellipsis(key: tuple[Any, ...]) -> bool:
 
 def _shuffled_rows() -> Exception:
     problem = "shuffles a traced array with plain NumPy, which would repeat rows and lose others"
-    fix = "Take the generator from funcgrad.numpy.random, or write a = a[rng.permutation(len(a))]."
-    return MutationError(explain(problem, fix))
+    fix = "`a = a[rng.permutation(len(a))]` does the same as shuffling."
+    return MutationError(explain(problem, traceable_or(fix, fix)))
 
 
 def write_item(array: TracedArray, key: Any, new: Any) -> None:

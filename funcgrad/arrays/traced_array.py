@@ -11,7 +11,7 @@ import numpy as np
 
 from funcgrad.arrays.bytecode import is_formatting, is_probing
 from funcgrad.core.constants import read_only
-from funcgrad.core.dispatch import library_advice
+from funcgrad.core.dispatch import conversion_advice
 from funcgrad.core.errors import TracerConversionError, UnsupportedError, explain
 from funcgrad.core.ir import Shape, Value, describe, is_inexact
 from funcgrad.core.methods import ArrayMethods
@@ -26,16 +26,14 @@ if TYPE_CHECKING:
     from funcgrad.arrays.views import View
 
 _NUMBER_ADVICE = (
-    "Keep it a NumPy value: drop float(), use np.cos for math.cos, and make the arrays that you "
-    "assign it to with funcgrad.numpy (`import funcgrad.numpy as np`). To log it, return it with "
-    "has_aux=True or use funcgrad.debug_print."
+    "Or keep it a NumPy value: use NumPy's functions for Python's, and store it only in arrays "
+    "made with funcgrad.numpy. To log it, return it with has_aux=True or use funcgrad.debug_print."
 )
 _ARRAY_ADVICE = (
-    "Use `import funcgrad.numpy as np` (and funcgrad.scipy), whose array, asarray and zeros take "
-    "traced values. For a plain array `a` made outside the function, write `a @ x` for `a.dot(x)`, "
-    "and assign to `np.array(a)` and not to `a` or `a.copy()`."
+    "Or call funcgrad.numpy and funcgrad.scipy, which take traced values, for NumPy and SciPy. "
+    "With a plain array `a`, write `a @ x` for `a.dot(x)`, and assign only to an `array(a)`."
 )
-_INDEX_ADVICE = "To index a plain array `a`, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`. "
+_INDEX_ADVICE = " To index it, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`."
 
 
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
@@ -124,8 +122,8 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
         if self.dtype.kind not in "iu":
             raise TypeError(explain(f"uses a traced {describe(self)} as an integer", "Use int()."))
         fix = (
-            "To index a plain array, write funcgrad.numpy.asarray(table)[i]. For a count or a "
-            "size, use funcgrad.fori_loop or make the value static (static_argnums for jit)."
+            "For a count or a size, use funcgrad.fori_loop or make the value static "
+            "(static_argnums for jit). To index a table, write np.take(table, i, axis=0)."
         )
         return operator.index(known(self, "uses a traced value as a size or a Python index", fix))
 
@@ -146,7 +144,7 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
         return complex(constant(self, "a Python complex", _NUMBER_ADVICE))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        fix = _INDEX_ADVICE * (self.dtype.kind in "iu") + _ARRAY_ADVICE
+        fix = _ARRAY_ADVICE + _INDEX_ADVICE * (self.dtype.kind in "iu")
         array = np.asarray(constant(self, "a plain NumPy array", fix))
         return np.array(read_only(array), dtype, copy=copy)
 
@@ -182,7 +180,7 @@ def constant(traced: TracedArray, target: str, fix: str) -> Value:
     check_alive(value)
     loss = "its derivative" if is_inexact(value) else "its dependence on the arguments"
     problem = f"turns a traced {describe(value)} into {target}, which would drop {loss}"
-    raise TracerConversionError(explain(problem, library_advice() or fix))
+    raise TracerConversionError(explain(problem, conversion_advice(fix)))
 
 
 def new_traced_array(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.core.errors import OUT_OF_REACH, UnsupportedError, explain, traceable_or
 from funcgrad.core.sources import is_library_file, package_call
 
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
@@ -21,17 +21,17 @@ PROVIDERS = {"scipy.special": "funcgrad.scipy.special"}
 """Modules that add to the tables, imported once the user has imported their counterpart."""
 
 _LIBRARY_ADVICE = {
-    "pandas": "pandas cannot hold traced values: convert its objects with .to_numpy() first, "
-    "and keep results in arrays or a dict.",
-    "scipy.sparse": "Wrap the function in funcgrad.traceable, or make the matrix and take the "
-    "solver from funcgrad.scipy.sparse. With SciPy's own matrix A, `x @ A.T` gives `A @ x`.",
-    "scipy": "Import it from funcgrad.scipy. If you have, it has no rule: write it with supported "
-    "functions, or give it one with funcgrad.custom_jvp.",
+    "pandas": "Or convert the objects of pandas with .to_numpy() first.",
+    "scipy.sparse": "Or make the matrix and take the solver from funcgrad.scipy.sparse. With "
+    "SciPy's own matrix A, `x @ A.T` gives `A @ x`.",
+    "scipy": "Or import it from funcgrad.scipy. If you have, it has no rule: write it with "
+    "supported functions, or give it one with funcgrad.custom_jvp.",
 }
 _PACKAGE_ADVICE = (
-    "To differentiate through that package, wrap your function in funcgrad.traceable. If no "
-    "derivative should pass through it, give it numpy.asarray(funcgrad.stop_gradient(x))."
+    "If no derivative should pass through that package, give it "
+    "numpy.asarray(funcgrad.stop_gradient(x))."
 )
+PANDAS_ADVICE = "pandas cannot do that with traced values: convert its objects with .to_numpy()."
 
 
 def implementation(function: Any) -> Callable[..., Any]:
@@ -60,13 +60,15 @@ def unsupported(function: Any) -> UnsupportedError:
     return UnsupportedError(explain(problem, fix))
 
 
-def library_advice(module: str = "") -> str | None:
-    """What to do about a traced value in `module`, or in the library that the user has called."""
-    frame: FrameType | None = None if module else sys._getframe(1)
+def conversion_advice(otherwise: str) -> str:
+    """For a traced value that is made a plain one, perhaps by a library that the user has called.
+    `otherwise` is the edit that helps in the user's own code."""
+    frame: FrameType | None = sys._getframe(1)
+    module = ""
     while frame is not None and is_library_file(frame.f_code.co_filename):
         if (name := frame.f_globals.get("__name__", "")).startswith(("scipy", "pandas")):
             module = name
         frame = frame.f_back
-    if frame is not None and package_call():
-        return _PACKAGE_ADVICE
-    return next((fix for key, fix in _LIBRARY_ADVICE.items() if module.startswith(key)), None)
+    fix = next((fix for key, fix in _LIBRARY_ADVICE.items() if module.startswith(key)), otherwise)
+    fix = _PACKAGE_ADVICE if package_call() else fix
+    return traceable_or(fix, PANDAS_ADVICE if module.startswith("pandas") else OUT_OF_REACH)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from funcgrad.core.sources import Source, package_call, user_source
+from funcgrad.core.sources import Source, is_in_traceable, package_call, user_source
 
 _SHOWING_VALUES = {
     "altair", "bokeh", "csv", "json", "logging", "matplotlib", "mlflow", "plotly", "seaborn",
@@ -11,6 +11,12 @@ _SHOWING_VALUES = {
 _TAKING_THE_VALUE = (
     "To plot or log it, take its value: numpy.asarray(funcgrad.stop_gradient(x)). Under jit or "
     "vmap, return it (with has_aux=True under grad), or use funcgrad.callback."
+)
+
+OUT_OF_REACH = (
+    "That step runs in code that is not followed, such as compiled code. Write it with NumPy and "
+    "SciPy, or give it a derivative with funcgrad.custom_jvp. If none should pass through it, "
+    "apply funcgrad.stop_gradient to its arguments."
 )
 
 
@@ -64,6 +70,14 @@ def explain(problem: str, fix: str, source: Source | None = None) -> str:
         return f"The call {problem}.\n{fix}"
     quoted = f":\n    {source.text}" if source.text else "."
     return f"{source} {problem}{quoted}\n{fix}"
+
+
+def traceable_or(otherwise: str, inside: str = OUT_OF_REACH) -> str:
+    """Advice for an error that `traceable` cures. `inside` is for where it has not."""
+    if is_in_traceable():
+        return inside
+    cure = "Wrap your function in funcgrad.traceable, as in grad(traceable(f)), and leave its code"
+    return f"{cure} as it is. {otherwise}"
 
 
 def buried_cause(error: BaseException) -> BaseException | None:

@@ -8,6 +8,7 @@ import linecache
 import os
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator
 from contextvars import ContextVar
 from types import CodeType, FrameType
@@ -147,6 +148,12 @@ def user_source() -> Source | None:
 def derivative_source() -> Source | None:
     source = user_source()
     return source and _source(source.code, source.offset, True, source.library_call)
+
+
+def is_in_traceable() -> bool:
+    """Whether `traceable` has called the code that is running."""
+    entry = os.path.join(_PACKAGE, "transforms", "traceable", "entry.py")
+    return any(frame.f_code.co_filename == entry for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def package_call() -> tuple[Source, str] | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from funcgrad.core.dispatch import implementation
-from funcgrad.core.errors import ConcretizationError, TracerConversionError, explain
+from funcgrad.core.errors import ConcretizationError, TracerConversionError, explain, traceable_or
 from funcgrad.core.ir import Shape, Value, describe
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY, ArrayMethods
 
@@ -99,6 +99,8 @@ def concrete(value: Any, problem: str, fix: str = BRANCH_ADVICE) -> Any:
         inner = value.known_value()
         if inner is None and (inner := value.trace.pin(value, problem)) is None:
             where = f"{problem}, but under {value.trace.name} only its type ({describe(value)})"
+            if value.trace.name == "jit" or fix is BRANCH_ADVICE:
+                fix = traceable_or(f"There is also another way. {fix}", fix)
             raise ConcretizationError(explain(f"{where} is known", fix))
         value = inner
     return value

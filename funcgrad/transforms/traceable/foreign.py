@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray, contents
-from funcgrad.core.dispatch import library_advice, qualified_name
+from funcgrad.core.dispatch import PANDAS_ADVICE, qualified_name
 from funcgrad.core.errors import TracerConversionError, explain
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.forwarding import forwarded_function
@@ -116,12 +116,19 @@ def naming(function: Any, arguments: Any, book: Journal, outermost: bool = False
         if code and home_of(module) is Home.FOLLOWED and hasattr(function, "__globals__"):
             why, fix = "whose source is missing or has changed", _SOURCE_ADVICE
         else:
-            why, fix = "which traceable cannot follow", library_advice(str(module)) or _ADVICE
+            why, fix = "which traceable cannot follow", PANDAS_ADVICE if home_of(module) is Home.TABLES else _ADVICE
         named = TracerConversionError(
-            explain(f"passes a traced value to {qualified_name(function)}, {why}", fix)
+            explain(f"passes a traced value to {_full_name(function)}, {why}", fix)
         )
         named.names_callee = True  # type: ignore[attr-defined]
         raise named from error
+
+
+def _full_name(function: Any) -> str:
+    """With the class of a method."""
+    path, _, name = qualified_name(function).rpartition(".")
+    own = getattr(function, "__qualname__", name).rpartition("<locals>.")[2]
+    return f"{path}.{own}" if path else own
 
 
 def with_followed_callables(args: Any, kwargs: Any, is_library: bool = False) -> tuple[Any, Any]:

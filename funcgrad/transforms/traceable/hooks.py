@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core import errors
 from funcgrad.transforms.traceable import builtin_functions, operators, tables  # noqa: F401
 from funcgrad.transforms.traceable.builtin_functions import set_of  # noqa: F401
@@ -42,8 +41,6 @@ def is_ours(error: BaseException | None) -> bool:
     would be a silent wrong answer."""
     if error is None:
         return False
-    if type(error) is AttributeError and type(error.obj) is TracedArray:
-        return hasattr(error.obj.__class__, error.name or "")
     is_signal = type(error).__module__.startswith("funcgrad") and not isinstance(error, Exception)
     return is_signal or isinstance(errors.buried_cause(error) or error, OUR_ERRORS)
 
@@ -51,6 +48,13 @@ def is_ours(error: BaseException | None) -> bool:
 def uncatchable() -> Any:
     """What the handler that comes before the user's own is to match, and raise again."""
     return BaseException if is_ours(sys.exception()) else ()
+
+
+def raise_ours() -> None:
+    """The first step of a handler of `except*`."""
+    for error in getattr(sys.exception(), "exceptions", ()):
+        if is_ours(error):
+            raise error from None
 
 
 class _Managed:

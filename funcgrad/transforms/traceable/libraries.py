@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import importlib
 import sys
@@ -214,9 +215,11 @@ def stand_in(instance: Any, book: Journal) -> Any:
     if convert is not None:
         return convert(instance)
     ours, state = replacement(kind), getattr(instance, "__dict__", None)
+    if state and (changed := ordinary(state, book)) is not state:
+        instance = copy.copy(instance)
+        vars(instance).update(state := changed)
     is_heir = isinstance(ours, type) and issubclass(ours, kind)
     if state and is_heir and not issubclass(kind, np.ndarray):
-        state = ordinary(state, book)
         twin = kind.__new__(ours)
         twin.__dict__ = mapped(
             lambda x: calls.followed(x) if calls.is_users_callable(x) else x, state

@@ -14,6 +14,7 @@ import numpy as np
 
 from funcgrad.arrays.operators import is_sparse
 from funcgrad.arrays.traced_array import TracedArray, is_ordered
+from funcgrad.core.errors import UnsupportedError, explain
 from funcgrad.numpy.forwarding import replacement
 from funcgrad.transforms.boundary.watches import also_watch
 from funcgrad.transforms.jit.jitted import Jitted
@@ -35,17 +36,19 @@ _SIMPLE = ATOMS - {type} | {ModuleType, tuple, dict, set, FunctionType}
 _LAYOUT = frozenset(["shape", "ndim", "size", "dtype", "itemsize", "nbytes", "flags", "strides",
                      "base", "__class__"])  # fmt: skip
 _OF_MEMORY = frozenset(["flags", "strides", "base", "setflags"])
+_UNTRACED = _OF_MEMORY | {x for x in (*dir(float), *dir(int)) if not hasattr(TracedArray, x)}
+"""The attributes of arrays and numbers that a traced one lacks."""
 _MISSING = object()
 
 
 def attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
-    if kind in _SIMPLE or (kind is TracedArray and name not in _OF_MEMORY):
+    if kind in _SIMPLE or (kind is TracedArray and name not in _UNTRACED):
         return getattr(owner, name)
     if (book := journal()) is None:
         return getattr(owner, name)
     if kind is TracedArray:
-        return getattr(_blank(owner), name)
+        return _untraced(owner, name)
     if kind is super:
         classes = owner.__self_class__.__mro__
         later = classes[classes.index(owner.__thisclass__) + 1 :]
@@ -74,6 +77,15 @@ def attribute(owner: Any, name: str) -> Any:
         if (fallback := special(owner, "__getattr__")) is None:
             raise
     return fallback(name)
+
+
+def _untraced(array: TracedArray, name: str) -> Any:
+    if name in _OF_MEMORY or not hasattr(array.__class__, name):
+        return getattr(_blank(array), name)
+    if array.dtype.kind in "iub":
+        return getattr(int(array), name)
+    fix = "Compute with the float itself, or apply funcgrad.stop_gradient to it first."
+    raise UnsupportedError(explain(f"uses .{name} of a traced number", fix))
 
 
 def _blank(array: TracedArray) -> Any:

@@ -79,7 +79,7 @@ def conditions(log):
     yes, no = Spy(log, "yes"), Spy(log, "no", False)
     found = [yes and no, no and yes, no or yes, yes or no, not no, 1 if no else 2, 0 or [] or "x"]
     if yes and not no:
-        found += [yes < no < yes, no < yes < no, 1 < 2 <= 2 != 3, 1 < 2 in [2], 1 is not None != 2]
+        found += [yes < no < yes, no < yes < no, 1 < 2 <= 2 != 3, 1 < 2 in [2], no is not None != 2]
     return repr(found)
 
 
@@ -127,7 +127,7 @@ def errors(log):
 
     attempts = [
         lambda: 1 / 0, lambda: [][0], lambda: {}["k"], lambda: None.real, lambda: 1 + "a",
-        lambda: "a" < 1 < 2, lambda: (1)(), lambda: math.sqrt(-1), lambda: int("x"),
+        lambda: "a" < 1 < 2, lambda: LEVEL(), lambda: math.sqrt(-1), lambda: int("x"),
         lambda: len(1), lambda: max([]), lambda: sum(["a"]), lambda: np.ones(2)[5],
         lambda: np.ones(2) + np.ones(3), lambda: bool(np.ones(2)), lambda: {[]: 1}, lambda: {[]},
         lambda: float([]), lambda: next(iter([])), lambda: sorted([1, "a"]), lambda: 1 in 1,

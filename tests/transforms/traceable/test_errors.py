@@ -50,7 +50,7 @@ def in_a_group(x):
 @pytest.mark.parametrize("transform", [fg.grad, lambda f: fg.jit(fg.grad(f))], ids=["grad", "jit"])
 @pytest.mark.parametrize("f", [bare, by_class, suppressed, in_a_group])
 def test_no_fallback_is_taken_for_an_error_of_ours(f, transform):
-    with pytest.raises(TracerConversionError, match=r"(?s)test_errors.py:19 .*pack.*custom_jvp"):
+    with pytest.raises(TracerConversionError, match=r"(?s)test_errors.py:19\b.*pack.*custom_jvp"):
         transform(fg.traceable(f))(1.0)
 
 

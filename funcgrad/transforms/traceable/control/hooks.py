@@ -62,6 +62,7 @@ from funcgrad.transforms.traceable.hooks import (  # noqa: F401
     new,
     new_cells,
     open_attribute,
+    raise_ours,
     rebinding,
     set_of,
     tested,

@@ -25,6 +25,7 @@ from funcgrad.transforms.traceable.control.bodies import (
 )
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
+from funcgrad.transforms.traceable.keys import with_numbers
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import Deferred, current
 from funcgrad.transforms.traceable.swaps import Home, home_of
@@ -59,10 +60,10 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
         if (found := steps_of(getattr(items, "iterable", None), book)) is not None:
             items.close()
         return found
-    if kind in (_VALUES, _PAIRS, collections.deque):
+    if kind in (_VALUES, _PAIRS, collections.deque) and with_numbers(items) is items:
         return _replaceable(items)
     if kind in _FIXED:
-        kind, items = tuple, tuple(readable(items))
+        kind, items = tuple, tuple(with_numbers(readable(items)))
     held = current(items, book)
     is_array = type(held) in (np.ndarray, TracedArray) and held.shape
     if not (is_array or kind in (list, tuple) or issubclass(type(held), Deferred)):

@@ -262,6 +262,12 @@ class Rewriter(ast.NodeTransformer):
             node.handlers.insert(0, placed(handler, first))
         return node
 
+    def visit_TryStar(self, node: ast.TryStar) -> Any:
+        self.generic_visit(node)
+        for handler in node.handlers:
+            handler.body.insert(0, placed(ast.Expr(hook("raise_ours", handler)), handler))
+        return node
+
 
 def _is_negation(node: ast.AST) -> bool:
     return type(node) is ast.UnaryOp and type(node.op) is ast.Not
