@@ -19,6 +19,7 @@ from funcgrad.primitives.contraction import Labels, roles
 from funcgrad.primitives.slicing import Key, window_shape
 
 _COMPARED_IN_PAIRS = 64
+_CHEAP_TO_COPY = 512
 
 lowers("reshape")(lambda x, shape: x.reshape(shape))
 lowers("transpose")(lambda x, axes: x.transpose(axes))
@@ -109,6 +110,11 @@ def _scatter(x: Array, new: Array, *given: Array, add: bool, distinct: bool) -> 
     if not new.size:
         return x
     indices = _from_start(x, given)
+    if indices[0].size == 1 and add and x.size > _CHEAP_TO_COPY * new.size:
+        # XLA would merge the read of the old value with an earlier write, and copy `x` to keep both
+        # versions. A second index, which is out of range, keeps this a scatter, done in place.
+        indices = [jnp.stack([index.reshape(()), len(x)]) for index in indices]
+        new = jnp.stack([new.reshape(x.shape[len(given) :])] * 2)
     if indices[0].size == 1:
         new = _gather(x, *given) + new if add else new
         block = new.reshape((1,) * len(given) + x.shape[len(given) :])

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from funcgrad.compiler.xla import arrays, elementwise, linalg, special  # noqa: F401
+from funcgrad.compiler.xla import arrays, elementwise, linalg, ordering, special  # noqa: F401
 from funcgrad.compiler.xla.failures import Checks, called_back
 from funcgrad.compiler.xla.preparing import (
     CONTROL_FLOW,
@@ -82,13 +82,17 @@ class Lowering:
     ) -> tuple[list[Array], Status]:
         """`zero` is a -0.0 that XLA cannot know; see `sealing`."""
         status = self.checks.all_well() if _can_fail(self.program) else None
-        run = _Run(self.checks, zero, dict(zip(self.constants, constants, strict=True)))
+        run = _Run(
+            self.program, self.checks, zero, dict(zip(self.constants, constants, strict=True))
+        )
         return run.program(self.program, arguments, status)
 
 
 class _Run:
-    def __init__(self, checks: Checks, zero: Array, constants: dict[int, Array]) -> None:
-        self._checks, self._constants = checks, constants
+    def __init__(
+        self, outermost: Program, checks: Checks, zero: Array, constants: dict[int, Array]
+    ) -> None:
+        self._outermost, self._checks, self._constants = outermost, checks, constants
         self._zeros = {char: zero.astype(char) for char in "efd"}
 
     def program(
@@ -103,9 +107,15 @@ class _Run:
             return jnp.broadcast_to(jnp.asarray(stored, atom.dtype), atom.shape)
 
         sealed = sealed_variables(program)
+        writes = {} if program is self._outermost else ordering.reads_before_writes(program)
+        early = {var for reads in writes.values() for var in reads}
         for equation in program.equations:
-            results, status = self._equation(equation, list(map(read, equation.inputs)), status)
+            operands = list(map(read, equation.inputs))
+            if equation.outputs and (reads := writes.get(equation.outputs[0])):
+                operands[1] = ordering.after(list(map(read, reads)), operands[1], self._zeros["f"])
+            results, status = self._equation(equation, operands, status)
             for var, x in zip(equation.outputs, results, strict=True):
+                x = ordering.held(x, self._zeros[var.dtype.char]) if var in early else x
                 values[var] = x + self._zeros[var.dtype.char] if var in sealed else x
         return list(map(read, program.outputs)), status
 
