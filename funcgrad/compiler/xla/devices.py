@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from funcgrad.core.errors import explain
 
 _for_xla: ContextVar[bool] = ContextVar("for_xla", default=False)
@@ -65,6 +67,11 @@ def is_device_array(leaf: Any) -> bool:
     kind: type = type(leaf)
     is_array = "jax" in sys.modules and _is_array_type(kind)
     return is_array and getattr(leaf.dtype, "kind", "O") in "biufc"
+
+
+def from_device(leaf: Any) -> Any:
+    """A JAX array as NumPy's, since JAX's own operators would round it. Anything else as it is."""
+    return np.asarray(leaf)[()] if is_device_array(leaf) else leaf
 
 
 @functools.cache

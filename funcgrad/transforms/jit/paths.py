@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.compiler.xla.devices import from_device
 from funcgrad.core.errors import ConcretizationError, explain
 from funcgrad.core.ir import Array, Equation, Program, Var, is_inexact
 from funcgrad.core.programs import without_effects
@@ -131,9 +132,8 @@ class _Peek:
         self.trace, self.paths = trace, paths
         self.values: dict[Var, Array] = dict.fromkeys(trace.inputs)
         if isinstance(trace, PathTrace):
-            self.values.update(
-                zip(trace.inputs, map(known_contents, trace.arguments), strict=False)
-            )
+            given = [from_device(known_contents(x)) for x in trace.arguments]
+            self.values.update(zip(trace.inputs, given, strict=False))
         self.producers: dict[Var, int] = {}
         self.seen = 0
 

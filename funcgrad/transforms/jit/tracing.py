@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcgrad.compiler.xla.devices import Device, tracing_for_xla
+from funcgrad.compiler.xla.devices import Device, from_device, is_device_array, tracing_for_xla
 from funcgrad.core import trees
 from funcgrad.core.ir import Array
 from funcgrad.core.programs import prune
@@ -114,6 +114,9 @@ def _traced(function: Any, signature: Signature, trace: PathTrace, device: Any) 
 
 def uncompiled(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """The call as Python runs it, and as pure as the compiled one."""
+    leaves, given = trees.flatten((args, kwargs))
+    if any(map(is_device_array, leaves)):
+        args, kwargs = trees.unflatten(given, map(from_device, leaves))
     with Trace("jit"):
         structure, static, outs = _flat(function(*args, **kwargs))
     return _tree(structure, static, to_user(outs))
