@@ -153,7 +153,9 @@ def derivative_source() -> Source | None:
 def is_in_traceable() -> bool:
     """Whether `traceable` has called the code that is running."""
     entry = os.path.join(_PACKAGE, "transforms", "traceable", "entry.py")
-    return any(frame.f_code.co_filename == entry for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(
+        frame.f_code.co_filename == entry for frame, _ in traceback.walk_stack(sys._getframe())
+    )
 
 
 def package_call() -> tuple[Source, str] | None:

@@ -100,9 +100,10 @@ def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
     for before, operand in zip(given, steps.operands, strict=True):
         if before is None:
             new(operand)
-        elif current(before, book) is not before:
-            if is_buffered or root_of(operand) is not root_of(before):
-                problem = "has np.nditer copy an array of traced values"
-                fix = "Leave out 'buffered' and op_dtypes, or loop over np.ndindex(a.shape)."
-                raise UnsupportedError(explain(problem, fix))
+        elif current(before, book) is not before and (
+            is_buffered or root_of(operand) is not root_of(before)
+        ):
+            problem = "has np.nditer copy an array of traced values"
+            fix = "Leave out 'buffered' and op_dtypes, or loop over np.ndindex(a.shape)."
+            raise UnsupportedError(explain(problem, fix))
     return steps

@@ -116,7 +116,10 @@ def naming(function: Any, arguments: Any, book: Journal, outermost: bool = False
         if code and home_of(module) is Home.FOLLOWED and hasattr(function, "__globals__"):
             why, fix = "whose source is missing or has changed", _SOURCE_ADVICE
         else:
-            why, fix = "which traceable cannot follow", PANDAS_ADVICE if home_of(module) is Home.TABLES else _ADVICE
+            why, fix = (
+                "which traceable cannot follow",
+                PANDAS_ADVICE if home_of(module) is Home.TABLES else _ADVICE,
+            )
         named = TracerConversionError(
             explain(f"passes a traced value to {_full_name(function)}, {why}", fix)
         )

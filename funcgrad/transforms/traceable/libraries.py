@@ -237,7 +237,7 @@ def _library(function: Any, book: Journal) -> Callable[..., Any]:
 
 
 def _swapped_for_good(function: Any) -> Callable[..., Any]:
-    """For a ufunc, or a function of NumPy's with a rule. It spares most calls the general checks."""
+    """For a ufunc, or a function of NumPy's with a rule. Most calls skip the general checks."""
     most = min(written_places(function, 32), default=32)
     if any(function is each for each in _EQUALITIES):
         most = -1

@@ -56,9 +56,9 @@ def attribute(owner: Any, name: str) -> Any:
         is_instance = owner.__self__ is not owner.__self_class__
         getter = _getter(found, owner.__self__) if is_instance else None
         return getter() if getter else getattr(owner, name)
-    if book.shadows and name not in _LAYOUT and (held := current(owner, book)) is not owner:
-        if not carriers.is_subclassed(owner):
-            return getattr(held, name)
+    held = current(owner, book) if book.shadows and name not in _LAYOUT else owner
+    if held is not owner and not carriers.is_subclassed(owner):
+        return getattr(held, name)
     if kind is np.ndarray or kind is list:
         return getattr(owner, name)
     if home_of(kind.__module__) is Home.LIBRARY and not isinstance(owner, type):

@@ -112,7 +112,9 @@ def test_notebook_cells_also_when_run_again(tmp_path):
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     options = {"allow_errors": True, "kernel_name": "python3", "timeout": 300}
-    client = nbclient.NotebookClient(notebook, resources={"metadata": {"path": str(tmp_path)}}, **options)
+    client = nbclient.NotebookClient(
+        notebook, resources={"metadata": {"path": str(tmp_path)}}, **options
+    )
     cells = client.execute().cells
     assert [cells[n].outputs[0].text for n in (2, 4)] == ["1.0\n", "3.0 1.0\n"]
     error = cells[-1].outputs[-1]
