@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,21 +16,13 @@ from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Tree, number
 from funcgrad.nn.module import Module
 from funcgrad.nn.naming import named_leaves
+from funcgrad.nn.optimiser_state import OptimiserState
 from funcgrad.nn.schedules import Rate, as_rate, rate_at
 from funcgrad.transforms.derivatives.arguments import trainable
 
 Update: TypeAlias = Callable[..., Sequence[Array]]
 """`(place, parameter, gradient, *buffers) -> (parameter, *buffers)`, where `place` is the
 parameter's among the counts of steps."""
-
-
-class OptimiserState(NamedTuple):
-    step: Array
-    """How many steps have been taken."""
-    buffers: dict[str, dict[str, Array]]
-    """For each kind of running average, an array for each parameter, by name."""
-    skipped: Array = None
-    """How many of the steps each parameter was frozen for, in the order of their sorted names."""
 
 
 class Optimiser(Module):
@@ -47,11 +39,6 @@ class Optimiser(Module):
     def _update(self, taken: Array, lr: Array) -> Update:
         """The rule for one leaf, given how many steps each has taken."""
 
-    @property
-    def _counts_steps(self) -> bool:
-        """Whether the rule treats a parameter's first steps apart."""
-        return True
-
     def init(self, params: Tree) -> OptimiserState:
         """The state before the first step."""
         leaves = {name: fnp.asarray(leaf) for name, leaf in named_leaves(params)[0].items()}
@@ -59,8 +46,7 @@ class Optimiser(Module):
             kind: {name: fnp.zeros(x.shape, _working_dtype(x)) for name, x in leaves.items()}
             for kind in self._buffer_names
         }
-        skipped = np.zeros(len(leaves), np.int64) if self._counts_steps else None
-        return OptimiserState(np.int64(0), buffers, skipped)
+        return OptimiserState(np.int64(0), buffers)
 
     def step(self, params: Tree, grads: Tree, state: OptimiserState) -> tuple[Tree, OptimiserState]:
         """The new parameters and state. The arguments do not change."""
@@ -86,7 +72,7 @@ class Optimiser(Module):
             leaves[name] = new if new.dtype == old.dtype else new.astype(old.dtype)
             for buffer, average in zip(buffers.values(), averages, strict=True):
                 buffer[name] = average
-        if self._counts_steps and not all(is_trained.values()):
+        if buffers and not all(is_trained.values()):
             state = state._replace(skipped=skipped + [not is_trained[name] for name in places])
         state = state._replace(step=state.step + 1, buffers=buffers)
         return tree.unflatten(structure, leaves.values()), state
@@ -138,10 +124,6 @@ class SGD(Optimiser):
     @property
     def _buffer_names(self) -> tuple[str, ...]:
         return ("velocity",) if self.momentum else ()
-
-    @property
-    def _counts_steps(self) -> bool:
-        return bool(self.momentum and self.dampening)
 
     def _update(self, taken: Array, lr: Array) -> Update:
         # The velocity starts as the first gradient, undamped.

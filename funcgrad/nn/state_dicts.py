@@ -13,7 +13,7 @@ from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Tree
 from funcgrad.nn.naming import named_leaves
-from funcgrad.nn.optimisers import OptimiserState
+from funcgrad.nn.optimiser_state import OptimiserState
 from funcgrad.nn.tensors import to_numpy
 from funcgrad.nn.torch_names import torch_names
 
@@ -72,9 +72,7 @@ def filled(
     names = [next((name for name in each if name in given), each[0]) for each in scheme]
     # States were first saved without these counts, and then acted as if they were 0.
     is_new = [
-        bool(path)
-        and path[-1].type is OptimiserState
-        and getattr(path[-1], "field", "") == "skipped"
+        bool(path) and path[-1].type is OptimiserState and path[-1].entry == "skipped"
         for path in structure.accessors()
     ]
     missing = [x for x, new in zip(names, is_new, strict=True) if x not in given and not new]

@@ -52,6 +52,7 @@ def _spellings(node: Any, path: Sequence[Any], dropped: int = 0) -> Iterator[lis
 def _child(node: Any, step: Any) -> Any:
     if is_module(node):
         return getattr(node, step.entry)
-    if isinstance(node, tuple | list | dict):
-        return node[step.entry]
-    return getattr(node, str(step.entry), None)
+    try:
+        return step(node)
+    except (AttributeError, LookupError, TypeError):  # A registered class need not say the way.
+        return None

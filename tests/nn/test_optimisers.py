@@ -1,5 +1,8 @@
 """Optimisers against their update rules in closed form, schedules, and clipping."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -173,3 +176,33 @@ def test_a_parameter_that_was_frozen_starts_afresh(optimiser):
     model, state = train(nn.unfreeze(model), state, 5)
     np.testing.assert_allclose(model.late, train(start, optimiser.init(start), 5)[0].late)
     np.testing.assert_allclose(model.early, train(start, optimiser.init(start), 55)[0].early)
+
+
+@pytest.mark.parametrize("optimiser", [nn.Adam(0.1), nn.SGD(0.1), nn.SGD(0.1, momentum=0.9)])
+def test_a_state_is_a_pair_that_can_be_rebuilt(optimiser):
+    def step(_, carry):
+        x, state = carry
+        count, buffers = state
+        return optimiser.step(x, 2 * x, type(state)(count, buffers))
+
+    x = np.ones(2)
+    expected = start = x, optimiser.init(x)
+    for _ in range(3):
+        expected = optimiser.step(expected[0], 2 * expected[0], expected[1])
+    assert_close(fg.fori_loop(0, 3, step, start), expected)
+
+
+def test_copies_of_a_state_keep_the_count_of_frozen_steps():
+    optimiser, model = nn.Adam(), nn.freeze(Pair(np.zeros(1), np.zeros(1)), "late")
+    state = optimiser.step(model, model, optimiser.init(model))[1]
+    for other in (pickle.loads(pickle.dumps(state)), copy.deepcopy(state), state._replace(step=1)):
+        assert other.skipped.tolist() == [0, 1]
+
+
+def test_a_state_that_was_pickled_as_a_named_tuple_resumes():
+    optimiser, x = nn.Adam(0.1), np.ones(2)
+    state = optimiser.init(x)
+    # What pickle wrote: the class by name, the pair of fields, and NEWOBJ.
+    fields = pickle.dumps(tuple(state), 2)[2:-1]
+    old = pickle.loads(b"cfuncgrad.nn.optimisers\nOptimiserState\n" + fields + b"\x81.")
+    np.testing.assert_allclose(optimiser.step(x, x, old)[0], 0.9)

@@ -160,3 +160,14 @@ def test_resuming_repeats_an_uninterrupted_run_exactly(path):
     resumed = train(fg.jit(step), *nn.load(path, (start(1), 0)), 5)
     assert_close(resumed, train(compiled, start(0), 0, 5), 0)
     assert not np.allclose(resumed[0][0][0].weight, start(0)[0][0].weight)
+
+
+def test_a_registered_subclass_of_dict(path):
+    class Weights(dict):
+        pass
+
+    fg.tree.register_node(
+        Weights, lambda w: (w.values(), tuple(w)), lambda k, v: Weights(zip(k, v, strict=True))
+    )
+    nn.save(path, Weights(a=[1.0]))
+    assert nn.load(path, Weights(a=[0.0])) == {"a": [1.0]}
