@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 def compiles(monkeypatch):
     """Grows by one for each program that goes through the compiler."""
     seen, build = [], executable._built
-    monkeypatch.setattr(executable, "_built", lambda program: seen.append(1) or build(program))
+    monkeypatch.setattr(executable, "_built", lambda *given: seen.append(1) or build(*given))
     return seen
 
 

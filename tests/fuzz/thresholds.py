@@ -16,8 +16,10 @@ _LOWERED = {
     "compiler.codegen.nests.LONG_KERNEL": [100],
     "compiler.passes.distributing._FEWEST_PRODUCTS": [1],
     "compiler.passes.lowering._TINY": [0],
+    "compiler.runtime.stack.BUDGET": [64],
     "transforms.control.running.SHORT": [0],
-    "transforms.control.while_reverse.SLOTS": [2],
+    "transforms.control.scan_rules.BUDGET": [0, 64],
+    "transforms.control.while_checkpoints.SLOTS": [2],
 }
 
 
