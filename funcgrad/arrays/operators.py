@@ -162,7 +162,8 @@ _QUICK = {
 
 def _in_place(name: str, ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
     def method(self: TracedArray, other: Any) -> Any:
-        if not self._value.shape and not hasattr(self, "_boxed"):
+        is_argument = self._owner is None and self._view is None
+        if not self._value.shape and (is_argument or not hasattr(self, "_boxed")):
             return getattr(self, f"__{name}__")(other)
         if not self._root:
             return store(self, apply_ufunc(ufunc, (self, other)))

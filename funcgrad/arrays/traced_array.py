@@ -63,7 +63,8 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     """Behaves as an ndarray does. `operators` and `dispatch` supply most of its methods."""
 
     __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_root", "_squared",
-                 "_terms", "_value", "_version", "_view", "_weak", "_writes")  # fmt: skip
+                 "_terms", "_transposed", "_value", "_version", "_view", "_weak",
+                 "_writes")  # fmt: skip
     _value: Value
     _view: View | None
     """The way to this array from the one whose memory it shares."""
@@ -73,6 +74,8 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     """It stands for a Python number, and so takes the dtype of what it meets."""
     _ordered: bool
     """NumPy would surely hold it in C order."""
+    _transposed: bool
+    """Set only for an argument that was given with its axes in another order than C's."""
     _version: int
     """How often its contents have changed."""
     _writes: list[int]

@@ -25,7 +25,7 @@ from funcgrad.arrays.traced_array import (
 from funcgrad.core.errors import MutationError, explain
 from funcgrad.core.ir import Array, Value, Var
 from funcgrad.core.ownership import is_sole_holder
-from funcgrad.core.trace import current_trace, grad_enabled
+from funcgrad.core.trace import current_trace, grad_enabled, open_traces
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import make_complex
 from funcgrad.primitives.logic import stop_gradient
@@ -36,6 +36,11 @@ _FEW = 8
 
 SMALL_VIEW = 1024
 """A view of fewer elements is quicker to rebuild than to look through."""
+
+_HANGS_ON_LAYOUT = "depends on whether a reshaped array is a view or a copy, which hangs on layout"
+_LAYOUT_ADVICE = (
+    "Call .copy() on the array before reshaping it for a view, or afterwards for a copy."
+)
 
 
 class View:
@@ -150,21 +155,24 @@ def _shares_memory(traced: TracedArray, writing: bool) -> bool:
     if hasattr(traced._view, "shares") and (not writing or hasattr(traced._view, "is_writable")):
         return traced._view.shares
     *links, root = _lineage(traced)
-    answers = set()
-    for order in "C" if is_ordered(root) else "CF":
-        blank = np.empty(root.shape, root.dtype, order)  # type: ignore[call-overload]
-        parent = _followed(links[1:], blank)
+
+    def ask(order: Any) -> tuple[bool, np.ndarray]:
+        parent = _followed(links[1:], np.empty(root.shape, root.dtype, order))
         shadow = _followed(links[:1], parent)
-        answers.add(np.may_share_memory(parent, shadow))
-    if len(answers) > 1:
-        problem = "depends on whether a reshaped array is a view or a copy, which hangs on layout"
-        fix = "Call .copy() on the array before reshaping it for a view, or afterwards for a copy."
-        raise MutationError(explain(problem, fix))
+        return np.may_share_memory(parent, shadow), shadow
+
+    shares, shadow = ask("C")
+    kept = [trace for trace in open_traces() if trace.minds_layout is False]
+    if root.ndim > 1 and (kept or not is_ordered(root)) and ask("F")[0] != shares:
+        if not is_ordered(root):
+            raise MutationError(explain(_HANGS_ON_LAYOUT, _LAYOUT_ADVICE))
+        for trace in kept:
+            trace.minds_layout = True
     if writing and not shadow.flags.writeable:
         raise ValueError(
             explain("assigns to a view that is read-only", "Call .copy() on it first.")
         )
-    traced._view.shares = answers.pop()
+    traced._view.shares = shares
     if writing:
         traced._view.is_writable = True
     return traced._view.shares

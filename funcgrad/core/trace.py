@@ -57,6 +57,8 @@ class Trace:
 
     journal: Any = None
     """Set once `traceable` code has run in it: the stores to undo when it ends."""
+    minds_layout: bool | None = None
+    """Whether a write in it would mean something else in another layout. None if nobody asks."""
 
     def __init__(self, name: str, *, outlives: bool = False) -> None:
         """`name` is the transform's, for errors. `outlives`: its constants are read after it."""
@@ -132,6 +134,14 @@ def about_to_call(*function_and_arguments: Any) -> None:
     """Tells the open trace where the user's code may keep views of the arrays that it locks."""
     if (trace := current_trace.get()) is not None and not trace.constants.roots:
         trace.constants.roots = function_and_arguments
+
+
+def open_traces() -> Iterator[Trace]:
+    """From the innermost outwards."""
+    trace = current_trace.get()
+    while trace is not None:
+        yield trace
+        trace = trace.parent
 
 
 def check_alive(value: Value) -> None:

@@ -12,10 +12,9 @@ from funcgrad.arrays.views import view_of
 from funcgrad.core import trees
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Program, Var
-from funcgrad.core.trace import current_trace
+from funcgrad.core.trace import current_trace, open_traces
 from funcgrad.core.tracer import Tracer
 from funcgrad.core.trees import Tree
-from funcgrad.interpreters.segments import open_traces
 from funcgrad.primitives.control import wrapper
 
 label_primitive = wrapper("name")

@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from funcgrad.core.ir import Atom, Params, Program, Value, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import RecordedTracer, RecordingTrace, evaluate
-from funcgrad.core.trace import Trace, current_trace, untraced
+from funcgrad.core.trace import Trace, open_traces, untraced
 from funcgrad.core.tracer import Tracer, known_contents
-
-
-def open_traces() -> Iterator[Trace]:
-    """From the innermost outwards."""
-    trace = current_trace.get()
-    while trace is not None:
-        yield trace
-        trace = trace.parent
 
 
 def keeps_values(trace: Trace) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 from funcgrad.core.ir import Array, Params, is_inexact
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.trace import Trace, untraced
+from funcgrad.core.trace import Trace, open_traces, untraced
 from funcgrad.core.tracer import KnownTracer, Tracer
-from funcgrad.interpreters.segments import is_concrete, open_traces
+from funcgrad.interpreters.segments import is_concrete
 from funcgrad.primitives.logic import stop_gradient
 
 

@@ -74,6 +74,36 @@ def test_the_layout_of_a_differentiated_argument():
     assert f(np.ones((2, 6))[:, ::2])[0] == fg.jit(f)(np.ones((2, 3)))[0] == 10
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: fg.jit(fg.grad(f)),
+        lambda f: fg.jit(lambda x: fg.scan(lambda c, _: (c, f(c)), x, length=2)[1]),
+        lambda f: lambda x: fg.scan(lambda c, _: (c, f(c)), x, length=2)[1],
+    ],
+)
+def test_a_fortran_argument_is_not_served_by_the_code_for_c_order(transform):
+    f = transform(lambda x: _write_to_ravel(2 * x))
+    for _ in range(2):
+        assert np.sum(f(np.ones((2, 3)))) in (10, 20)
+    with raises_here(MutationError, "layout"):
+        f(np.ones((3, 2)).T)
+
+
+def test_an_argument_of_rank_zero_is_an_array():
+    seen = []
+    f = fg.jit(lambda x: seen.append(answers(x)))
+    f(np.float64(2)), f(np.array(2.0))
+    fg.grad(lambda x: seen.append(answers(x)) or x)(np.array(2.0))
+    assert seen == list(map(answers, [np.float64(2), np.array(2.0), np.array(2.0)]))
+
+    def bumped(x):
+        x += 1
+        return x
+
+    assert fg.jit(bumped)(np.array(2.0)) == 3
+
+
 def test_arrays_of_rank_zero(like_numpy):
     def program(np, x):
         x[np.array(0)][0] = 7.0

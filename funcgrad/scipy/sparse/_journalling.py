@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from funcgrad.interpreters.segments import open_traces
+from funcgrad.core.trace import open_traces
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.places import Entry, Place
 from funcgrad.transforms.traceable.shadows import current

@@ -64,17 +64,25 @@ def to_values(tree: Tree, name: str) -> tuple[list[Array], Structure]:
     ], structure
 
 
-def private(value: Array, weak: bool = False, ordered: bool = True) -> Any:
+def private(value: Array, weak: bool = False) -> Any:
     """An argument that the user's function may write to: a copy of its own."""
     if not isinstance(value, Tracer):
-        return wrap(value, weak, ordered)
-    return new_traced_array(value, current_trace.get(), weak, ordered)
+        return wrap(value, weak, ordered=True)
+    return new_traced_array(value, current_trace.get(), weak, ordered=True)
+
+
+def laid_out_as(argument: Any, given: Any) -> Any:
+    """A new `argument`, in the order of axes that it was `given` in."""
+    if type(argument) is TracedArray and argument.ndim > 1 and not copies_in_order(given):
+        argument._ordered, argument._transposed = False, True
+    return argument
 
 
 def copies_in_order(leaf: Any) -> bool:
     """Whether NumPy's copy of an argument would be in C order. An unknown layout counts as that."""
     if type(leaf) is TracedArray:
-        return is_ordered(leaf) or type(leaf._view) is not View or leaf._view.key is not None
+        is_rearranged = type(leaf._view) is View and leaf._view.key is None
+        return is_ordered(leaf) or not (is_rearranged or hasattr(leaf, "_transposed"))
     if not isinstance(leaf, np.ndarray) or leaf.flags.c_contiguous:
         return True
     steps = [

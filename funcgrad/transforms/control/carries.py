@@ -15,7 +15,7 @@ from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.trees import Tree
 from funcgrad.interpreters.operands import ClosedProgram, split
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
-from funcgrad.transforms.boundary.values import private, to_user, to_values
+from funcgrad.transforms.boundary.values import laid_out_as, private, to_user, to_values
 
 
 def adopts(number: Array, dtype: np.dtype[Any]) -> bool:
@@ -33,10 +33,11 @@ class Carry:
     def __init__(self, initial: Tree, loop: str) -> None:
         self.loop = loop
         self.values, self.structure = to_values(initial, "carry")
-        self.weak = weak_leaves(initial)
+        self.weak, self._given = weak_leaves(initial), trees.flatten(initial)[0]
 
     def tree(self, values: Sequence[Array], array: Callable[[Array, bool], Any]) -> Tree:
-        return trees.unflatten(self.structure, map(array, values, self.weak))
+        leaves = map(laid_out_as, map(array, values, self.weak), self._given)
+        return trees.unflatten(self.structure, leaves)
 
     def result(self, outs: Sequence[Array]) -> tuple[Tree, list[Any]]:
         """The final state for the user, and the leaves that follow it."""

@@ -20,9 +20,8 @@ from funcgrad.core.ir import Array, Params, describe
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.sources import attributed_to
-from funcgrad.core.trace import Trace, current_trace, untraced
+from funcgrad.core.trace import Trace, current_trace, open_traces, untraced
 from funcgrad.core.tracer import KnownTracer, Tracer
-from funcgrad.interpreters.segments import open_traces
 
 
 class CapturedValueError(UnsupportedError):

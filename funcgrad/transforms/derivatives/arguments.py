@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.dispatch import is_weak
+from funcgrad.arrays.traced_array import boxed
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array, Var, describe, is_inexact
@@ -17,8 +18,8 @@ from funcgrad.core.trees import Structure, Tree
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import zeros_like
 from funcgrad.transforms.boundary.values import (
-    copies_in_order,
     function_name,
+    laid_out_as,
     map_arrays,
     positions,
     private,
@@ -50,7 +51,7 @@ class Call:
         chosen = args[self.places[0]] if self.is_single else tuple(args[n] for n in self.places)
         leaves, self.in_structure = trees.flatten(chosen)
         self.weak = list(map(is_weak, leaves))
-        self.ordered = list(map(copies_in_order, leaves))
+        self._given = leaves
         self.inputs: list[Array] = []
         for n, leaf in enumerate(leaves):
             value = to_value(
@@ -85,7 +86,7 @@ class Call:
 
     def run(self, inputs: Sequence[Array], lower: Callable[[Array], Array]) -> list[Array]:
         """`lower` takes this trace's layer off a value, for the auxiliary results."""
-        chosen = trees.unflatten(self.in_structure, map(private, inputs, self.weak, self.ordered))
+        chosen = trees.unflatten(self.in_structure, map(_argument, inputs, self.weak, self._given))
         args = list(self.args)
         for place, value in zip(self.places, [chosen] if self.is_single else chosen, strict=True):
             args[place] = value
@@ -103,6 +104,13 @@ class Call:
         if self.has_aux:
             return (*results, self.aux())
         return results if len(results) > 1 else results[0]
+
+
+def _argument(value: Array, weak: bool, given: Any) -> Any:
+    copy = private(value, weak)
+    if value.shape:
+        return laid_out_as(copy, given)
+    return boxed(copy) if isinstance(given, np.ndarray) else copy
 
 
 def trainable(tree: Tree) -> list[bool]:

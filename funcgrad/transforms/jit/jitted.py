@@ -112,7 +112,8 @@ class Jitted(Generic[Parameters, Result]):
         is_as_given = key is not None and all(x is y for x, y in zip(args, values, strict=True))
         if is_as_given and variants.paths and len(self._direct) < _KEPT_SIGNATURES:
             traced = variants.paths[0]
-            if not (traced.can_fail and is_observable(traced.compiled.program)):
+            has_probe = traced.can_fail and is_observable(traced.compiled.program)
+            if not has_probe and traced.layouts is None:
                 is_single = traced.structure.is_leaf() and not traced.static_results
                 self._direct[key] = traced.compiled.executable.run, traced, is_single
         return result

@@ -20,9 +20,8 @@ from funcgrad.core.ir import Array, Equation, Program, Var, is_inexact
 from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import RecordedTracer, RecordingTrace, evaluate
 from funcgrad.core.sources import Source, user_source
-from funcgrad.core.trace import untraced
+from funcgrad.core.trace import open_traces, untraced
 from funcgrad.core.tracer import Tracer, known_contents
-from funcgrad.interpreters.segments import open_traces
 from funcgrad.primitives.checks import check_primitive
 from funcgrad.transforms.jit.advice import advised
 
@@ -61,6 +60,8 @@ class NotTaken(BaseException):
 
 class PathTrace(RecordingTrace):
     """The trace of `jit`."""
+
+    minds_layout = False
 
     def __init__(self, name: str, arguments: Sequence[Array], doubts: Doubts) -> None:
         super().__init__(name, outlives=True)

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcgrad.arrays.dispatch import is_weak
-from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.arrays.traced_array import TracedArray, boxed
 from funcgrad.compiler.xla.devices import is_device_array
 from funcgrad.core import trees
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Var, describe
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.trees import Structure
-from funcgrad.transforms.boundary.values import is_array_like, read_only, to_value
+from funcgrad.transforms.boundary.values import is_array_like, laid_out_as, read_only, to_value
 
 _WEAK = {float: np.float64, int: np.int64, complex: np.complex128}
 
@@ -62,19 +62,24 @@ def _typed(value: Any) -> Any:
 class Signature(NamedTuple):
     structure: Structure
     leaves: tuple[Hashable, ...]
-    """A `Static`, or (shape, dtype, is it weak), for each leaf of `(args, kwargs)`."""
+    """For each leaf of `(args, kwargs)`: a `Static`, or (shape, dtype, is it weak, is it 0-d)."""
     grad_enabled: bool
 
     def types(self) -> list[Var]:
         return [Var(leaf[0], leaf[1]) for leaf in self.leaves if type(leaf) is tuple]
 
-    def arguments(self, values: Sequence[Array]) -> tuple[Any, Any]:
-        rest = iter(values)
-        leaves: Any = self.leaves
-        return trees.unflatten(
-            self.structure,
-            [x.value if type(x) is Static else read_only(next(rest), x[2]) for x in leaves],
-        )
+    def arguments(self, inputs: Sequence[Array], values: Sequence[Array]) -> tuple[Any, Any]:
+        """What the function is given, with a trace's `inputs` for one call's `values`."""
+        pairs = zip(inputs, values, strict=True)
+
+        def argument(leaf: Any) -> Any:
+            if type(leaf) is Static:
+                return leaf.value
+            tracer, value = next(pairs)
+            traced = read_only(tracer, leaf[2])
+            return boxed(traced) if leaf[3] else laid_out_as(traced, value)
+
+        return trees.unflatten(self.structure, map(argument, self.leaves))
 
     def difference(self, other: Signature) -> tuple[bool, str]:
         """Whether a static value changed, and what changed, in words."""
@@ -154,7 +159,8 @@ def sort_arguments(
         else:
             value = to_value(leaf, "an argument")
         values.append(value)
-        parts.append((value.shape, value.dtype, kind is not np.ndarray and is_weak(leaf)))
+        shape, weak = value.shape, kind is not np.ndarray and is_weak(leaf)
+        parts.append((shape, value.dtype, weak, not shape and isinstance(leaf, np.ndarray)))
     return Signature(structure, tuple(parts), grad_enabled.get()), values
 
 

@@ -16,7 +16,7 @@ from funcgrad.core.trees import Structure
 from funcgrad.interpreters.call import Compiled
 from funcgrad.transforms.boundary.lost_writes import ArgumentContainers
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
-from funcgrad.transforms.boundary.values import is_array_like, to_user, to_value
+from funcgrad.transforms.boundary.values import copies_in_order, is_array_like, to_user, to_value
 from funcgrad.transforms.boundary.watches import Watch
 from funcgrad.transforms.jit.paths import Doubts, PathError, PathTrace, Restart
 from funcgrad.transforms.jit.signatures import Signature, Static
@@ -40,6 +40,11 @@ class Traced(NamedTuple):
     can_fail: bool
     """Its program may raise `PathError`."""
     has_frozen_floats: bool
+    layouts: list[bool] | None
+    """Which arguments were in C order, if the meaning of a write hung on an array's layout."""
+
+    def fits(self, values: Sequence[Array]) -> bool:
+        return self.layouts is None or self.layouts == list(map(copies_in_order, values))
 
     def result(self, leaves: list[Any]) -> Any:
         return _tree(self.structure, self.static_results, leaves)
@@ -100,7 +105,8 @@ def _traced(function: Any, signature: Signature, trace: PathTrace, device: Any) 
         watching_random_draws(function, trace.name, statics),
         tracing_for_xla(device is not None),
     ):
-        args, kwargs = signature.arguments(list(map(trace.new_input, signature.types())))
+        inputs = list(map(trace.new_input, signature.types()))
+        args, kwargs = signature.arguments(inputs, trace.arguments)
         given = ArgumentContainers(function, args, kwargs)
         with watch.recording(function, given.nodes, statics):
             structure, static, outs = _flat(result := function(*args, **kwargs))
@@ -108,7 +114,8 @@ def _traced(function: Any, signature: Signature, trace: PathTrace, device: Any) 
                 trace.journal.close()  # What is watched is the state that a later call will find.
         program, captured = trace.finish(outs)
     given.warn_of_lost_writes(result, program := prune(program))
-    path = trace.report(), trace.can_fail, trace.has_frozen_floats
+    layouts = list(map(copies_in_order, trace.arguments)) if trace.minds_layout else None
+    path = trace.report(), trace.can_fail, trace.has_frozen_floats, layouts
     return Traced(Compiled(program, device), captured, structure, static, watch, *path)
 
 

@@ -36,7 +36,7 @@ class Variants:
         outer = current_trace.get()
         failures: list[PathError] = []
         obstacle: BaseException | None = None
-        untried = list(self.paths)
+        untried = [path for path in self.paths if path.fits(values)]
         while True:
             for path in untried:
                 if outer and path.can_fail and (outer.inlines or path.has_frozen_floats):

@@ -12,9 +12,9 @@ from collections.abc import Hashable, Iterator
 from typing import Any, TypeVar
 
 from funcgrad.core.recording import RecordingTrace
-from funcgrad.core.trace import Trace, current_trace, latest_trace
+from funcgrad.core.trace import Trace, current_trace, latest_trace, open_traces
 from funcgrad.interpreters.batching import BatchTrace
-from funcgrad.interpreters.segments import keeps_values, open_traces
+from funcgrad.interpreters.segments import keeps_values
 from funcgrad.transforms.jit.paths import allow_guards
 from funcgrad.transforms.traceable.places import Contents, Place
 

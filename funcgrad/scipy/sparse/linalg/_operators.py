@@ -17,9 +17,8 @@ from funcgrad.core.errors import TracerConversionError, UnsupportedError, explai
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import fingerprint, prune, without_effects
 from funcgrad.core.recording import RecordingTrace, evaluate, record
-from funcgrad.core.trace import current_trace, untraced
+from funcgrad.core.trace import current_trace, open_traces, untraced
 from funcgrad.interpreters.call import Compiled
-from funcgrad.interpreters.segments import open_traces
 from funcgrad.interpreters.vjp import pull_back
 from funcgrad.numpy.forwarding import StandIn, replace
 from funcgrad.primitives.casts import cast

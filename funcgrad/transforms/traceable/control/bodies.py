@@ -19,9 +19,8 @@ from funcgrad.core.ir import Array, Params, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.recording import RecordedTracer, RecordingTrace
-from funcgrad.core.trace import current_trace
+from funcgrad.core.trace import current_trace, open_traces
 from funcgrad.core.tracer import Tracer, concrete
-from funcgrad.interpreters.segments import open_traces
 from funcgrad.primitives.gathering import in_range
 from funcgrad.transforms.traceable.journal import Journal
 from funcgrad.transforms.traceable.places import Place

@@ -17,9 +17,9 @@ from funcgrad.arrays.traced_array import unwrap, wrap
 from funcgrad.core.ir import Array, Program, Var
 from funcgrad.core.programs import prune
 from funcgrad.core.sources import user_source
+from funcgrad.core.trace import open_traces
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.interpreters.programs import staged
-from funcgrad.interpreters.segments import open_traces
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.control.running import work
 from funcgrad.transforms.control.staging import make_scan, make_while
