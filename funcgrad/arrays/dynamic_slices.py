@@ -17,6 +17,7 @@ from funcgrad.core.ir import Value
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
+from funcgrad.primitives.gathering import in_range
 
 Terms: TypeAlias = dict[Tracer | None, int]
 """The multiple of each traced integer, and under None the constant."""
@@ -40,12 +41,14 @@ class Span:
     def __len__(self) -> int:
         return len(range(0, self.extent, self.step))
 
-    def places(self, size: int) -> Value:
+    def places(self, size: int, later_axes: int) -> Value:
         start, stop = self.start, self.stop
         inside = ((start >= 0) & (stop <= size)) | ((start >= -size) & (stop < 0))
         has_overflowed = stop - start != self.extent
         check(~inside | has_overflowed, start, stop, np.int64(size), error=_cut_short)
-        return start + np.arange(0, self.extent, self.step)
+        # The compiler knows this form, and reads such a window a vector at a time.
+        steps = np.arange(0, self.extent, self.step).reshape(-1, *[1] * later_axes)
+        return in_range(start + size * (start < 0)) + steps
 
 
 def terms_of(x: Any) -> Terms | None:

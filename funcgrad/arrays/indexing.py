@@ -36,6 +36,8 @@ class Selection(NamedTuple):
     shape: Shape
     key: Key | None = None
     indices: tuple[Value, ...] = ()
+    is_block: bool = False
+    """The indices are those of a window at a traced place."""
 
 
 class MaskedKey(NamedTuple):
@@ -95,7 +97,8 @@ def setitem(x: Value, key: Any, new: Any, *, add: bool = False, consume: bool = 
     if selection.key is None:
         rows = np.broadcast_shapes(*[index.shape for index in selection.indices])
         new = reshape(new, rows + x.shape[len(selection.indices) :])
-        return scatter(x, new, *selection.indices, add=add, consume=consume)
+        promise = {"distinct": True} if selection.is_block and not add else {}
+        return scatter(x, new, *selection.indices, add=add, consume=consume, **promise)
     if _is_whole(selection.key):
         return x + reshape(new, x.shape) if add else reshape(new, x.shape)
     new = reshape(new, window_shape(x.shape, selection.key))
@@ -191,11 +194,10 @@ def select_from(entries: list[Any], shape: Shape) -> Selection:
 
     def placed(axis: int, entry: Any) -> Value:
         part = axis if type(entry) in _SLICES else "arrays"
-        if type(entry) is Span:
-            index = entry.places(shape[axis])
-        else:
-            index = np.arange(shape[axis])[entry] if type(entry) is slice else asarray(entry)
         later = sum(len(sizes(other)) for other in layout[layout.index(part) + 1 :])
+        if type(entry) is Span:
+            return entry.places(shape[axis], later)
+        index = np.arange(shape[axis])[entry] if type(entry) is slice else asarray(entry)
         return reshape(index, index.shape + (1,) * later) if index.shape else index
 
     indices = [placed(axis, entry) for axis, entry in enumerate(per_axis)]
@@ -204,7 +206,7 @@ def select_from(entries: list[Any], shape: Shape) -> Selection:
         return Selection(result, () if block == (1,) else None)
     if np.broadcast_shapes(*[index.shape for index in indices]) != rows:
         indices[0] = broadcast_to(indices[0], rows)  # A scalar True or False adds an axis.
-    return Selection(result, None, tuple(indices))
+    return Selection(result, None, tuple(indices), not block and Span in map(type, per_axis))
 
 
 IMPLEMENTATIONS[operator.getitem] = getitem

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.core.ir import Array, Var
+from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.cotangents import ENTRYWISE, PRODUCTS, Sparse
@@ -71,7 +71,7 @@ gather: Primitive = linear(
 
 
 def _evaluate_scatter(
-    x: Array, new: Array, *indices: Array, add: bool, consume: bool = False
+    x: Array, new: Array, *indices: Array, add: bool, consume: bool = False, distinct: bool = False
 ) -> Array:
     out = writable(x, consume)
     if add:
@@ -84,30 +84,37 @@ def _evaluate_scatter(
     return out
 
 
+def are_distinct(indices: Sequence[Array], sizes: Shape) -> bool:
+    """Whether the known ones among the indices show that no place is named twice."""
+    known = [n for n, index in enumerate(indices) if isinstance(index, np.ndarray | np.generic)]
+    if not known:
+        return False
+    flat = np.ravel_multi_index([indices[n] for n in known], [sizes[n] for n in known], "wrap")
+    return np.unique(flat).size == math.prod(broadcast_shape(*indices))
+
+
 def _survivors(x: Array, indices: Sequence[Array]) -> Array | None:
     """Which writes are not overwritten by a later one to the same place; None if all."""
     shape = broadcast_shape(*indices)
     if math.prod(shape) < 2:
         return None
     targets = x.shape[: len(indices)]
-    if all(isinstance(index, np.ndarray | np.generic) for index in indices):
-        flat = np.ravel_multi_index(np.broadcast_arrays(*indices), targets, mode="wrap")
-        if np.unique(flat).size == flat.size:
-            return None
+    if are_distinct(indices, targets):
+        return None
     order = np.arange(math.prod(shape), dtype=np.int64).reshape(shape)
     last = scatter(broadcast_to(np.int64(0), targets), order, *indices, add=False)
     return reshape(gather(last, *indices) == order, shape + (1,) * (x.ndim - len(indices)))
 
 
 def _transpose_scatter(
-    g: Array, x: Array, new: Array, *indices: Array, add: bool, consume: bool
+    g: Array, x: Array, new: Array, *indices: Array, add: bool, **how: bool
 ) -> list[Array]:
     part = gather(g, *indices)
     if add:
         return [g, part]
-    if (survivors := _survivors(x, indices)) is not None:
+    if not how.get("distinct") and (survivors := _survivors(x, indices)) is not None:
         part = np.where(survivors, part, part.dtype.type(0))
-    return [scatter(g, zeros_like(part), *indices, add=False, consume=consume), part]
+    return [scatter(g, zeros_like(part), *indices, add=False, **how), part]
 
 
 def _batch_scatter(size: int, mapped: Sequence[bool], *operands: Array, **how: Any) -> Array:
@@ -118,9 +125,10 @@ def _batch_scatter(size: int, mapped: Sequence[bool], *operands: Array, **how: A
 scatter: Primitive = linear(
     "scatter",
     _evaluate_scatter,
-    lambda x, new, *indices, add: Var.like(x),
+    lambda x, new, *indices, add, distinct=False: Var.like(x),
     transpose=_transpose_scatter,
     batch=_batch_scatter,
     overwrites=True,
 )
-"""`x` after `x[indices] = new` or `np.add.at(x, indices, new)`; `new` has the gathered shape."""
+"""`x` after `x[indices] = new` or `np.add.at(x, indices, new)`; `new` has the gathered shape.
+`distinct=True` promises that no place is named twice."""

@@ -31,12 +31,14 @@ def _on_stack(name: str, infer: Any, effect: bool = False) -> Primitive:
     return Primitive(name, _full, infer, multiple=True, effect=effect, holds_programs=True)
 
 
-push = _on_stack("push", lambda *_: [PLACE])
+push = _on_stack("push", lambda *_, **__: [PLACE])
 """Stores its operands after the first as one record, and gives its place. The first is the place
-of the record before, which ties each step of a loop to the last."""
+of the record before, which ties each step of a loop to the last.
 
-pop = _on_stack("pop", lambda place, types: [Var(*each) for each in types])
-"""Reads the record at a place."""
+`push(vector, start, stop, stretch=True)` stores only that part of the vector."""
+
+pop = _on_stack("pop", lambda place, types, **_: [Var(*each) for each in types])
+"""Reads the record at a place. With `stretch`, the vector is 0 outside the part that was stored."""
 
 top = _on_stack("top", lambda: [PLACE], effect=True)
 

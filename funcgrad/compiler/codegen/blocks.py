@@ -65,6 +65,8 @@ class Writer:
 
         def pointer(var: Var) -> str:
             if (buffer := buffers.of(var)) in self.constants:
+                if not buffer.shape:
+                    return f.module.constant(self.constants[buffer].tobytes())
                 return f.linked(Link(array_data, (self.constants[buffer],)), buffer)
             if buffer not in pointers:
                 pointers[buffer] = self.allocate(byte_size(buffer), spans.setdefault(buffer, []))

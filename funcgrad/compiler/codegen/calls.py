@@ -1,9 +1,10 @@
-"""Emits the steps that are not kernels: loops, branches, native routines and calls of Python."""
+"""Emits the steps that are not kernels: branches, the stack, routines and calls of Python."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from funcgrad.compiler.codegen.loops import LoopWriter
 from funcgrad.compiler.llvm.links import Link
 from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.steps import Unfused
@@ -35,9 +36,11 @@ class CallSite:
         return self.writer.allocate(size, self._spans)
 
     def evaluate_in_python(self) -> None:
-        function = self.f.linked(Link(id, (Evaluator(self.equation),)))
-        table = self.f.table(self.inputs + self.outputs)
-        self.f.return_if_failed(self.f.call("i64", CALL, f"ptr {function}", f"ptr {table}"))
+        self.f.return_if_failed(self._status_of(self.equation, self.inputs + self.outputs))
+
+    def _status_of(self, equation: Equation, pointers: list[str]) -> str:
+        function = self.f.linked(Link(id, (Evaluator(equation),)))
+        return self.f.call("i64", CALL, f"ptr {function}", f"ptr {self.f.table(pointers)}")
 
     def emit(self) -> int:
         f, primitive, cycles = self.f, self.equation.primitive, 1
@@ -45,11 +48,13 @@ class CallSite:
         if primitive is control.cond:
             cycles = self._branches()
         elif self.blocks:
-            self._loop()
+            cycles = LoopWriter(self).emit()
         elif primitive is raise_if:
             with f.when(f.compare(f.load("i8", self.inputs[0]), "ne", 0, "i8"), rarely=True):
-                self.inputs = list(map(self._copied, self.equation.inputs, self.inputs))
-                self.evaluate_in_python()
+                inputs = list(map(self._copied, self.equation.inputs, self.inputs))
+                f.leave(f"ret i64 {self._status_of(self.equation, inputs)}")
+        elif primitive in (tapes.push, tapes.pop) and self.equation.params.get("stretch"):
+            cycles = self._move_stretch()
         elif primitive in (tapes.push, tapes.pop, tapes.top, tapes.release):
             cycles = self._use_stack()
         elif routine is not None and routine.accepts(self.equation):
@@ -88,9 +93,30 @@ class CallSite:
             f.copy(*ends[:: 1 if is_push else -1], byte_size(value))  # type: ignore[call-arg]
         return 1 + size // 16
 
+    def _move_stretch(self) -> int:
+        """Its record holds the two ends, in bytes, and then what lies between them."""
+        f, stack, is_push = self.f, self.writer.stack, self.equation.primitive is tapes.push
+        vector = (self.equation.inputs if is_push else self.equation.outputs)[0]
+        if is_push:
+            start, stop = (
+                f.multiply(f.load("i64", x), vector.dtype.itemsize) for x in self.inputs[1:]
+            )
+            size = f.let(f"and i64 {f.add(f.subtract(stop, start), 16 + 7)}, -8")
+            f.store("i64", place := stack.reserve(size, self._fail), self.outputs[0])
+            f.store("i64", start, record := stack.at(place))
+            f.store("i64", stop, f.offset(record, 8))
+            ends = f.offset(record, 16), f.offset(self.inputs[0], start)
+        else:
+            record = stack.at(f.load("i64", self.inputs[0]))
+            start, stop = f.load("i64", record), f.load("i64", f.offset(record, 8))
+            arguments = f"ptr {self.outputs[0]}", "i8 0", f"i64 {byte_size(vector)}", "i1 false"
+            f.call("void", "llvm.memset.p0.i64", *arguments)
+            ends = f.offset(self.outputs[0], start), f.offset(record, 16)
+        f.copy(*ends, f.subtract(stop, start))
+        return 1 + byte_size(vector) // 16
+
     def _fail(self) -> None:
-        function = self.f.linked(Link(id, (Evaluator(Equation(tapes.top, (), (), {})),)))
-        self.f.leave(f"ret i64 {self.f.call('i64', CALL, f'ptr {function}', 'ptr null')}")
+        self.f.leave(f"ret i64 {self._status_of(Equation(tapes.top, (), (), {}), [])}")
 
     def _branches(self) -> int:
         f, index, costs = self.f, self.f.load("i64", self.inputs[0]), []
@@ -101,81 +127,3 @@ class CallSite:
             with f.when(f.compare(index, "eq", number)):
                 costs.append(self.writer.block(block, inputs[1:], self.outputs))
         return max(costs)
-
-    def _loop(self) -> None:
-        f, params, body = self.f, self.equation.params, self.blocks[-1]
-        first, count = params["constants"], params.get("carries", len(self.outputs))
-        carried = body.inputs[first : first + count]
-        self.writer.depth += 1
-        carries = [
-            _Carry(self, home, byte_size(var), in_place=body.buffers.of(out) is var)
-            for var, out, home in zip(carried, body.outputs, self.outputs, strict=False)
-        ]
-
-        def step(rows: list[str], stacked: list[str], extra: int = 0) -> None:
-            inputs = [*self.inputs[:first], *(carry.current() for carry in carries), *rows]
-            outputs = [*(carry.following() for carry in carries), *stacked]
-            cycles = self.writer.block(body, inputs, outputs)
-            for carry in carries:
-                carry.advance()
-            self.writer.countdown.poll(cycles + extra)
-
-        if self.equation.primitive is control.scan:
-            with f.loop(0, params["length"]) as number:
-                row = f.subtract(params["length"] - 1, number) if params["reverse"] else number
-                rows, stacked = (
-                    [f.offset(p, f.multiply(row, byte_size(v))) for p, v in zip(*pair, strict=True)]
-                    for pair in (
-                        (self.inputs[first + count :], body.inputs[first + count :]),
-                        (self.outputs[count:], body.outputs[count:]),
-                    )
-                )
-                step(rows, stacked)
-        else:
-            with f.forever() as done:
-                goes_on = f.slot("i8")
-                inputs = [*self.inputs[:first], *(carry.current() for carry in carries)]
-                cycles = self.writer.block(self.blocks[0], inputs, [goes_on])
-                with f.when(f.compare(f.load("i8", goes_on), "eq", 0, "i8")):
-                    f.leave(f"br label %{done}")
-                step([], [], cycles)
-        self.writer.depth -= 1
-        for carry in carries:
-            carry.finish()
-
-
-class _Carry:
-    """A loop's carry, which starts and ends at `home`. Unless the body updates it in place, it has
-    two buffers: large ones swap roles at each step, and small ones, being registers, are copied."""
-
-    def __init__(self, site: CallSite, home: str, size: int, in_place: bool) -> None:
-        self.f, self.home, self.size = site.f, home, size
-        self.is_small = site.writer.fits_registers(size)
-        own = site.scratch(size) if self.is_small else home
-        if self.is_small:
-            self.f.copy(own, home, size)
-        self.pair = [own] if in_place else [own, site.scratch(size)]
-        self.swaps = not (in_place or self.is_small)
-        if self.swaps:
-            self.pair = [self.f.slot("ptr", pointer) for pointer in self.pair]
-
-    def _buffer(self, which: int) -> str:
-        return self.f.load("ptr", self.pair[which]) if self.swaps else self.pair[which]
-
-    def current(self) -> str:
-        return self._buffer(0)
-
-    def following(self) -> str | None:
-        return self._buffer(1) if len(self.pair) > 1 else None
-
-    def advance(self) -> None:
-        if self.swaps:
-            for slot, pointer in zip(self.pair, [self._buffer(1), self._buffer(0)], strict=True):
-                self.f.store("ptr", pointer, slot)
-        elif len(self.pair) > 1:
-            self.f.copy(*self.pair, self.size)  # type: ignore[call-arg]
-
-    def finish(self) -> None:
-        last = self.current()
-        with self.f.when("true" if self.is_small else self.f.compare(last, "ne", self.home, "ptr")):
-            self.f.copy(self.home, last, self.size)

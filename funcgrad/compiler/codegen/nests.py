@@ -23,12 +23,14 @@ from funcgrad.compiler.loops.indices import (
     terms,
 )
 from funcgrad.compiler.loops.steps import Nest, Store, chunk_counter, rebuilt, register_loops
+from funcgrad.compiler.loops.supports import support
 from funcgrad.compiler.runtime.interrupts import LONG_KERNEL, WATCH, Countdown
 from funcgrad.compiler.runtime.threads import new_task, share
 from funcgrad.core.ir import Var
 
 _MOST_SEGMENTS = 7
 _INLINED_CALLS = 16
+_VECTORS_TO_SKIP = 3
 _CYCLES_TO_HIDE_A_POLL = 1000
 _LONG_FLOAT32_SUM = 256
 """Additions in one lane. A longer float32 sum is kept in float64, to be as accurate as NumPy's."""
@@ -153,6 +155,12 @@ class _NestWriter:
                     f.add(f.multiply(edge, width), span.start)
                     for edge in self._share(whole, is_divided)
                 )
+                if whole >= _VECTORS_TO_SKIP and (needed := support(stores, counter)):
+                    low, high = map(values.get, needed)
+                    skipped = f.multiply(
+                        f.divide(f.larger(f.subtract(low, start), 0), width), width
+                    )
+                    start, stop = f.add(start, skipped), f.smaller(stop, high)
                 with f.loop(start, stop, width) as first:
                     self._body(values.inside(counter, first, width, width), stores)
             if rest:

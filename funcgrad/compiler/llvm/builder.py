@@ -24,6 +24,15 @@ class Module:
         """Functions that have been defined, by any key that their makers choose."""
         self.links: dict[Hashable, tuple[int, Link]] = {}
         """The entries of the table `@links`, which is filled when the code is loaded."""
+        self.walks_arrays = False
+        """It has a loop over single elements of arrays, which LLVM's usual passes improve."""
+
+    def constant(self, data: bytes) -> str:
+        """A pointer to a few bytes that LLVM can see."""
+        name, text = f"@c{data.hex()}", "".join(f"\\{byte:02x}" for byte in data)
+        line = f'{name} = private constant [{len(data)} x i8] c"{text}", align 16'
+        self.declarations[line] = None
+        return name
 
     def define(self, function: Function, name: str | None = None, attributes: str = "") -> str:
         """Adds a function and returns its name. An unnamed one is private, and is added once."""
@@ -75,6 +84,10 @@ class Function:
             self.store(kind, initial, f"%{name}")
         return f"%{name}"
 
+    def settle(self, kind: str, value: Operand, slot: str) -> None:
+        """Gives a slot a constant from the start, though code that reads it is already written."""
+        self._entry.append(f"store {kind} {value}, ptr {slot}")
+
     def table(self, pointers: Sequence[str]) -> str:
         """An array of pointers, valid until the next one is made."""
         self._table_size = max(self._table_size, len(pointers), 1)
@@ -120,6 +133,9 @@ class Function:
 
     def smaller(self, a: Operand, b: Operand) -> str:
         return self.call("i64", "llvm.smin.i64", f"i64 {a}", f"i64 {b}")
+
+    def larger(self, a: Operand, b: Operand) -> str:
+        return self.call("i64", "llvm.smax.i64", f"i64 {a}", f"i64 {b}")
 
     def linked(self, link: Link, key: Hashable = None) -> str:
         """A pointer to something outside the code. `key` names a link that cannot be hashed."""

@@ -21,6 +21,9 @@ llvm.initialize_native_asmprinter()
 # Any thread may be inside LLVM, if only to free a function, when another forks.
 fork_safe(llvm.ffi.lib._lock._lock, waits=True)
 
+_LONGEST_FOR_ALL_PASSES = 400_000
+"""Characters of IR. LLVM's usual passes take about half a second on so much."""
+
 
 @functools.cache
 def _host() -> tuple[str, str]:
@@ -69,15 +72,17 @@ def _passes() -> Any:
     return passes
 
 
-def optimised(text: str, machine: Any, context: Any) -> Any:
+def optimised(text: str, machine: Any, context: Any, is_thorough: bool = False) -> Any:
     module = llvm.parse_assembly(text, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     with (
-        llvm.create_pipeline_tuning_options() as options,
+        llvm.create_pipeline_tuning_options(speed_level=2) as options,
         llvm.create_pass_builder(machine, options) as builder,
     ):
         _passes().run(module, builder)
+        if is_thorough:
+            builder.getModulePassManager().run(module, builder)
     return module
 
 
@@ -87,28 +92,31 @@ class ObjectCode(NamedTuple):
     binary: bytes
     links: list[Link]
     source: str
+    is_thorough: bool
 
     def text(self) -> str:
         """The optimised IR."""
-        with _compiled(self.source) as (_, module):
+        with _compiled(self.source, is_thorough=self.is_thorough) as (_, module):
             return str(module)
 
 
 @contextlib.contextmanager
-def _compiled(text: str, effort: int = 2) -> Iterator[tuple[Any, Any]]:
+def _compiled(text: str, effort: int = 2, is_thorough: bool = False) -> Iterator[tuple[Any, Any]]:
     # A context of its own, since LLVM frees constants and types only with their context.
     with (
         llvm.create_context() as context,
         target_machine(effort) as machine,
-        optimised(text, machine, context) as module,
+        optimised(text, machine, context, is_thorough) as module,
     ):
         yield machine, module
 
 
 def assembled(module: Module, effort: int = 2) -> ObjectCode:
     links = [link for _, link in module.links.values()]
-    with _compiled(text := module.text(), effort) as (machine, parsed):
-        return ObjectCode(machine.emit_object(parsed), links, text)
+    text = module.text()
+    is_thorough = module.walks_arrays and len(text) <= _LONGEST_FOR_ALL_PASSES
+    with _compiled(text, effort, is_thorough) as (machine, parsed):
+        return ObjectCode(machine.emit_object(parsed), links, text, is_thorough)
 
 
 def permanent(module: Module, *names: str, effort: int = 2) -> dict[str, int]:

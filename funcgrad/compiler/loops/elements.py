@@ -10,11 +10,14 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from funcgrad.compiler.loops.expressions import BOOL, Node, binary, constant, select, value_of
 from funcgrad.compiler.loops.formulas import COMBINERS, FORMULAS, Formula
 from funcgrad.compiler.loops.indices import (
     Index,
     Point,
+    as_index,
     clamped,
     inside,
     offset,
@@ -22,6 +25,7 @@ from funcgrad.compiler.loops.indices import (
     row_major,
     shifted,
     unflattened,
+    weighted_sum,
     wrapped,
 )
 from funcgrad.core.ir import Atom, Equation, Shape
@@ -31,8 +35,8 @@ class Reader(Protocol):
     def at(self, operand: Atom, point: Point) -> Node:
         """An element of an operand."""
 
-    def is_in_range(self, index: Atom) -> bool:
-        """Whether it has been promised to be."""
+    def made_from(self, operand: Atom, name: str) -> Sequence[Atom]:
+        """The inputs of its equation if the primitive has this name, and else none."""
 
     def flat(self, operand: Atom, place: Index) -> Node:
         """The same by its row-major offset, for which the operand has to be stored."""
@@ -62,12 +66,21 @@ def windowed(point: Point, shape: Shape, key: Sequence[Any]) -> Point:
 def gathered(read: Reader, point: Point, shape: Shape, indices: Sequence[Atom]) -> Point:
     """The point in an array of `shape` for a point of what `indices` gather from it."""
     rank = len(point) - len(shape) + len(indices)
-    values = [read.at(index, broadcast_from(point[:rank], index.shape)) for index in indices]
-    places = [
-        (promised if read.is_in_range(index) else wrapped)(value, size)
-        for index, value, size in zip(indices, values, shape, strict=False)
-    ]
+    pairs = zip(indices, shape, strict=False)
+    places = [_place(read, broadcast_from(point[:rank], x.shape), x, size) for x, size in pairs]
     return (*places, *point[rank:])
+
+
+def _place(read: Reader, point: Point, index: Atom, size: int) -> Index:
+    start, steps = read.made_from(index, "add") or (index, None)
+    is_promised = not start.shape and read.made_from(start, "in_range")
+    if is_promised and steps is None:
+        return promised(read.at(index, ()), size)
+    is_window = is_promised and type(steps) is np.ndarray and 0 <= steps.min() <= steps.max() < size
+    if is_window and (step := read.at(steps, point)).op in ("const", "index"):
+        first = wrapped(read.at(start, ()), size - int(np.max(steps)))
+        return weighted_sum([(first, 1), (as_index(step), 1)])
+    return wrapped(read.at(index, point), size)
 
 
 def _reshape(read: Reader, point: Point, x: Atom, shape: Shape) -> Node:

@@ -71,9 +71,9 @@ class _KernelReader:
         self.planner.requests.setdefault(operand, {}).setdefault(self.kernel, {})[wanted] = None
         return wanted
 
-    def is_in_range(self, index: Atom) -> bool:
-        made = self.planner.survey.producers.get(index) if type(index) is Var else None
-        return made is not None and made.primitive.name == "in_range" and not index.shape
+    def made_from(self, operand: Atom, name: str) -> Sequence[Atom]:
+        made = self.planner.survey.producers.get(operand) if type(operand) is Var else None
+        return made.inputs if made is not None and made.primitive.name == name else ()
 
     def flat(self, operand: Atom, place: Index) -> Node:
         return load(self.planner.in_memory(operand, self.kernel.position), place)
@@ -298,7 +298,8 @@ class _Planner:
                 place = windowed(point, x.shape, equation.params["key"])
             combine = add if equation.params["add"] else None
             read.kernel.stores.append(Store(out, place, read.at(new, point), combine, fresh=False))
-        distinct = {terms(index)[0][0] for index in place if len(terms(index)) == 1}
+        moving = [[atom for atom, _ in terms(index) if atom.loops] for index in place]
+        distinct = {atoms[0] for atoms in moving if len(atoms) == 1}
         read.kernel.ordered = tuple(each for each in read.kernel.loops if each not in distinct)
         self._take_over([x], [out])
 

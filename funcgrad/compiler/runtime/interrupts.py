@@ -9,7 +9,7 @@ import contextlib
 import ctypes
 from collections.abc import Iterator
 
-from funcgrad.compiler.llvm.builder import Function
+from funcgrad.compiler.llvm.builder import Function, Operand
 from funcgrad.compiler.llvm.links import Link, c_api
 from funcgrad.compiler.loops.expressions import I64
 from funcgrad.compiler.runtime.callbacks import POLL
@@ -35,14 +35,14 @@ class Countdown:
         self.f, self._left = f, f.slot("i64", first)
 
     @contextlib.contextmanager
-    def _when_due(self, cycles: int) -> Iterator[None]:
-        f, cycles = self.f, min(cycles, _CYCLES_BETWEEN_POLLS)
+    def _when_due(self, cycles: Operand) -> Iterator[None]:
+        f = self.f
         f.store("i64", left := f.subtract(f.load("i64", self._left), cycles), self._left)
         with f.when(f.compare(left, "sle", 0), rarely=True):
             f.store("i64", _CYCLES_BETWEEN_POLLS, self._left)
             yield
 
-    def poll(self, cycles: int) -> None:
+    def poll(self, cycles: Operand) -> None:
         """Counts `cycles` of work. The function returns the status if a signal's handler raises."""
         with self._when_due(cycles):
             self.f.return_if_failed(self.f.call("i64", POLL))

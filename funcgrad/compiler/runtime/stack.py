@@ -55,7 +55,7 @@ class Stack:
     def at(self, place: Operand) -> str:
         return self.f.offset(self.f.load("ptr", self._block), place)
 
-    def reserve(self, size: int, fail: Callable[[], None]) -> str:
+    def reserve(self, size: Operand, fail: Callable[[], None]) -> str:
         """The place of `size` new bytes."""
         f = self.f
         end = f.add(place := f.load("i64", self.top), size)

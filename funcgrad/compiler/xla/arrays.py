@@ -13,9 +13,10 @@ import numpy as np
 from jax import lax
 
 from funcgrad.compiler.xla.table import LOWERINGS, is_real, lowers
-from funcgrad.core.ir import Array, Equation, Shape, Var
+from funcgrad.core.ir import Array, Equation, Shape
 from funcgrad.core.primitive import Rule
 from funcgrad.primitives.contraction import Labels, roles
+from funcgrad.primitives.gathering import are_distinct
 from funcgrad.primitives.slicing import Key, window_shape
 
 _COMPARED_IN_PAIRS = 64
@@ -129,13 +130,8 @@ def _scatter(x: Array, new: Array, *given: Array, add: bool, distinct: bool) -> 
 
 def _choose_scatter(equation: Equation) -> Rule:
     x, _, *indices = equation.inputs
-    distinct = False
-    if all(type(index) is not Var for index in indices):
-        places = np.ravel_multi_index(
-            np.broadcast_arrays(*indices), x.shape[: len(indices)], "wrap"
-        )
-        distinct = np.unique(places).size == places.size
-    return functools.partial(_scatter, distinct=distinct)
+    distinct = equation.params.get("distinct") or are_distinct(indices, x.shape)
+    return lambda *operands, add, **_: _scatter(*operands, add=add, distinct=distinct)
 
 
 LOWERINGS["scatter"] = _choose_scatter

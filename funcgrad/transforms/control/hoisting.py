@@ -13,6 +13,7 @@ from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.families import Elementwise
 from funcgrad.primitives.gathering import gather, in_range
 from funcgrad.primitives.kinds import REARRANGEMENTS, named
+from funcgrad.transforms.control.stretches import mask_stretches
 from funcgrad.transforms.custom.equation import labels_within
 
 _NEVER_FAIL = REARRANGEMENTS | named("update", "contract", "sum")
@@ -60,8 +61,14 @@ def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> 
             earlier.update(zip(equation.outputs, first.outputs, strict=True))
         else:
             invariant.update(dict.fromkeys(equation.outputs))
-    # Outside the loop a broadcast would have to be stored, and a promise would not be seen.
-    spread = [each for each in outer.values() if each.primitive.name in ("broadcast", "in_range")]
+    # Outside the loop a broadcast would have to be stored, and a promise or a mask's ends would not
+    # be seen.
+    masks = mask_stretches(list(outer.values()))
+    spread = [
+        each
+        for each in outer.values()
+        if each.primitive.name in ("broadcast", "in_range") or masks.keys() & each.outputs
+    ]
     rest = prune(Program((), spread + inner, renamed(body.outputs)))
     read = used_variables(rest).difference(each.outputs[0] for each in spread)
     passed = [var for var in invariant if var in read]

@@ -23,6 +23,7 @@ from funcgrad.transforms.control import while_checkpoints
 from funcgrad.transforms.control.recomputing import reversed_as, while_in_segments
 from funcgrad.transforms.control.staging import make_while
 from funcgrad.transforms.control.steps import SavedSteps, byte_count
+from funcgrad.transforms.control.stretches import stretches
 
 _LONG_RECORD = 1 << 15
 _ZERO = np.int64(0)
@@ -47,13 +48,20 @@ def reverse(
         is_coarse = byte_count(loop.saved) >= max(_LONG_RECORD, byte_count(state) // 4)
         if body.is_outermost or is_coarse:
             return reversed_as(functools.partial(while_in_segments, params), operands, needed)
-    advance = prune(loop.program, [*loop.results, *loop.saved])
+    partly_read = stretches(loop.program, loop.results)
+    cut = {n: partly_read[var] for n, var in enumerate(loop.saved) if var in partly_read}
+    limits = [x for stretch in cut.values() for x in stretch[:2] if x is not None]
+    advance = prune(loop.program, [*loop.results, *loop.saved, *limits])
     # Records that lie side by side need not point to the one before.
-    fields = [*loop.saved, *[tapes.PLACE] * pushes(advance)]
+    fields = [tapes.PLACE if n in cut else var for n, var in enumerate(loop.saved)]
+    fields += [tapes.PLACE] * bool(cut or pushes(advance))
 
     def step(*inputs: Array) -> list[Array]:
         *arguments, count, last = inputs
-        results, saved = split(evaluate(advance, arguments), len(state))
+        results, saved, found = split(evaluate(advance, arguments), len(state), len(loop.saved))
+        for n, stretch in cut.items():
+            ends = stretch.ends(dict(zip(limits, found, strict=True)), saved[n].size)
+            (saved[n],) = tapes.push(saved[n], *ends, stretch=True)
         return [*results, count + 1, *tapes.push(last, *[*saved, last][: len(fields)])]
 
     start = [*state, _ZERO, _ZERO]
@@ -69,6 +77,9 @@ def reverse(
             saved = tapes.pop(place, types=tapes.types_of(fields))
             is_linked = len(fields) > len(loop.saved)
             before = saved.pop() if is_linked else place - tapes.offsets(fields)[-1]
+            for n in cut:
+                types = tapes.types_of([loop.saved[n]])
+                (saved[n],) = tapes.pop(saved[n], types=types, stretch=True)
             residuals = loop.residuals(known, left - 1, saved)
             return [left - 1, before, *loop.step_back(forms, residuals, going)]
 

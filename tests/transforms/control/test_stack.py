@@ -222,3 +222,38 @@ def test_a_step_pays_only_for_the_elements_that_it_touches(f):
                 assert all(x.size < 100 for x in (*each.outputs, *each.inputs[1:]))
         assert all(type(x).__name__ == "Var" or x.size < 100 for x in body.outputs)
     assert all(x.size <= 5000 for each in program.equations for x in each.outputs)
+
+
+def _writes_windows(x):
+    u = x.copy()
+    for i in range(len(x) - 8):
+        u[i + 1 : i + 9] = np.sin(u[i : i + 8])
+    return u @ x
+
+
+def _eliminates(x):
+    a = np.outer(x, np.cos(x)) + 9 * np.eye(len(x))
+    for k in range(len(x)):
+        for i in range(k + 1, len(x)):
+            a[i, k:] -= a[i, k] / a[k, k] * a[k, k:]
+    return np.sum(a * a)
+
+
+def _factors(x):
+    a = np.outer(x, x) + 9 * np.eye(len(x))
+    for i in range(len(x)):
+        for j in range(i):
+            a[i, j] = (a[i, j] - a[i, :j] @ a[j, :j]) / a[j, j]
+            a[j, i] = np.sum(np.log(a[i, j + 1 : i]) * np.sqrt(a[j, j : i - 1] ** 2)) / 99
+    return np.sum(a * a)
+
+
+@pytest.mark.parametrize("f", [_writes_windows, _eliminates, _factors])
+def test_moving_slices_cost_what_they_hold(f):
+    x, v = np.random.default_rng(1).uniform(0.5, 1, (2, 40))
+    gradient = fg.jit(fg.grad(fg.traceable(f)))
+    assert_close(gradient(x) @ v, (f(x + 1e-6 * v) - f(x - 1e-6 * v)) / 2e-6)
+    text = str(simplified(expand_loop_vjps(gradient.lower(x).program, False)))
+    assert "<i64[40,40]>" not in text
+    assert ": i64[40] = scatter" not in text
+    assert ("stretch=True" in text) == (f is not _writes_windows)
