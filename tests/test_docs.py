@@ -1,5 +1,6 @@
 """Runs the Python blocks of each page of the manual, in order, in one namespace for the page."""
 
+import linecache
 import re
 import sys
 import textwrap
@@ -29,9 +30,11 @@ def test_page_runs(page, tmp_path, monkeypatch):
     # A real module, because dataclasses and pickle look classes up through sys.modules.
     module = types.ModuleType("page_" + page.stem.replace("-", "_"))
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    for block in blocks(page.read_text(encoding="utf-8")):
+    for number, block in enumerate(blocks(page.read_text(encoding="utf-8"))):
+        name = f"{page}, block {number}"  # `traceable` finds the source as it does a cell's.
+        monkeypatch.setitem(linecache.cache, name, (len(block), None, block.splitlines(True), name))
         with skipped_without_extras():
-            exec(compile(block, str(page), "exec"), vars(module))
+            exec(compile(block, name, "exec"), vars(module))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
