@@ -88,8 +88,8 @@ class CallSite:
         if is_push:
             f.store("i64", place := stack.reserve(size, self._fail), self.outputs[0])
         record = stack.at(place if is_push else f.load("i64", self.inputs[0]))
-        for value, pointer, start in zip(values, pointers, starts, strict=True):
-            ends = f.offset(record, start), pointer
+        for value, pointer, offset in zip(values, pointers, starts, strict=True):
+            ends = f.offset(record, offset), pointer
             f.copy(*ends[:: 1 if is_push else -1], byte_size(value))  # type: ignore[call-arg]
         return 1 + size // 16
 
