@@ -1,7 +1,8 @@
-"""`python -m funcgrad`: relaxes a cluster of 13 atoms, and checks the result in three ways."""
+"""`python -m funcgrad`: compiles the gradient of plain Python loops, and relaxes 13 atoms."""
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 import timeit
@@ -19,6 +20,25 @@ PUBLISHED_MINIMUM = -44.326801
 
 STARTS = 40
 FIRST, SECOND = np.triu_indices(ATOMS, 1)
+
+
+def sway(springs: np.ndarray) -> float:
+    """How much the top of a shaken tower moves. Stops catch a storey that leans too far."""
+    storeys = len(springs)
+    x, v = np.zeros(storeys + 1), np.zeros(storeys + 2)
+    total = 0.0
+    for step in range(2000):
+        x[0] = 0.5 * math.sin(step / 150)
+        for i in range(1, storeys + 1):
+            lean = x[i] - x[i - 1]
+            force = springs[i - 1] * lean
+            if abs(lean) > 0.1:
+                force += 50 * lean * (abs(lean) - 0.1) ** 2
+            v[i - 1] += 0.01 * force
+            v[i] -= 0.01 * (force + 0.1 * v[i])
+        x[1:] += 0.01 * v[1:-1]
+        total += x[-1] ** 2 / 2000
+    return total
 
 
 def energy(x: np.ndarray) -> Any:
@@ -44,11 +64,32 @@ def relaxed(objective: Callable[..., Any], start: np.ndarray) -> Any:
     return minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
 
 
-def microseconds(function: Callable[..., Any], x: np.ndarray) -> float:
-    return min(timeit.repeat(lambda: function(x), number=5, repeat=200)) / 5 * 1e6
+def microseconds(function: Callable[..., Any], x: np.ndarray, repeat: int = 500) -> float:
+    return min(timeit.repeat(lambda: function(x), number=1, repeat=repeat)) * 1e6
 
 
-def main() -> int:
+def show_tower() -> bool:
+    springs = np.linspace(30, 10, 10)
+    value, gradient = fg.jit(fg.traceable(sway)), fg.jit(fg.grad(fg.traceable(sway)))
+    fg.jit(np.sin)(1.0)  # Loads Numba and LLVM.
+    first_call = microseconds(gradient, springs, 1) / 1e6
+    steps = 1e-5 * np.eye(len(springs))
+    differences = np.array([sway(springs + h) - sway(springs - h) for h in steps]) / 2e-5
+    error = np.abs(gradient(springs) - differences).max() / np.abs(differences).max()
+    print("A shaken tower in plain Python: two loops and a branch, with NumPy and math")
+    print(f"  sway in Python   {sway(springs):.12f}")
+    print(f"  sway compiled    {value(springs):.12f}")
+    print(f"  jit(grad(traceable(sway))) is within {error:.0e} of finite differences")
+    python = microseconds(sway, springs, 3)
+    print(f"\n  value in Python    {python:8.0f} us")
+    for name, compiled in (("value", value), ("gradient", gradient)):
+        taken = microseconds(compiled, springs, 100)
+        print(f"  {name + ' compiled':18} {taken:8.0f} us  ({python / taken:.0f} times as fast)")
+    print(f"  compiling the gradient took {first_call:.1f} s\n")
+    return error < 1e-6 and math.isclose(value(springs), sway(springs), rel_tol=1e-10)
+
+
+def show_cluster() -> bool:
     generator = np.random.default_rng(0)
     starts = [random_cluster(generator) for _ in range(STARTS)]
     plain = fg.value_and_grad(energy)
@@ -77,7 +118,11 @@ def main() -> int:
     print(f"  without jit  {slow:6.1f} us")
     print(f"  with jit     {quick:6.1f} us  ({slow / quick:.0f} times as fast;", end=" ")
     print(f"the first call took {first_call:.1f} s)")
-    return 0 if report and zero_modes == 6 and abs(best.fun - PUBLISHED_MINIMUM) < 1e-6 else 1
+    return bool(report and zero_modes == 6 and abs(best.fun - PUBLISHED_MINIMUM) < 1e-6)
+
+
+def main() -> int:
+    return 0 if all([show_tower(), show_cluster()]) else 1
 
 
 if __name__ == "__main__":

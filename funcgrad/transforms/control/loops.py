@@ -98,7 +98,7 @@ def while_loop(
 ) -> Tree:
     """Runs `state = body_fun(state)` for as long as `cond_fun(state)` holds; gives the last state.
 
-    Reverse mode works, in memory that does not grow with the number of steps.
+    Reverse mode works. A loop that would save too much is recomputed from checkpoints.
 
     Args:
         cond_fun: From the state to one boolean.
