@@ -94,3 +94,13 @@ def test_a_harmless_branch_is_not_blamed():
 )
 def test_honest_choices_pass(f):
     assert fg.gradcheck(f, (1.0,))
+
+
+@pytest.mark.parametrize("angle", [10.0, 100.0, 300.0])
+def test_a_loop_that_wraps_an_angle_passes(angle):
+    def wrapped(x):
+        while x > np.pi:
+            x = x - 2 * np.pi
+        return x
+
+    assert fg.gradcheck(wrapped, (angle,))

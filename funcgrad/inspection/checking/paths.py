@@ -110,7 +110,8 @@ def _missed_slope(path: Path, entry: int, longest: float, mode: str) -> Finding 
         return None
     claim = subject.pull(np.eye(1, len(missed), output)[0])[entry]
     is_large = abs(missed[output]) > abs(claim) / 100
-    if not is_large or not path.may_mislead(path.first_changed(longest * direction)):
-        return None
     found, leaf = claim + missed[output], subject.inputs.leaf_of(entry)
+    is_sawtooth = abs(found) < abs(claim) / 3  # As when a loop wraps an angle, which is honest.
+    if is_sawtooth or not (is_large and path.may_mislead(path.first_changed(longest * direction))):
+        return None
     return Finding("wrong", subject, mode, entry, output, claim, found, spread[output], leaf=leaf)
