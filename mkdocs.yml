@@ -73,6 +73,7 @@ nav:
       - notebooks/2-how-autodiff-works.ipynb
       - notebooks/3-fit-with-error-bars.ipynb
       - notebooks/4-hunting-faults.ipynb
+      - notebooks/5-fit-a-package.ipynb
   - Examples: examples/index.md
   - Reference:
       - docs/reference/index.md
