@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +36,8 @@ _ARRAY_ADVICE = (
 )
 _INDEX_ADVICE = " To index it, write `funcgrad.numpy.asarray(a)[i]` for `a[i]`."
 
+refusals: ContextVar[int] = ContextVar("refusals", default=0)
+"""Counts the conversions that were refused, since compiled code may replace their errors."""
 
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
@@ -181,6 +184,7 @@ def constant(traced: TracedArray, target: str, fix: str) -> Value:
     if not isinstance(value := contents(traced), Tracer):
         return value
     check_alive(value)
+    refusals.set(refusals.get() + 1)
     loss = "its derivative" if is_inexact(value) else "its dependence on the arguments"
     problem = f"turns a traced {describe(value)} into {target}, which would drop {loss}"
     raise TracerConversionError(explain(problem, conversion_advice(fix)))

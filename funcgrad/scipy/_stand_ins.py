@@ -1,7 +1,8 @@
 """Replaces a class or a function of SciPy's by one that is SciPy's until it meets a traced value.
 
 A class is replaced by a subclass. Given traced values, it makes a `TracedObject` instead, and a
-method that is given a traced argument hands the work to one.
+method that is given a traced argument hands the work to one. An instance of a user's subclass keeps
+its class, and holds such an object.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from funcgrad.core.trace import current_trace
 from funcgrad.numpy.forwarding import WHEN_CALLED, StandIn, replace
 
 _ADOPTERS: dict[type, Callable[[Any], Any]] = {}
+_HELD = "_funcgrad_traced"
 
 
 class TracedObject:
@@ -91,7 +93,12 @@ def replace_class(
     """
 
     def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:
-        return make(*args, **kwargs) if _meets_traced(args, kwargs) else original.__new__(cls)
+        is_traced = cls is ours and _meets_traced(args, kwargs)
+        return make(*args, **kwargs) if is_traced else original.__new__(cls)
+
+    def hold(self: Any, *args: Any, **kwargs: Any) -> None:
+        vars(self)[_HELD] = make(*args, **kwargs)
+        self.__class__ = _holding(type(self), ours, original)
 
     def method(name: str) -> Any:
         def traced(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -105,14 +112,45 @@ def replace_class(
         return staticmethod(static)
 
     members = {name: method(name) for name in methods.split()}
-    members["__init__"] = _either(original.__init__, original.__init__)
+    members["__init__"] = _either(original.__init__, hold)
     members |= {"__new__": __new__, "__doc__": original.__doc__, "__module__": module}
-    ours = abc.ABCMeta(original.__name__, (original, StandIn), members)
+    ours: Any = abc.ABCMeta(original.__name__, (original, StandIn), members)
     replace(original, ours)
     if isinstance(make, type):
         ours.register(make)
     if adopt is not None:
         _ADOPTERS[original] = functools.partial(adopt, ours)
+
+
+@functools.cache
+def _holding(kind: type, ours: type, original: type) -> type:
+    """A user's subclass, with all that it inherits from SciPy's class taken from `_HELD`."""
+
+    def forwarded(name: str) -> Any:
+        def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+            result = getattr(vars(self)[_HELD], name)(*args, **kwargs)
+            if isinstance(result, TracedObject) and hasattr(original, "construct_fast"):
+                vars(like := object.__new__(type(self)))[_HELD] = result  # As SciPy makes it.
+                return like
+            return result
+
+        is_method = callable(getattr(original, name))
+        return call if is_method else property(lambda self: getattr(vars(self)[_HELD], name))
+
+    def __getattr__(self: Any, name: str) -> Any:
+        if name.startswith("_") or name not in dir(vars(self)[_HELD]):
+            raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
+        return getattr(vars(self)[_HELD], name)
+
+    names = [x for x in dir(original) if not x.startswith("_") or x in _SPECIAL]
+    members = {name: forwarded(name) for name in names}
+    members |= {"__getattr__": __getattr__, "__module__": ours.__module__}
+    between = abc.ABCMeta(original.__name__, (ours,), members)
+    own = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    return abc.ABCMeta(kind.__name__, (kind, between), own)
+
+
+_SPECIAL = "__call__", "__getitem__", "__len__", "__mul__", "__pow__"
 
 
 def reclassed(kind: type, instance: Any) -> Any:

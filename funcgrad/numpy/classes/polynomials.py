@@ -21,10 +21,11 @@ class poly1d(np.poly1d, StandIn):
     __doc__ = np.poly1d.__doc__
 
     def __init__(self, c_or_r: Any, r: bool = False, variable: Any = None) -> None:
-        super().__init__(asarray(c_or_r) if holds_traced_array([c_or_r]) else c_or_r, r, variable)
+        given = asarray(c_or_r) if holds_traced_array([c_or_r]) else c_or_r
+        np.poly1d.__init__(self, given, r, variable)
 
     def __call__(self, val: Any) -> Any:
-        return super().__call__(asarray(val) if holds_traced_array([val]) else val)
+        return np.poly1d.__call__(self, asarray(val) if holds_traced_array([val]) else val)
 
 
 class _Series:

@@ -134,6 +134,7 @@ def _swap_iterating(function: Any, iterated: slice, called: int | None = None) -
         return result
 
 
+_function: Any
 _FIRST, _LATER, _ALL = slice(1), slice(1, None), slice(None)
 for _function in (
     list, tuple, enumerate, collections.deque, itertools.islice,

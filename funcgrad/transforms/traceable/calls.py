@@ -18,7 +18,7 @@ from funcgrad.core import trees
 from funcgrad.transforms.boundary.values import named_after
 from funcgrad.transforms.boundary.watches import also_watch
 from funcgrad.transforms.traceable.journal import Journal, journal, new
-from funcgrad.transforms.traceable.shadows import ordinary
+from funcgrad.transforms.traceable.shadows import ATOMS, ordinary
 from funcgrad.transforms.traceable.swaps import SWAPS, Home, home_of
 from funcgrad.transforms.traceable.syntax.definitions import VARIANTS, variant
 
@@ -69,10 +69,10 @@ def follow(function: FunctionType, book: Journal) -> Any:
     return function
 
 
-def _with_callees_followed(function: FunctionType) -> FunctionType:
+def _with_callees_followed(function: FunctionType) -> Any:
     """For one without source, such as a wrapper made by `exec`. What it calls may have some."""
     code, names = function.__code__, function.__globals__
-    called = {name: followed(x) for name in code.co_names if _is_python(x := names.get(name))}
+    called = {name: followed(names[name]) for name in code.co_names if _is_python(names.get(name))}
     if not called or not _REBINDING.isdisjoint(x.opname for x in dis.get_instructions(code)):
         return function
     return functools.update_wrapper(
@@ -102,6 +102,10 @@ def followed(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         return handed_over(callee(function)(*args, **kwargs))
 
+    # A library may read settings from a function, as `solve_ivp` reads `terminal` from an event.
+    for holder in (*_MRO(type(function))[::-1], function):
+        members = getattr(holder, "__dict__", {}).items()
+        vars(call).update({k: x for k, x in members if type(x) in ATOMS and k[0] != "_"})
     return call
 
 
@@ -131,7 +135,7 @@ def is_users_callable(value: Any) -> bool:
         return home is Home.FOLLOWED or is_rewritten or (home is Home.OURS and _wraps(value))
     if kind is types.BuiltinFunctionType:
         return value.__module__ in ("math", "cmath")
-    is_wrapper = hasattr(kind, "py_func") or hasattr(value, "py_func") or kind is functools.partial
+    is_wrapper = str(kind.__module__).startswith("numba.") or kind is functools.partial
     return is_wrapper or home_of(kind.__module__) is Home.FOLLOWED
 
 
@@ -153,9 +157,6 @@ def with_followed_inside(function: Any) -> Any:
     return with_parts(function, function.__code__, tuple(cells) or None)
 
 
-_FOLLOWING = followed(print).__code__
-
-
 def lookup(kind: type, name: str, default: Any = None) -> Any:
     """An attribute as it stands in a class or one of its bases."""
     for base in _MRO(kind):
@@ -165,6 +166,7 @@ def lookup(kind: type, name: str, default: Any = None) -> Any:
 
 
 _MRO = vars(type)["__mro__"].__get__
+_FOLLOWING = followed(print).__code__
 
 
 def special(value: Any, name: str) -> Any:

@@ -38,7 +38,7 @@ def _model(value: Any) -> Any:
     """The identity, if a matrix, since that has an inverse and factors."""
     if type(value) is not TracedArray:
         return value
-    blank = np.eye(*value.shape) if value.ndim == 2 else np.ones(value.shape)
+    blank = np.eye(value.shape[0], value.shape[1]) if value.ndim == 2 else np.ones(value.shape)
     return blank.astype(value.dtype)[() if np.isscalar(value) else ...]
 
 

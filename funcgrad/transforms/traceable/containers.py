@@ -6,6 +6,7 @@ import collections
 import itertools
 import operator
 from collections.abc import Callable, Iterator
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ _READING = frozenset([
 _KEYED = frozenset(["get", "pop", "setdefault", "__getitem__", "__setitem__", "__delitem__",
                     "__contains__", "add", "discard", "remove"])  # fmt: skip
 _DRAINING = frozenset(["extend", "extendleft", "__iadd__", "__init__"])
-_NATIVE = frozenset([list, tuple, str, range, zip, enumerate, type(x for x in ())])
+_NATIVE = frozenset([list, tuple, str, range, zip, enumerate, GeneratorType])
 
 
 def _is_basic(key: Any) -> bool:
@@ -116,7 +117,8 @@ def _traced_item(array: np.ndarray, key: Any, book: Journal) -> Any:
     entries = key if type(key) is tuple else (key,)
     is_element = len(entries) == array.ndim and all(np.ndim(x) == 0 for x in _bounds(key))
     is_view = not is_element and is_basic(unwrap(key)) and array.flags.writeable
-    return (shadowed(array, book) if is_view else constant_array(array))[key]
+    traced: Any = shadowed(array, book) if is_view else constant_array(array)
+    return traced[key]
 
 
 def set_item(owner: Any, key: Any, value: Any = UNSET) -> None:
@@ -287,7 +289,7 @@ def iterable(value: Any) -> Any:
         arrays = callee(np.broadcast_arrays)(*[each.base for each in value.iters])
         return new(zip(*[iterable(current(x, book).flat) for x in arrays], strict=True))
     if not hasattr(kind, "__iter__") and (get := special(value, "__getitem__")) is not None:
-        return _stepped(map(get, itertools.count()).__next__, IndexError)
+        return _stepped(map(get, itertools.count()).__next__, (IndexError, StopIteration))
     return value
 
 
@@ -295,12 +297,12 @@ def _rows(array: np.ndarray) -> Any:
     return new(item(array, row) for row in range(len(array)))
 
 
-def _stepped(step: Callable[[], Any], *ends: type[Exception]) -> Iterator[Any]:
+def _stepped(step: Callable[[], Any], ends: Any = StopIteration) -> Iterator[Any]:
     def items() -> Iterator[Any]:
         while True:
             try:
                 value = step()
-            except (StopIteration, *ends):
+            except ends:
                 return
             yield value
 

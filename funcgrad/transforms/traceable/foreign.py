@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, contents
+from funcgrad.arrays.traced_array import TracedArray, contents, refusals
 from funcgrad.core.dispatch import PANDAS_ADVICE, qualified_name
 from funcgrad.core.errors import TracerConversionError, explain
 from funcgrad.core.tracer import Tracer
@@ -65,7 +65,8 @@ def plain_where_possible(value: Any, floats: bool = True) -> Any:
     def change(item: Any) -> Any:
         if type(item) is not TracedArray:
             return item
-        if isinstance(found := contents(item), Tracer) and (found := pinned(found, floats)) is None:
+        found: Any = contents(item)
+        if isinstance(found, Tracer) and (found := pinned(found, floats)) is None:
             return item
         is_array = isinstance(item, np.ndarray)
         return np.array(found) if is_array else item.__class__(found)
@@ -104,10 +105,11 @@ def as_it_is(function: Any, book: Journal, is_pure: bool = False) -> Callable[..
 def naming(function: Any, arguments: Any, book: Journal, outermost: bool = False) -> Iterator[None]:
     """Says which function a traced value could not pass through: the innermost one, or the
     `outermost` of a library, which is the one that the user knows."""
+    before = refusals.get()
     try:
         yield
     except Exception as error:
-        is_lost = TracerConversionError in (type(error), type(error.__cause__))
+        is_lost = refusals.get() > before or type(error) is TracerConversionError
         is_refused = "TracedArray" in str(error) and holds_traced(arguments, book)
         if not (is_lost or is_refused) or (hasattr(error, "names_callee") and not outermost):
             raise

@@ -109,7 +109,7 @@ def journal() -> Journal | None:
     trace = latest_trace()
     if trace is not None and not trace.is_open:
         trace = current_trace.get()
-    return trace and (trace.journal or Journal(trace))
+    return None if trace is None else trace.journal or Journal(trace)
 
 
 def new(value: Value) -> Value:

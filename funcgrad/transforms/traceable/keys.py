@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Iterable
+from collections.abc import ItemsView, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from funcgrad.transforms.traceable import foreign
 from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.shadows import ATOMS, mapped
 
-TABLES = (dict, set, frozenset, type({}.keys()), type({}.items()))
+TABLES: tuple[Any, ...] = (dict, set, frozenset, type({}.keys()), type({}.items()))
 _NUMBERS = (int, float, complex, np.generic)
 
 
@@ -89,6 +89,6 @@ def with_numbers(table: Iterable[Any]) -> Iterable[Any]:
     """The keys, items or members of `table`, as the program gave them."""
     if not Identity.alive or not any(map(_has_identity, table)):
         return table
-    if isinstance(table, type({}.items())):
+    if isinstance(table, ItemsView):
         return [(mapped(_original, name), value) for name, value in table]
     return [mapped(_original, each) for each in table]

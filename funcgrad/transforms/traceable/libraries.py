@@ -41,9 +41,7 @@ from funcgrad.transforms.traceable.swaps import CONVERTERS, Home, class_module, 
 
 _EQUALITIES = (np.array_equal, np.array_equiv, np.allclose, np.isclose, np.equal)
 _IMPURE = ("random", "lib._npyio", "lib.npyio", "io.", "stats._qmc", "datasets")
-UNREPEATABLE = frozenset(
-    ["rvs", "random", "random_array", "rand", "tofile", "dump", "seterr", "fromfile"]
-)
+UNREPEATABLE = frozenset(["rvs", "random", "random_array", "rand", "tofile", "dump", "fromfile"])
 
 RESIZABLE: dict[Any, Callable[..., Any]] = {}
 """Functions that can make an array of a traced size, or else give NotImplemented."""
@@ -52,6 +50,8 @@ RESIZABLE: dict[Any, Callable[..., Any]] = {}
 def module_of(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     is_method = owner is not None and not isinstance(owner, type(np))
+    if type(function) is MethodType and home_of(type(owner).__module__) is Home.FOLLOWED:
+        is_method = False  # A class of the user's inherits it.
     return str(class_module(type(owner)) if is_method else getattr(function, "__module__", None))
 
 
@@ -163,9 +163,11 @@ def _on_traced(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     make = RESIZABLE.get(id(function)) if book.staged else None
     if make and (result := make(*args, **kwargs)) is not NotImplemented:
         return result
+    if args and type(function) is FunctionType and _is_method_of(args[0], function):
+        function, args = MethodType(function, args[0]), args[1:]  # As in `Base.__init__(self)`.
     ours, owner = _counterpart(function), getattr(function, "__self__", None)
     if ours is None and owner is not None:
-        ours = _our_method(owner, function.__name__, book)
+        ours = _our_method(function, book)
     if ours is not None:
         args, kwargs = foreign.with_followed_callables(args, kwargs, is_library=True)
         result = ours(*args, **kwargs)
@@ -185,14 +187,31 @@ def _on_traced(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     return foreign.as_it_is(function, book, is_pure=True)(*args, **kwargs)
 
 
-def _our_method(owner: Any, name: str, book: Journal) -> Any:
+def _is_method_of(instance: Any, function: FunctionType) -> bool:
+    return any(vars(base).get(function.__name__) is function for base in type(instance).__mro__)
+
+
+def _our_method(method: Any, book: Journal) -> Any:
     """That of our counterpart of a library's class. None if the library's is to be followed."""
-    if type(twin := stand_in(owner, book)) is not type(owner):
+    owner, name = method.__self__, method.__name__
+    if (twin := stand_in_for(owner, name, book)) is not owner:
         return getattr(twin, name)
     for base in type(owner).__mro__:
+        if type(method) is MethodType and calls.lookup(base, name) is not method.__func__:
+            continue  # It was reached by `super`.
         if isinstance(ours := replacement(base), type) and issubclass(ours, base):
-            return MethodType(getattr(ours, name), owner)
+            is_inherited = calls.lookup(ours, name) is calls.lookup(base, name)
+            return None if is_inherited else MethodType(getattr(ours, name), owner)
     return None
+
+
+def stand_in_for(instance: Any, name: str, book: Journal) -> Any:
+    """What to ask for an attribute. A method that our class only inherits is followed on the
+    instance itself, since its stores would be lost on a copy."""
+    kind, twin = type(instance), stand_in(instance, book)
+    is_inherited = calls.lookup(type(twin), name) is calls.lookup(kind, name)
+    is_copy = isinstance(twin, kind) and CONVERTERS.keys().isdisjoint(kind.__mro__)
+    return instance if type(twin) is kind or (is_copy and is_inherited) else twin
 
 
 def note_equality(result: Any, operands: Any, book: Journal) -> None:
@@ -207,7 +226,7 @@ def note_equality(result: Any, operands: Any, book: Journal) -> None:
 
 def stand_in(instance: Any, book: Journal) -> Any:
     """Our counterpart of an instance of a library's class; or `instance`, if there is none."""
-    kind = type(instance)
+    kind: Any = type(instance)
     if home_of(class_module(kind)) is not Home.LIBRARY or isinstance(instance, type):
         return instance
     load_rules(class_module(kind))

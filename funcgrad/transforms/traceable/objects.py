@@ -65,7 +65,7 @@ def attribute(owner: Any, name: str) -> Any:
         will_write = name in ("setdiag", "resize") and is_sparse(owner)
         if not will_write and not foreign.holds_traced(owner, book, 2):
             return getattr(owner, name)
-        if type(twin := libraries.stand_in(owner, book)) is not kind:
+        if (twin := libraries.stand_in_for(owner, name, book)) is not owner:
             return getattr(twin, name)
     if book.records and not any(id(owner) in level.fresh for level in book.levels()):
         also_watch(owner, name)
@@ -97,7 +97,7 @@ def _blank(array: TracedArray) -> Any:
 
 def _stored(owner: Any, name: str, book: Journal) -> Any:
     """`object.__getattribute__`, with a descriptor's code followed."""
-    kind = type(owner)
+    kind: Any = type(owner)
     found = lookup(kind, name)
     get = found is not None and type(found) is not FunctionType and _getter(found, owner)
     if get and (hasattr(type(found), "__set__") or name not in (_members(owner) or ())):
@@ -211,6 +211,8 @@ def _builtin(function: Any, book: Journal) -> Any:
         return array_methods.of_plain(owner, function, book)
     if isinstance(owner, containers.KINDS):
         return containers.method(owner, function, book)
+    if type(owner) in (types.CoroutineType, types.AsyncGeneratorType):
+        return foreign.as_it_is(function, book)
     if type(owner) is types.GeneratorType:
         foreign.require_repeatable(function, [owner] * book.converting, book)
         return function
@@ -343,7 +345,7 @@ def _item_getter(getter: Any, book: Journal) -> Any:
 
 def _method_caller(caller: Any, book: Journal) -> Any:
     make, args = caller.__reduce__()
-    name, *args = (*getattr(make, "args", ()), *args)
+    name, *args = getattr(make, "args", ()) + args
     return lambda owner: callee(attribute(owner, name))(*args, **getattr(make, "keywords", {}))
 
 

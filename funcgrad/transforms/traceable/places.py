@@ -24,7 +24,7 @@ class Place:
 
     @property
     def identity(self) -> Hashable:
-        return type(self), id(self.owner), self.key
+        return self.__class__.__name__, id(self.owner), self.key
 
     def get(self) -> Any:
         raise NotImplementedError

@@ -43,13 +43,13 @@ def _log(x: Array, base: Array = None) -> Array:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
-_BOTH = {
+_BOTH: dict[str, Any] = {
     "sin": np.sin, "cos": np.cos, "tan": np.tan, "asin": np.arcsin, "acos": np.arccos,
     "atan": np.arctan, "sinh": np.sinh, "cosh": np.cosh, "tanh": np.tanh, "asinh": np.arcsinh,
     "acosh": np.arccosh, "atanh": np.arctanh, "exp": np.exp, "log": _log, "log10": np.log10,
     "sqrt": np.sqrt, "isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite,
 }  # fmt: skip
-_REAL = {
+_REAL: dict[str, Any] = {
     "atan2": np.arctan2, "expm1": np.expm1, "exp2": np.exp2, "log1p": np.log1p, "log2": np.log2,
     "cbrt": np.cbrt, "fabs": np.abs, "copysign": np.copysign, "fmod": np.fmod, "pow": np.power,
     "degrees": np.degrees, "radians": np.radians, "erf": _special("erf"), "erfc": _special("erfc"),
@@ -59,7 +59,7 @@ _REAL = {
     "nextafter": np.nextafter, "ulp": lambda x: np.spacing(abs(x)), "frexp": np.frexp,
     "modf": lambda x: (x - np.trunc(x), np.trunc(x)),
 }  # fmt: skip
-_COMPLEX = {"phase": np.angle, "polar": lambda z: (np.abs(z), np.angle(z))}
+_COMPLEX: dict[str, Any] = {"phase": np.angle, "polar": lambda z: (np.abs(z), np.angle(z))}
 
 _NEVER_RAISE = frozenset([
     "atan", "atan2", "tanh", "asinh", "fabs", "copysign", "cbrt", "degrees", "radians", "erf",
@@ -67,9 +67,12 @@ _NEVER_RAISE = frozenset([
 ])  # fmt: skip
 _DOMAINS: dict[Any, Callable[..., Array]] = {
     math.sqrt: lambda x: x < 0,
-    **dict.fromkeys([math.log2, math.log10], lambda x: x <= 0),
+    math.log2: lambda x: x <= 0,
+    math.log10: lambda x: x <= 0,
     math.log: lambda x, base=2.0: (x <= 0) | (base <= 0) | (base == 1),
-    **dict.fromkeys([math.sin, math.cos, math.tan], np.isinf),
+    math.sin: np.isinf,
+    math.cos: np.isinf,
+    math.tan: np.isinf,
 }
 """Where a function raises, if that can be told without waiting for its result."""
 
@@ -85,7 +88,9 @@ def scalar(x: Any, kind: type = float) -> Array:
         return cast(value, kind)
     if (own := special(x, f"__{kind.__name__}__") or special(x, "__float__")) is not None:
         return scalar(own(), kind)
-    return np.dtype(kind).type(math.fabs(x) * 0 + x if isinstance(x, str | bytes) else kind(x))
+    if isinstance(x, str | bytes):
+        raise TypeError(f"must be real number, not {type(x).__name__}")
+    return np.dtype(kind).type(kind(x))
 
 
 def as_python(value: Any) -> Any:
@@ -216,7 +221,7 @@ def _whole(function: Any, formula: Callable[[Array], Array], method: str) -> Cal
             return function(x) if own is None else own()
         if x.shape or x.dtype.kind == "c":
             function(np.zeros(x.shape, x.dtype) if x.shape else x.__class__(0))
-        value = contents(x).reshape(())
+        value: Array = contents(x).reshape(())
         if known_contents(value) is None:
             if value.dtype.kind != "f":
                 return as_python(cast(value, np.int64))
@@ -243,7 +248,7 @@ def _round(number: Any, ndigits: Any = None) -> Any:
         return (special(number, "__round__") or functools.partial(round, number))(ndigits)
     if (numbers := _known([contents(number)])) is not None and number._weak:
         return round(numbers[0], ndigits)
-    rounded = np.round(number, ndigits)
+    rounded: Any = np.round(number, ndigits)
     return as_python(contents(rounded)) if number._weak else rounded
 
 

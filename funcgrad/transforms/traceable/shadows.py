@@ -91,7 +91,7 @@ class Shadow:
             home.note(Entry(book.shadows, id(root)))
         book.shadows[id(root)], book.watchers[id(self.traced)] = self, self._before_write
 
-    def adopt(self, traced: TracedArray, book: Journal) -> None:
+    def adopt(self, traced: Any, book: Journal) -> None:
         """Makes `traced`, which has the shape of the memory, its shadow."""
         self.unused, self.traced = self.traced, traced  # Its id is still a key of the watchers.
         self.poison(book)
@@ -168,7 +168,9 @@ def _view(whole: Any, offset: int, shape: tuple[int, ...], steps: list[int]) -> 
 
     def look(value: Array) -> Array:
         if isinstance(value, Tracer):
-            places = sum(np.ix_(*[np.arange(n) * x for n, x in zip(shape, steps, strict=True)]))
+            places: Any = sum(
+                np.ix_(*[np.arange(n) * x for n, x in zip(shape, steps, strict=True)])
+            )
             return gather(value.reshape(-1), offset + places)
         flat = np.ascontiguousarray(value).reshape(-1)[offset:]
         return np.lib.stride_tricks.as_strided(flat, shape, [x * flat.itemsize for x in steps])

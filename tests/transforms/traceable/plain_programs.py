@@ -28,7 +28,7 @@ import scipy.linalg
 import scipy.optimize
 import scipy.special
 from numpy import zeros as blank
-from scipy import integrate, stats
+from scipy import integrate, interpolate, stats
 
 PROGRAMS = {}
 TABLE = np.arange(1.0, 13.0).reshape(3, 4)
@@ -769,3 +769,68 @@ def state_on_self(x):
     for _ in range(3):
         rod.step(x)
     return rod.heat @ rod.heat + rod.steps * sum(rod.log)
+
+
+class Level:
+    terminal = True
+
+    def __init__(self, height):
+        self.height = height
+
+    def __call__(self, t, y):
+        return y[0] - self.height
+
+
+@followed
+def settings_on_callbacks(x):
+    def rises(t, y):
+        return y[0] - x[2]
+
+    rises.terminal = True
+    options = {"rtol": 1e-11, "atol": 1e-12}
+    ends = [
+        integrate.solve_ivp(lambda t, y: x[0] * y, (0, 9), [x[1]], events=event, **options).t[-1]
+        for event in (rises, Level(x[3]))
+    ]
+    return ends[0] + ends[1]
+
+
+KNOTS = np.linspace(0, 2, 6)
+
+
+class Scaled(interpolate.CubicSpline):
+    scale = 3.0
+
+    def __init__(self, heights, scale):
+        super().__init__(KNOTS, np.exp(heights))
+        self.scale = scale
+
+    def __call__(self, t):
+        return self.scale * super().__call__(t)
+
+
+class Table(interpolate.interp1d):
+    def __init__(self, heights):
+        interpolate.interp1d.__init__(self, KNOTS, heights**2)
+
+    def twice(self, t):
+        return 2 * self(t) + self.y[1]
+
+
+EARLIER = Scaled(np.sin(KNOTS), 2.0)
+
+
+@followed
+def subclasses_of_scipy(x):
+    curve = Scaled(KNOTS * x[0], x[1])
+    assert isinstance(curve, Scaled) and not hasattr(curve, "missing")
+    own = curve(x[2]) + curve.derivative()(0.3) + Table(KNOTS + x[1]).twice(x[3])
+    return own + EARLIER(x[3]) + scipy.special.legendre(3)(x[0])
+
+
+@writes
+def method_of_a_library_that_stores(x):
+    line = np.poly1d(np.ones(2))
+    line.coeffs[0] = x[0]
+    line.__setitem__(3, x[1])
+    return line(x[2])

@@ -234,3 +234,19 @@ def test_report_gives_the_line_the_reason_and_the_fix(f, line, words):
     report = compiled(f).lower(UP).report
     assert report.startswith(f"test_paths.py:{f.__code__.co_firstlineno + line}: a guard, because")
     assert words in report
+
+
+def test_loop_is_converted_without_a_side_that_cannot_be():
+    notes = {}
+
+    def f(x):
+        total = 0.0
+        for value in x:
+            if value > 5:
+                notes[f"warning {len(notes)}"] = "large"
+            total += value * (1 + len(notes))
+        return total
+
+    compiled = fg.jit(fg.traceable(f))
+    assert compiled.lower(np.ones(8)).report == "" and compiled(np.ones(8)) == 8
+    assert compiled(np.array([1.0, 1, 1, 1, 6, 1, 1, 1])) == 4 + 2 * 9

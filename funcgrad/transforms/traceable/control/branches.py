@@ -22,7 +22,7 @@ from funcgrad.primitives.checks import check_primitive
 from funcgrad.primitives.logic import select
 from funcgrad.transforms.control.residuals import is_cheap
 from funcgrad.transforms.control.staging import make_cond
-from funcgrad.transforms.jit.paths import NotTaken, assume_not, doubt_of
+from funcgrad.transforms.jit.paths import NotTaken, assume_not, doubt_of, path_trace
 from funcgrad.transforms.traceable.calls import special
 from funcgrad.transforms.traceable.control import aliases, forms, lists, output
 from funcgrad.transforms.traceable.control.bodies import Body, open_bodies
@@ -49,6 +49,7 @@ _SMALL, _FEW = 8, 24
 
 _DEEPEST_RECURSION = 2
 _NEEDS = "needs a value where "
+_RARE = "is never taken"
 
 
 def truth(value: Any) -> Any:
@@ -134,6 +135,11 @@ def converted(
         else:
             return outcome() if callable(outcome) else outcome
     problem = f"branches on a traced value, and {reason}"
+    is_in_loop = any(body.condition is None for body in open_bodies())
+    if is_in_loop and no is None and path_trace() and doubt_of((site, _RARE)) is None:
+        # No guard can stand here. Such a side is mostly a warning, so the loop goes on without it.
+        assume_not(contents(test), (site, _RARE), problem)
+        return None
     return _run(yes if concrete(contents(test), problem, _ADVICE) else no)
 
 

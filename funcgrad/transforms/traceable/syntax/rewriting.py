@@ -68,7 +68,7 @@ class Rewriter(ast.NodeTransformer):
     def _notes(self, node: Any) -> list[ast.stmt]:
         """Tells the journal of the variables outside the function that it may rebind, and of its
         own that inner functions may. A lambda that names them hands over their cells."""
-        own = getattr(node, "own", set())
+        own: set[str] = getattr(node, "own", set())
         names, cells = declared(node.body, ast.Global), declared(node.body, ast.Nonlocal) - own
         inner = [x for x in ast.walk(node) if isinstance(x, FUNCTIONS) and not hasattr(x, "own")]
         shared = {
