@@ -9,8 +9,8 @@ from funcgrad import numpy as fnp
 from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Shape, Sizes, count, counts, layer_input
-from funcgrad.nn.correlation import Geometry, correlate, correlate_transposed
-from funcgrad.nn.windows import Window, require_room
+from funcgrad.nn.correlation import correlate, correlate_transposed
+from funcgrad.nn.windows import Geometry, Window, require_room
 
 Padding: TypeAlias = str | int | Sequence[int | tuple[int, int]]
 

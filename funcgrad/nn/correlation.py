@@ -1,4 +1,6 @@
-"""The arithmetic of convolutions: sliding windows and matrix products, or for XLA one primitive.
+"""The arithmetic of convolutions: sliding windows and matrix products, or one primitive.
+
+The primitive is for XLA, and for our own compiler where there are many channels.
 
 `sum(conv(x, w) * y)` is linear in each of `x`, `w` and `y`. Its gradient in any one, given the
 other two, is the transposed convolution, the weight's gradient or the convolution itself. So one
@@ -9,7 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +20,10 @@ from funcgrad.compiler.passes.rewriting import rewrites
 from funcgrad.compiler.xla.devices import is_tracing_for_xla
 from funcgrad.core.ir import Var
 from funcgrad.core.primitive import Primitive
+from funcgrad.core.trace import current_trace
+from funcgrad.nn import wide_correlation
 from funcgrad.nn.arguments import Array, Shape
-from funcgrad.nn.windows import Window, batch_first, batch_last, fold, unfold
+from funcgrad.nn.windows import Geometry, batch_first, batch_last, fold, unfold
 from funcgrad.primitives.logic import end_masks
 from funcgrad.primitives.shapes import all_mapped, move_axis
 from funcgrad.transforms.boundary.values import to_user, to_value
@@ -28,33 +32,24 @@ _SHORTEST_STRIP = 128
 _CHANNEL_AXES = {"x": 1, "w": 0, "y": 1}
 
 
-class Geometry(NamedTuple):
-    windows: tuple[Window, ...]
-    lengths: Shape
-    """Of the spatial axes of `x`."""
-    groups: int
-
-    @property
-    def places(self) -> Shape:
-        """The lengths of the spatial axes of `y`."""
-        return tuple(map(Window.places, self.windows, self.lengths))
-
-
 def correlate(x: Array, w: Array, geometry: Geometry) -> Array:
-    if _is_for_xla(x, w):
+    if _is_primitive(x, w, geometry):
         return _as_primitive("y", x, w, geometry)
     return _output(x, w, geometry)
 
 
 def correlate_transposed(y: Array, w: Array, geometry: Geometry) -> Array:
-    if _is_for_xla(y, w) and y.shape[2 - w.ndim :] == geometry.places:
+    if _is_primitive(y, w, geometry) and y.shape[2 - w.ndim :] == geometry.places:
         return _as_primitive("x", y, w, geometry)
     return _input(w, y, geometry)
 
 
-def _is_for_xla(data: Array, w: Array) -> bool:
-    is_float = data.dtype == w.dtype and w.dtype.kind == "f"
-    return is_tracing_for_xla() and is_float and data.size > 0 and w.ndim <= 5
+def _is_primitive(data: Array, w: Array, geometry: Geometry) -> bool:
+    if data.dtype != w.dtype or w.dtype.kind != "f" or not data.size or w.ndim > 5:
+        return False
+    is_recorded = (trace := current_trace.get()) is not None and trace.inlines
+    is_wide = wide_correlation.is_wide(w.dtype, len(w), geometry.groups)
+    return is_tracing_for_xla() or (is_recorded and is_wide)
 
 
 def _as_primitive(result: str, data: Array, w: Array, geometry: Geometry) -> Array:
@@ -180,5 +175,11 @@ convolution: Primitive = Primitive(
 """Gives `result`, which is "x", "w" or "y", from the other two in that order. `x` and `y` have one
 batch axis."""
 
-# A jitted function that was first traced inside one for XLA may later run on the CPU.
-rewrites("convolution")(_evaluate)
+
+@rewrites("convolution")
+def _as_products(a: Array, b: Array, result: str, geometry: Geometry) -> Array:
+    """It may be narrow, if its function was first traced inside one for XLA."""
+    outputs = len(b) if result == "y" else b.shape[1]
+    if not wide_correlation.is_wide(a.dtype, outputs, geometry.groups):
+        return _evaluate(a, b, result, geometry)
+    return wide_correlation.RESULTS[result](a, b, geometry)

@@ -46,6 +46,18 @@ class Window(NamedTuple):
         return self.dilation == 1 and self.stride == self.size
 
 
+class Geometry(NamedTuple):
+    windows: tuple[Window, ...]
+    lengths: Shape
+    """Of the spatial axes of `x`."""
+    groups: int
+
+    @property
+    def places(self) -> Shape:
+        """The lengths of the spatial axes of `y`."""
+        return tuple(map(Window.places, self.windows, self.lengths))
+
+
 def require_room(lengths: Shape, windows: Sequence[Window]) -> None:
     if any(window.places(length) < 1 for window, length in zip(windows, lengths, strict=True)):
         spans = tuple(window.span for window in windows)
@@ -69,7 +81,7 @@ def batch_first(y: Array, batch: Shape) -> Array:
 def unfold(x: Array, axes: Sequence[int], windows: Sequence[Window], fill: float = 0) -> Array:
     """`out[*positions, ..., *places, ...]`: what each position of a window meets at each place."""
     places = [window.places(x.shape[axis]) for axis, window in zip(axes, windows, strict=True)]
-    x = _padded(x, axes, windows, fill)
+    x = padded(x, axes, windows, fill)
     for axis, window, number in reversed(list(zip(axes, windows, places, strict=True))):
         if window.tiles:
             x = x[_at(axis, slice(number * window.size))]
@@ -95,7 +107,7 @@ def fold(x: Array, axes: Sequence[int], windows: Sequence[Window], lengths: Shap
     return x
 
 
-def _padded(x: Array, axes: Sequence[int], windows: Sequence[Window], fill: float) -> Array:
+def padded(x: Array, axes: Sequence[int], windows: Sequence[Window], fill: float) -> Array:
     widths = [(0, 0)] * x.ndim
     for axis, window in zip(axes, windows, strict=True):
         widths[axis] = window.before, window.after

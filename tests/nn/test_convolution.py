@@ -62,6 +62,42 @@ def test_conv_transpose_is_the_adjoint(shape, kernel, options):
     check(transposed, expected, y, w, compiled=rank == 2)
 
 
+WIDE = [
+    ((2, 48, 5, 4), (50, 48, 3, 2), {"padding": (1, (0, 1)), "dilation": (1, 2)}),
+    ((3, 4, 23), (96, 2, 3), {"stride": 2, "padding": 4, "groups": 2}),
+]
+
+
+@pytest.mark.parametrize("shape, kernel, options", WIDE)
+def test_wide_convolutions_are_compiled_without_an_array_of_windows(shape, kernel, options):
+    x, w = floats(*shape), floats(*kernel)
+    y, units = correlate(x, w, **options), (floats(*shape, seed=1), floats(*kernel, seed=1))
+
+    @fg.jit
+    def with_cotangents(x, w, y):
+        found, pullback = fg.vjp(functools.partial(nn.conv, **options), x, w)
+        return found, pullback(y)
+
+    slopes = [np.vdot(correlate(*xs, **options), y) for xs in ((units[0], w), (x, units[1]))]
+    for dtype, tolerance in ((np.float64, 1e-9), (np.float32, 1e-3)):
+        found, cotangents = with_cotangents(*[each.astype(dtype) for each in (x, w, y)])
+        assert_close(found, y.astype(dtype), tolerance)
+        assert_close(list(map(np.vdot, cotangents, units)), slopes, tolerance)
+    lowered = with_cotangents.lower(x, w, y)
+    assert "concatenate" not in str(lowered.program) and not lowered.callbacks
+
+
+def test_wide_convolutions_under_other_transforms():
+    xs, w = floats(3, 2, 6), floats(48, 2, 2)
+    each = fg.vmap(fg.grad(lambda w, x: np.sum(nn.conv(x, w) ** 2)), in_axes=(None, 0))
+    windows = sliding_window_view(xs, 2, -1)
+    assert_close(fg.jit(each)(w, xs), 2 * np.einsum("nop,nipk->noik", correlate(xs, w), windows))
+    assert_close(fg.jit(lambda w: nn.conv(xs, w))(w), correlate(xs, w))
+    matrix = fg.sparse_jacobian(lambda x: nn.conv(x, w))(xs[0])
+    assert matrix.nnz == 5 * w.size
+    assert_close(matrix @ xs[1].ravel(), correlate(xs[1], w).ravel())
+
+
 def test_named_padding_and_empty_batches():
     x, w = floats(2, 6, 6), floats(3, 2, 4, 3)
     assert_close(nn.conv(x, w, padding="same"), correlate(x, w, padding=((1, 2), 1)))

@@ -9,13 +9,21 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from numba.extending import get_cython_function_address
 
-from funcgrad.compiler.llvm.links import Link
+from funcgrad.compiler.llvm.builder import Function
+from funcgrad.compiler.llvm.links import Link, array_data
 from funcgrad.compiler.llvm.machine import vector_bytes
 from funcgrad.compiler.llvm.vectors import llvm_type
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
-from funcgrad.compiler.routines.gemm_kernel import TILE_ROWS, panel_bytes, tiled_product
+from funcgrad.compiler.passes.operations import Axes
+from funcgrad.compiler.routines.gemm_kernel import (
+    TILE_ROWS,
+    pack_by_tables,
+    panel_bytes,
+    tiled_product,
+)
 from funcgrad.compiler.routines.lapack import has_narrow_integers
 from funcgrad.compiler.routines.table import ROUTINES, Routine, Site
 from funcgrad.compiler.runtime.threads import THREADS, in_parallel, new_task, share
@@ -35,9 +43,16 @@ def _pieces(length: int, unit: int, count: int) -> tuple[int, int]:
     return piece, -(-length // piece)
 
 
+def _offsets(f: Function, axes: Axes) -> str:
+    """A table of the offsets along `axes`, in C order."""
+    table = sum(np.ix_(*[stride * np.arange(size) for size, stride in axes]), np.int64(0))
+    return f.linked(Link(array_data, (table,)), ("offsets", axes))
+
+
 def _emit_own(site: Site) -> None:
     """An element is summed in one order however the work is cut, so threads change no bit."""
-    a, b = (operand.strides for operand in site.operands)
+    (a, b), params = (operand.strides for operand in site.operands), site.equation.params
+    b = (b[0], 0, 0) if params else b
     out, k = site.equation.outputs[0], site.equation.inputs[0].shape[-1]
     *stack, m, n = out.shape
     item, panel = llvm_type(out.dtype), panel_bytes() // out.dtype.itemsize
@@ -63,8 +78,13 @@ def _emit_own(site: Site) -> None:
             pointers = [f.offset(p, f.multiply(places[-1], stride), item) for p, stride in pairs]
         rows = f.smaller(height, f.subtract(m, f.multiply(places[1], height)))
         columns = f.smaller(width, f.subtract(n, f.multiply(places[0], width)))
-        values = pointers[0], *a[-2:], pointers[2], n, pointers[1], *b[-2:], rows, columns, k
-        kinds = ["ptr", "i64", "i64", "ptr", "i64", "ptr", *["i64"] * 5]
+        pack = "null"
+        if params:
+            first = f.offset(_offsets(f, params["columns"]), f.multiply(places[0], width), "i64")
+            pointers[1] = f.table([pointers[1], _offsets(f, params["rows"]), first])
+            pack = f.linked(Link(pack_by_tables, (out.dtype,)))
+        values = pointers[0], *a[-2:], pointers[2], n, pointers[1], *b[-2:], rows, columns, k, pack
+        kinds = ["ptr", "i64", "i64", "ptr", "i64", "ptr", *["i64"] * 5, "ptr"]
         f.call("void", Link(tiled_product, (out.dtype,)), *map("{} {}".format, kinds, values))
     f.do("ret void")
     in_parallel(site.f, f.module.define(f), site.inputs + site.outputs, chunks)
@@ -97,3 +117,4 @@ def _emit(site: Site) -> None:
 
 
 ROUTINES["gemm"] = Routine(_emit, cycles=_cycles)
+ROUTINES["windowed_gemm"] = Routine(_emit_own, cycles=_cycles)

@@ -114,6 +114,14 @@ def _transposed(f: Function, dtype: Any, pointers: Sequence[str]) -> list[str]:
     return rows
 
 
+def _gathered(f: Function, dtype: Any, row: str, places: Sequence[Operand]) -> str:
+    value, item, kind = "poison", llvm_type(dtype), llvm_type(dtype, len(places))
+    for lane, place in enumerate(places):
+        one = f.load(item, f.offset(row, place, item))
+        value = f.let(f"insertelement {kind} {value}, {item} {one}, i32 {lane}")
+    return value
+
+
 def _define_pack(module: Module, dtype: Any) -> str:
     """Copies B[:depth, :columns] into a contiguous panel."""
     lanes, item = panel_bytes() // dtype.itemsize, llvm_type(dtype)
@@ -142,19 +150,59 @@ def _define_pack(module: Module, dtype: Any) -> str:
     last = f.subtract("%columns", 1)
     places = [f.multiply(f.smaller(lane, last), "%b_column") for lane in range(lanes)]
 
-    def gather(row: str) -> list[str]:
-        value = "poison"
-        for lane, place in enumerate(places):
-            one = f.load(item, f.offset(row, place, item))
-            value = f.let(f"insertelement {kind} {value}, {item} {one}, i32 {lane}")
-        return [value]
-
     is_transposed, blocks = f.compare("%b_row", "eq", 1), f.let(f"and i64 %depth, {-side}")
     edge = f.select(is_transposed, blocks, 0)
     fill(lambda row: _transposed(f, dtype, [f.offset(row, p, item) for p in places]), 0, edge, side)
-    fill(gather, edge, "%depth")
+    fill(lambda row: [_gathered(f, dtype, row, places)], edge, "%depth")
     f.do("ret void")
     return module.define(f)
+
+
+def _are_runs(f: Function, places: Sequence[str], length: int) -> str:
+    """Whether each group of `length` places counts up by one."""
+    steps = [f.subtract(places[n], places[n - 1]) for n in range(len(places)) if n % length]
+    tests = [f.compare(step, "eq", 1) for step in steps]
+    return functools.reduce(lambda a, b: f.let(f"and i1 {a}, {b}"), tests)
+
+
+@functools.cache
+def pack_by_tables(dtype: np.dtype[Any]) -> int:
+    """The address of a `%pack` for `tiled_product`, whose `%b` points to three pointers: to data,
+    and to the offsets of rows and of columns. `B[k, j]` is `data[rows[k] + columns[j]]`."""
+    lanes, item = panel_bytes() // dtype.itemsize, llvm_type(dtype)
+    kind, side = llvm_type(dtype, lanes), 16 // dtype.itemsize
+    sizes = ["i64 %k", "i64 %j", "i64 %columns", "i64 %depth"]
+    f = Function(module := Module(), ["ptr %b", *sizes, "ptr %panel"])
+    data, rows, columns = (f.load("ptr", f.offset("%b", n, "ptr")) for n in range(3))
+
+    def entry(table: str, first: str, n: Operand) -> str:
+        return f.load("i64", f.offset(table, f.add(first, n), "i64"))
+
+    last = f.subtract("%columns", 1)
+    places = [entry(columns, "%j", f.smaller(lane, last)) for lane in range(lanes)]
+    with f.when(_are_runs(f, places, side)):
+        with f.loop(0, "%depth") as k:
+            row, target = f.offset(data, entry(rows, "%k", k), item), f.offset("%panel", k, kind)
+            for lane in range(0, lanes, side):
+                f.copy(f.offset(target, lane, item), f.offset(row, places[lane], item), 16)
+        f.leave("ret void")
+    with f.loop(0, "%depth", side) as k:
+        end = f.smaller(f.add(k, side), "%depth")
+        starts = [
+            entry(rows, "%k", f.smaller(f.add(k, n), f.subtract(end, 1))) for n in range(side)
+        ]
+        with f.when(is_run := _are_runs(f, starts, side)):
+            row = f.offset(data, starts[0], item)
+            for n, value in enumerate(
+                _transposed(f, dtype, [f.offset(row, p, item) for p in places])
+            ):
+                f.store(kind, value, f.offset("%panel", f.add(k, n), kind), vector_bytes())
+        with f.loop(f.select(is_run, end, k), end) as each:
+            value = _gathered(f, dtype, f.offset(data, entry(rows, "%k", each), item), places)
+            f.store(kind, value, f.offset("%panel", each, kind), vector_bytes())
+    f.do("ret void")
+    module.define(f, "pack")
+    return permanent(module, "pack")["pack"]
 
 
 class _Blocks:
@@ -207,12 +255,15 @@ class _Blocks:
 
 @functools.cache
 def tiled_product(dtype: np.dtype[Any]) -> int:
-    """The address of `C[:m, :n] = A[:m, :k] @ B[:k, :n]`, compiled once in a process."""
+    """The address of `C[:m, :n] = A[:m, :k] @ B[:k, :n]`, compiled once in a process.
+
+    For a B that strides cannot describe, they are 0, and `%pack` copies its panels. Else it is null.
+    """
     module, item, lanes = Module(), llvm_type(dtype), panel_bytes() // 2 // dtype.itemsize
     pack = _define_pack(module, dtype)
     tiles = {(h, v): _define_tile(module, dtype, h, v) for h in TILE_ROWS for v in (1, 2)}
     sizes = ["ptr %b", "i64 %b_row", "i64 %b_column", "i64 %m", "i64 %n", "i64 %k"]
-    f = Function(module, _MATRICES + sizes)
+    f = Function(module, [*_MATRICES, *sizes, "ptr %pack"])
     panel = f.slot(f"[{panel_bytes() * _DEPTH} x i8]", align=64)
     depth_step = f.add(f.divide(f.subtract("%k", 1), f.divide(f.add("%k", _DEPTH - 1), _DEPTH)), 1)
     height_step = f.multiply(f.divide(_BLOCK_BYTES // dtype.itemsize // 6, depth_step), 6)
@@ -235,7 +286,9 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
             shape = f"i64 {columns}", f"i64 {depth}"
             is_whole = f.compare(f.modulo(columns, lanes), "eq", 0)
             in_place = f.let(f"and i1 {is_compact}, {is_whole}")
-            with f.when(f.compare(in_place, "eq", 0, "i1")):
+            with f.when(is_given := f.compare("%pack", "ne", "null", "ptr")):
+                f.call("void", "%pack", "ptr %b", f"i64 {k}", f"i64 {j}", *shape, f"ptr {panel}")
+            with f.when(f.compare(f.let(f"or i1 {in_place}, {is_given}"), "eq", 0, "i1")):
                 strides = "i64 %b_row", "i64 %b_column"
                 f.call("void", pack, f"ptr {b}", *strides, *shape, f"ptr {panel}")
             source = (

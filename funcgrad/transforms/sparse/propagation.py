@@ -114,8 +114,9 @@ class _Walk:
             return self.cond(facts, **params)
         if all(fact.ids is None for fact in facts):
             return self.independent(equation, facts)
-        if primitive is sparse_product:
-            by_entry = record(lambda *xs: [entry_by_entry(*xs, **params)], inputs, "a pattern")[0]
+        if primitive is sparse_product or primitive.name == "convolution":
+            spelt = entry_by_entry if primitive is sparse_product else primitive.evaluate
+            by_entry = record(lambda *xs: [spelt(*xs, **params)], inputs, "a pattern")[0]
             return self.program(by_entry, facts)
         if primitive is control.scan:
             return self.scan(facts, **params)
