@@ -51,17 +51,23 @@ class ResNet(nn.Module):
         return self.head(x.mean((2, 3)))
 
 
-def first_call(cache):
-    model, optimiser = ResNet(random.key(0)), nn.SGD(0.1, momentum=0.9)
-    images = np.random.default_rng(0).random((4, 3, 224, 224), np.float32)
+def batch():
+    return np.random.default_rng(0).random((4, 3, 224, 224), np.float32), np.arange(4)
 
-    @fg.jit(cache=cache)
+
+def training_step(optimiser):
     def step(model, state, images, labels):
         loss, grads = fg.value_and_grad(lambda m: nn.cross_entropy_loss(m(images), labels))(model)
         return loss, *optimiser.step(model, grads, state)
 
-    state, start = optimiser.init(model), time.perf_counter()
-    loss = step(model, state, images, np.arange(4))[0]
+    return step
+
+
+def first_call(cache):
+    model, optimiser = ResNet(random.key(0)), nn.SGD(0.1, momentum=0.9)
+    step = fg.jit(training_step(optimiser), cache=cache)
+    state, data, start = optimiser.init(model), batch(), time.perf_counter()
+    loss = step(model, state, *data)[0]
     return time.perf_counter() - start, loss
 
 
