@@ -39,7 +39,9 @@ def scalar_steps(scale):
             b = rates(*[v + 0.05 * k for v, k in zip(y, a, strict=True)])
             c = rates(*[v + 0.05 * k for v, k in zip(y, b, strict=True)])
             d = rates(*[v + 0.1 * k for v, k in zip(y, c, strict=True)])
-            y = [v + (k + 2 * (m + n) + o) / 60 for v, k, m, n, o in zip(y, a, b, c, d, strict=True)]
+            y = [
+                v + (k + 2 * (m + n) + o) / 60 for v, k, m, n, o in zip(y, a, b, c, d, strict=True)
+            ]
         return y[1]
 
     return f, numpy.array([0.9, 0.2, 0.01, 0.0])

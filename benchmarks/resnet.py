@@ -65,8 +65,12 @@ def measure(library):
 
 
 if __name__ == "__main__":
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        (first, ours, losses), (_, theirs, expected) = pool.map(measure, [with_funcgrad, with_torch])
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        (first, ours, losses), (_, theirs, expected) = pool.map(
+            measure, [with_funcgrad, with_torch]
+        )
     np.testing.assert_allclose(losses[:3], expected[:3], 1e-2)
     print(f"step {1e3 * ours:.0f} ms, PyTorch's {1e3 * theirs:.0f} ms, ratio {theirs / ours:.2f}")
     print(f"compiling {first - ours:.2f} s, or {(first - ours) / theirs:.1f} of PyTorch's steps")

@@ -57,19 +57,21 @@ def _written(block: Block, literals: Literals, stack_limit: int) -> Writer:
     module, count = Module(), len(block.inputs)
     total = count + len(block.outputs)
     body = Function(module, ["ptr %arrays", "ptr %arena", "ptr %stack"], "i64")
-    refuse_bad_layouts(body, count)
     pointers = [data_pointer(body, place) for place in range(total)]
     writer = Writer(body, literals.arrays, pointers, stack.Stack(body, "%stack", stack_limit))
     writer.block(block, pointers[:count], pointers[count:])
     body.do("ret i64 0")
     main = Function(module, ["ptr %arrays"], "i64")
+    refuse_bad_layouts(main, count)
     if writer.arena.size <= _STACK_ARENA:
         arena = main.slot(f"[{writer.arena.size} x i8]", align=ALIGNMENT)
     else:
         start = main.offset(data_pointer(main, total), ALIGNMENT - 1)
         arena = main.call("ptr", "llvm.ptrmask.p0.i64", f"ptr {start}", f"i64 {-ALIGNMENT}")
     holder = stack.borrow(main) if stack_limit else "null"
-    status = main.call("i64", module.define(body), "ptr %arrays", f"ptr {arena}", f"ptr {holder}")
+    # With no loop it is only a list of calls, on which LLVM would spend a third of its time.
+    name = module.define(body, attributes="" if body.has_loops else "noinline optnone")
+    status = main.call("i64", name, "ptr %arrays", f"ptr {arena}", f"ptr {holder}")
     if stack_limit:
         stack.give_back(main, holder)
     main.do(f"ret i64 {status}")

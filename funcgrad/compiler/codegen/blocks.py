@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from funcgrad.compiler.codegen.calls import CallSite
-from funcgrad.compiler.codegen.nests import emit_nest, from_origins
+from funcgrad.compiler.codegen.nests import emit_nest, emit_shared_nest
 from funcgrad.compiler.llvm.builder import Function
 from funcgrad.compiler.llvm.links import Link, array_data
 from funcgrad.compiler.loops.steps import Block, Nest, Takeover
@@ -104,11 +104,14 @@ class Writer:
             self.arena.free(span)
 
     def _nest(self, nest: Nest, places: dict[Var, str], is_short_block: bool) -> int:
-        if not is_short_block:
-            nest, origins = from_origins(nest)
-            for var, origin in origins.items():
-                places[var] = self.f.offset(places[var], origin * var.dtype.itemsize)
-        name, buffers = emit_nest(self.f.module, nest)
+        if is_short_block:
+            name, buffers = emit_nest(self.f.module, nest)
+        else:
+            name, origins = emit_shared_nest(self.f.module, nest)
+            buffers = [var for var, _ in origins]
+            for var, origin in origins:
+                if origin:
+                    places[var] = self.f.offset(places[var], origin * var.dtype.itemsize)
         pointers = [places[buffer] for buffer in buffers if buffer is not WATCH]
         if WATCH in buffers:
             with watching(self.f) as watch:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from funcgrad.compiler.codegen.values import Values
 from funcgrad.compiler.llvm.builder import Function, Module, Operand
@@ -68,16 +71,32 @@ def _segments(counter: Node, span: range, stores: list[Store], budget: int) -> l
     return found
 
 
-def from_origins(nest: Nest) -> tuple[Nest, dict[Var, int]]:
-    """Counts each buffer's offsets from its first access, so that rows can share a function."""
-    origins: dict[Var, int] = {}
+@functools.cache
+def _parameter(number: int, dtype: np.dtype[Any]) -> Var:
+    return Var((), dtype)
 
-    def moved(buffer: Var, place: Index) -> Index:
-        return shifted(place, -origins.setdefault(buffer, start_of(place)))
 
-    stores = rebuilt(nest.stores, memory=lambda _, buffer, at: load(buffer, moved(buffer, at)))
-    stores = [s._replace(place=as_node(moved(s.target, as_index(s.place)))) for s in stores]
-    return nest._replace(stores=stores), origins
+def emit_shared_nest(module: Module, nest: Nest) -> tuple[str, list[tuple[Var, int]]]:
+    """Like `emit_nest`, for a long block, in which most nests are like an earlier one but for their
+    buffers and for where they start in them. Gives each buffer with that start."""
+    parameters: dict[Var, tuple[Var, int]] = {}
+
+    def moved(buffer: Var, place: Index) -> tuple[Var, Index]:
+        if buffer not in parameters:
+            parameters[buffer] = _parameter(len(parameters), buffer.dtype), start_of(place)
+        parameter, origin = parameters[buffer]
+        return parameter, shifted(place, -origin)
+
+    stores = rebuilt(nest.stores, memory=lambda _, buffer, at: load(*moved(buffer, at)))
+    reads = tuple(parameter for parameter, _ in parameters.values())
+    for number, store in enumerate(stores):
+        target, place = moved(store.target, as_index(store.place))
+        stores[number] = Store(target, as_node(place), *store[2:])
+    nest = nest._replace(stores=stores, reads=reads)
+    if (key := nest._replace(stores=tuple(stores))) not in module.named:  # type: ignore[arg-type]
+        module.named[key] = emit_nest(module, nest)[0]
+    buffers = [(buffer, origin) for buffer, (_, origin) in parameters.items()]
+    return module.named[key], buffers + [(WATCH, 0)] * (nest.cycles > LONG_KERNEL)
 
 
 def emit_nest(module: Module, nest: Nest) -> tuple[str, list[Var]]:

@@ -82,9 +82,14 @@ class Values:
 
     def emit(self, roots: Iterable[Node]) -> None:
         # An index's atoms are left to `_index`, since a vector load has no use for them as vectors.
-        for x in in_order(roots, self.names, lambda x: [a for a in x.args if a is not self.vector]):
-            if x.op != "const" and x not in self.names:
-                self.names[x] = self._instruction(x, self.width_of(x))
+        names, vector = self.names, self.vector
+
+        def needed(x: Node) -> Sequence[Node]:
+            return [arg for arg in x.args if arg is not vector] if vector in x.args else x.args
+
+        for x in in_order(roots, names, needed):
+            if x.op != "const" and x not in names:
+                names[x] = self._instruction(x, self.width_of(x))
 
     def _typed(self, x: Node, width: int) -> str:
         return f"{llvm_type(x.dtype, width)} {self.get(x, width)}"

@@ -61,6 +61,7 @@ class Function:
         self._lines: list[str] = []
         self._count = 0
         self._table_size = 0
+        self.has_loops = False
 
     def text(self) -> str:
         table = [f"%table = alloca [{self._table_size} x ptr]"] * bool(self._table_size)
@@ -193,7 +194,7 @@ class Function:
     @contextlib.contextmanager
     def forever(self) -> Iterator[str]:
         """Gives the label that leaves the loop."""
-        head, after = self.begin(), self.label()
+        head, after, self.has_loops = self.begin(), self.label(), True
         yield after
         self.do(f"br label %{head}\n{after}:")
 
@@ -203,6 +204,7 @@ class Function:
         if is_known and len(range(start, stop, step)) == 1:  # type: ignore[arg-type]
             yield start
             return
+        self.has_loops = True
         counter, head, after = self.slot("i64", start), self.label(), self.label()
         self.branch(self.compare(start, "slt", stop), head, after, head)
         yield (index := self.load("i64", counter))

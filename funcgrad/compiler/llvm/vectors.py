@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from funcgrad.compiler.llvm.builder import Function, Operand
 from funcgrad.compiler.loops.expressions import BOOL
 
 
+@functools.cache
 def llvm_type(dtype: np.dtype[Any], width: int = 1) -> str:
     if dtype.kind == "f":
         scalar = "float" if dtype.itemsize == 4 else "double"

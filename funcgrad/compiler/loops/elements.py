@@ -52,6 +52,8 @@ def element(equation: Equation, point: Point, read: Reader) -> Node:
 
 
 def broadcast_from(point: Point, shape: Shape) -> Point:
+    if 1 not in shape:
+        return point[len(point) - len(shape) :]
     pairs = zip(point[len(point) - len(shape) :], shape, strict=True)
     return tuple([index if size > 1 else 0 for index, size in pairs])
 

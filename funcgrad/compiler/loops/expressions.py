@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
@@ -32,10 +33,11 @@ class Node:
     def __init__(self, op: str, dtype: np.dtype[Any], args: tuple[Node, ...], data: Any) -> None:
         self.op, self.dtype, self.args, self.data = op, dtype, args, data
         self.serial = next(_serials)
-        self.loops: int = 1 << data[0] if op == "loop" else 0
-        """A bit for each loop on which it depends."""
+        loops = 1 << data[0] if op == "loop" else 0
         for arg in args:
-            self.loops |= arg.loops
+            loops |= arg.loops
+        self.loops: int = loops
+        """A bit for each loop on which it depends."""
 
     def like(self, other: Any) -> Node:
         return other if type(other) is Node else constant(other, self.dtype)
@@ -119,7 +121,12 @@ def constant(value: Any, dtype: np.dtype[Any]) -> Node:
 
 def value_of(x: Node) -> Any:
     """A constant's value as a Python number; None for any other node."""
-    return np.frombuffer(x.data, x.dtype).item() if x.op == "const" else None
+    return _decoded(x.data, x.dtype) if x.op == "const" else None
+
+
+@functools.lru_cache(1024)
+def _decoded(data: bytes, dtype: np.dtype[Any]) -> Any:
+    return np.frombuffer(data, dtype).item()
 
 
 def unary(op: str, x: Node) -> Node:
@@ -186,21 +193,25 @@ def routine(formula: Callable[..., Node]) -> Callable[..., Node]:
 def in_order(
     roots: Iterable[Node],
     known: Container[Node] = (),
-    children: Callable[[Node], Sequence[Node]] = lambda x: x.args,
+    children: Callable[[Node], Sequence[Node]] = operator.attrgetter("args"),
 ) -> list[Node]:
     """The nodes that `roots` need and that are not `known`, each after its arguments."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack = [(root, False) for root in roots][::-1]
-    while stack:
-        x, is_ready = stack.pop()
-        if is_ready:
-            order.append(x)
-        elif x not in seen and x not in known:
-            seen.add(x)
-            stack.append((x, True))
-            stack += [(arg, False) for arg in reversed(children(x))]
-    return order
+    order: dict[Node, None] = {}
+    path: list[Any] = [None]
+    unvisited = [iter(roots)]
+    while True:
+        for x in unvisited[-1]:
+            if x not in order and x not in known:
+                if below := children(x):
+                    path.append(x)
+                    unvisited.append(iter(below))
+                    break
+                order[x] = None
+        else:
+            if (x := path.pop()) is None:
+                return list(order)
+            order[x] = None
+            unvisited.pop()
 
 
 def cycles(x: Node) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +29,7 @@ from funcgrad.primitives.families import Elementwise
 Formula = Callable[..., Node]
 
 
+@functools.cache
 def is_native(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biu" or dtype in (F32, F64)
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from funcgrad.compiler.loops.carrying import carried_operands
@@ -34,7 +34,7 @@ from funcgrad.compiler.loops.indices import (
 from funcgrad.compiler.loops.literals import Literals, without_repeats
 from funcgrad.compiler.loops.steps import Block, Kernel, Store, Takeover, Unfused
 from funcgrad.compiler.loops.strides import strided_view, whole
-from funcgrad.compiler.loops.survey import Survey, is_fusible, traffic, unrolled_axes
+from funcgrad.compiler.loops.survey import Survey, traffic, unrolled_axes
 from funcgrad.compiler.passes.operations import ALIASING, gemm
 from funcgrad.core.ir import Atom, Equation, Program, Shape, Var, inner_programs
 from funcgrad.primitives import control
@@ -132,9 +132,10 @@ class _Planner:
 
     def place(self, equation: Equation) -> None:
         name = equation.primitive.name
-        if equation.primitive in ALIASING or (name == "reshape" and not is_fusible(equation)):
+        is_fusible = id(equation) in self.survey.fusible
+        if equation.primitive in ALIASING or (name == "reshape" and not is_fusible):
             self._place_aliases(equation)
-        elif not is_fusible(equation):
+        elif not is_fusible:
             self._place_call(equation)
         elif (out := equation.outputs[0]) not in self.requests and out not in self.deadlines:
             return
@@ -187,9 +188,10 @@ class _Planner:
         kernel.size += len(points)
         return zip(points, itertools.repeat(_KernelReader(self, kernel)))
 
-    def _define(self, equation: Equation, wanted: Node, read: _KernelReader) -> None:
-        read.kernel.definitions[wanted] = element(equation, wanted.data[1], read)
-        read.kernel.size += equation.primitive not in VIEWS
+    def _define(self, equation: Equation, wanted: Collection[Node], read: _KernelReader) -> None:
+        for each in wanted:
+            read.kernel.definitions[each] = element(equation, each.data[1], read)
+        read.kernel.size += len(wanted) * (equation.primitive not in VIEWS)
 
     def _place_pointwise(self, equation: Equation) -> None:
         name, out = equation.primitive.name, equation.outputs[0]
@@ -200,8 +202,7 @@ class _Planner:
             or not (out in self.deadlines or self._is_worth_storing(out))
         ):
             for kernel, wanted in self.requests.pop(out, {}).items():
-                for each in wanted:
-                    self._define(equation, each, _KernelReader(self, kernel))
+                self._define(equation, wanted, _KernelReader(self, kernel))
             if out not in self.deadlines:
                 return
             requests = {}
@@ -215,7 +216,7 @@ class _Planner:
             can_share = {each.data[1] for each in requests[first]} <= set(points)
             floor = max(floor, first.position + (not can_share))
         for point, read in self._stage(out, floor):
-            self._define(equation, wanted_here := reference(out, point), read)
+            self._define(equation, [wanted_here := reference(out, point)], read)
             read.kernel.stores.append(Store(out, point, wanted_here))
 
     def _before_overwrite(self, equation: Equation) -> int:

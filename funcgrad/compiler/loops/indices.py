@@ -6,6 +6,7 @@ values that it can take, from 0 up, so every index has known bounds and no acces
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -25,6 +26,7 @@ Ranges: TypeAlias = Mapping[Node, tuple[int, int]]
 """The first and last value of some loops, where they run over less than their whole length."""
 
 _WHOLE: Ranges = {}
+_SERIAL = operator.attrgetter("serial")
 
 
 def loop(number: int, size: int) -> Node:
@@ -63,11 +65,15 @@ def weighted_sum(parts: Iterable[tuple[Index, int]], start: int = 0) -> Index:
             start += index.constant * weight
             for atom, own in index.terms:
                 weights[atom] = weights.get(atom, 0) + own * weight
-    kept = sorted((pair for pair in weights.items() if pair[1]), key=lambda pair: pair[0].serial)
+    if not weights:
+        return start
+    kept = [(atom, weights[atom]) for atom in sorted(weights, key=_SERIAL) if weights[atom]]
     return Affine(start, tuple(kept)) if kept else start
 
 
 def shifted(index: Index, start: int, step: int = 1) -> Index:
+    if step == 1 and type(index) is Affine:
+        return Affine(index.constant + start, index.terms)
     return weighted_sum([(index, step)], start)
 
 
@@ -106,7 +112,13 @@ def unflattened(flat: Index, shape: Shape) -> Point | None:
 
 
 def _atoms(*indices: Index) -> tuple[Node, ...]:
-    return tuple(dict.fromkeys(atom for index in indices for atom, _ in terms(index)))
+    atoms: tuple[Node, ...] = ()
+    for index in indices:
+        if type(index) is Affine:
+            for atom, _ in index.terms:
+                if atom not in atoms:
+                    atoms += (atom,)
+    return atoms
 
 
 def as_node(index: Index) -> Node:
@@ -163,9 +175,10 @@ def load(buffer: Var, place: Index) -> Node:
 
 
 def replace_atoms(index: Index, new: Mapping[Node, Node]) -> Index:
-    if all(new[atom] is atom for atom, _ in terms(index)):
-        return index
-    return weighted_sum([(as_index(new[atom]), w) for atom, w in terms(index)], start_of(index))
+    for atom, _ in (parts := terms(index)):
+        if new[atom] is not atom:
+            return weighted_sum([(as_index(new[each]), w) for each, w in parts], start_of(index))
+    return index
 
 
 def rebuild(
@@ -181,19 +194,21 @@ def rebuild(
     """
     defined = definitions or {}
     new: dict[Node, Node] = {}
+    renewed = new.__getitem__
     for x in in_order(roots, children=lambda x: (defined[x],) if x in defined else x.args):
-        op, args = x.op, tuple([new[arg] for arg in x.args]) if x not in defined else ()
         if x in defined:
             new[x] = new[defined[x]]
-        elif op == "reference":
-            new[x] = memory(op, x.data[0], tuple(replace_atoms(i, new) for i in x.data[1]))
+        elif (op := x.op) == "reference":
+            var, point = x.data
+            point = tuple([replace_atoms(i, new) for i in point]) if x.args else point
+            new[x] = memory(op, var, point)
         elif op == "load":
             new[x] = memory(op, x.data[0], replace_atoms(x.data[1], new))
         elif op == "inside":
             new[x] = inside(replace_atoms(x.data[0], new), x.data[1], ranges)
         elif op == "clamp":
             new[x] = as_node(clamped(replace_atoms(x.data[0], new), x.data[1], ranges))
-        elif args == x.args:
+        elif (args := tuple(map(renewed, x.args))) == x.args:
             new[x] = x
         elif op == "index":
             new[x] = as_node(replace_atoms(x.data, new))

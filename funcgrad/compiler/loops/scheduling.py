@@ -79,6 +79,10 @@ def _is_packable(place: Index, loops: Sequence[Node]) -> bool:
     return reuse >= _REUSE_TO_PACK and all(atom.op == "loop" for atom, _ in terms(place))
 
 
+def _is_worth_packing(place: Index, loops: Sequence[Node]) -> bool:
+    return abs(stride_of(place, loops[-1])) > 1 and _is_packable(place, loops)
+
+
 class _Scheduler:
     def __init__(self, block: Block, vector_bytes: int) -> None:
         self.block, self.vector_bytes = block, vector_bytes
@@ -100,9 +104,9 @@ class _Scheduler:
             return [self._nest((), stores)]
         nodes = nodes_of(stores)
         free = [each for each in kernel.loops if each not in kernel.ordered]
-        vector = min(
-            free[::-1], key=lambda each: self._cost(each, kernel, stores, nodes), default=None
-        )
+        vector = free[0] if free else None
+        if len(free) > 1:
+            vector = min(free[::-1], key=lambda each: self._cost(each, kernel, stores, nodes))
         if vector and kernel.ordered and abs(_step(as_index(stores[0].place), vector)) > 1:
             vector = None  # Its lanes would jump about in memory.
         if stores[0].running:
@@ -112,7 +116,7 @@ class _Scheduler:
             self._laid_out(old, new, loops) for old, new in zip(kernel.stores, stores, strict=True)
         ]
         before: list[Nest] = []
-        if vector is not None:
+        if vector and any(x.op == "load" and _is_worth_packing(x.data[1], loops) for x in nodes):
             stores = self._packed(stores, loops, before)
         if not kernel.ordered:
             loops, stores = jammed(*tiled(*collapsed(loops, stores)))
@@ -168,7 +172,7 @@ class _Scheduler:
         copies: dict[tuple[Node, ...], list[Store]] = {}
 
         def packed(_: str, buffer: Var, place: Index) -> Node:
-            if abs(stride_of(place, loops[-1])) < 2 or not _is_packable(place, loops):
+            if not _is_worth_packing(place, loops):
                 return load(buffer, place)
             own = tuple(each for each in loops if stride_of(place, each))
             copy = Var(tuple(map(size_of, own)), buffer.dtype)

@@ -27,11 +27,15 @@ class Facts(NamedTuple):
     ragged: int
     """A bit for each length of axis that was built or used piecemeal on the way to it."""
     fetched: frozenset[Var] = frozenset()
-    """What that reads. Only the first read of an array has to wait for memory."""
+    """What that reads, and is too large for the nearest cache. Only the first read has to wait."""
 
     @property
     def cost(self) -> float:
-        return self.work + sum(traffic(var) - 1 for var in self.fetched)
+        return self.work + sum(map(traffic, self.fetched)) - len(self.fetched)
+
+
+def _fetched(x: Atom) -> frozenset[Var]:
+    return frozenset([x] if traffic(x) > 1 else ())
 
 
 def traffic(var: Atom) -> float:
@@ -40,6 +44,7 @@ def traffic(var: Atom) -> float:
     return 1 if size <= 1 << 15 else 2 if size <= 1 << 18 else 4 if size <= 1 << 21 else 8
 
 
+@functools.lru_cache(1024)
 def unrolled_axes(shape: Shape, ragged: int) -> frozenset[int]:
     """The axes that get a copy of the code for each index, so that a long one can vectorise."""
     last_long = max((axis for axis, size in enumerate(shape) if size > SHORT_IF_RAGGED), default=-1)
@@ -88,8 +93,9 @@ class Survey:
         self._uses = collections.Counter(
             x for each in program.equations for x in each.inputs if type(x) is Var
         )
+        self.fusible = {id(each) for each in program.equations if is_fusible(each)}
         for equation in program.equations:
-            if is_fusible(equation) and self._is_pointwise(equation):
+            if id(equation) in self.fusible and self._is_pointwise(equation):
                 self.pointwise.add(equation.outputs[0])
                 self._facts[equation.outputs[0]] = self._derive(equation)
 
@@ -97,7 +103,7 @@ class Survey:
         if type(atom) is not Var:
             return Facts(bool(atom.shape), 0, 0)
         if atom not in self._facts:
-            self._facts[atom] = Facts(1, self._new_bit(), 0, frozenset([atom]))
+            self._facts[atom] = Facts(1, self._new_bit(), 0, _fetched(atom))
         return self._facts[atom]
 
     def _new_bit(self) -> int:
@@ -149,13 +155,14 @@ class Survey:
                 and self._own_cost(self.producers[x]) >= _COSTLY
             )
             if (not is_large or is_shared_work) and traffic(x) < facts.cost:
-                facts = facts._replace(work=1, fetched=frozenset([x]))
+                facts = facts._replace(work=1, fetched=_fetched(x))
             cost += facts.work * (
                 x.size / out.size
                 if equation.primitive in REDUCTIONS or name == "concatenate"
                 else 1
             )
-            fetched |= facts.fetched if len(fetched) < _MOST_FETCHED else fetched
+            if facts.fetched and len(fetched) < _MOST_FETCHED:
+                fetched |= facts.fetched
         if equation.primitive in REDUCTIONS:
             cuts = [equation.inputs[0].shape[axis] for axis in equation.params["axes"]]
         for size in cuts:

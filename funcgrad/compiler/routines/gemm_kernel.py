@@ -257,7 +257,7 @@ class _Blocks:
 def tiled_product(dtype: np.dtype[Any]) -> int:
     """The address of `C[:m, :n] = A[:m, :k] @ B[:k, :n]`, compiled once in a process.
 
-    For a B that strides cannot describe, they are 0, and `%pack` copies its panels. Else it is null.
+    `%pack` is null, unless strides cannot describe B. Then they are 0, and it copies the panels.
     """
     module, item, lanes = Module(), llvm_type(dtype), panel_bytes() // 2 // dtype.itemsize
     pack = _define_pack(module, dtype)
