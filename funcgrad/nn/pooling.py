@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from funcgrad.core.errors import explain
 from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Sizes, counts, floating
 from funcgrad.nn.windows import Window, batch_first, batch_last, require_room, unfold
+
+_LONG_BATCH = 32
+"""Vectors run along the examples, or with fewer than this, along the channels."""
 
 
 def max_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
@@ -61,8 +65,14 @@ def _pool(
         problem = f"pools with size={size} and padding={padding}"
         raise ValueError(explain(problem, "Pad by at most half of the window."))
     require_room(x.shape[-rank:], windows)
-    patches = unfold(batch_last(x, rank), range(-rank - 1, -1), windows, fill)
-    return batch_first(reduce(patches, tuple(range(rank))), x.shape[: -rank - 1])
+
+    def pooled(x: Array) -> Array:
+        return reduce(unfold(x, range(-rank - 1, -1), windows, fill), tuple(range(rank)))
+
+    batch = x.shape[: -rank - 1]
+    if x.ndim > rank and math.prod(batch) < min(x.shape[-rank - 1], _LONG_BATCH):
+        return np.moveaxis(pooled(np.moveaxis(x, -rank - 1, -1)), -1, -rank - 1)
+    return batch_first(pooled(batch_last(x, rank)), batch)
 
 
 def _rank(x: Array, size: Sizes) -> int:

@@ -104,7 +104,7 @@ class Writer:
             self.arena.free(span)
 
     def _nest(self, nest: Nest, places: dict[Var, str], is_short_block: bool) -> int:
-        if is_short_block:
+        if self.depth and is_short_block:
             name, buffers = emit_nest(self.f.module, nest)
         else:
             name, origins = emit_shared_nest(self.f.module, nest)

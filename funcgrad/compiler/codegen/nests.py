@@ -77,8 +77,8 @@ def _parameter(number: int, dtype: np.dtype[Any]) -> Var:
 
 
 def emit_shared_nest(module: Module, nest: Nest) -> tuple[str, list[tuple[Var, int]]]:
-    """Like `emit_nest`, for a long block, in which most nests are like an earlier one but for their
-    buffers and for where they start in them. Gives each buffer with that start."""
+    """Like `emit_nest`, for unrolled code, in which most nests are like an earlier one but for
+    their buffers and where they start in them. Gives each buffer with that start."""
     parameters: dict[Var, tuple[Var, int]] = {}
 
     def moved(buffer: Var, place: Index) -> tuple[Var, Index]:

@@ -34,7 +34,7 @@ from funcgrad.compiler.loops.indices import (
 from funcgrad.compiler.loops.literals import Literals, without_repeats
 from funcgrad.compiler.loops.steps import Block, Kernel, Store, Takeover, Unfused
 from funcgrad.compiler.loops.strides import strided_view, whole
-from funcgrad.compiler.loops.survey import Survey, traffic, unrolled_axes
+from funcgrad.compiler.loops.survey import Survey, traffic
 from funcgrad.compiler.passes.operations import ALIASING, gemm
 from funcgrad.core.ir import Atom, Equation, Program, Shape, Var, inner_programs
 from funcgrad.primitives import control
@@ -48,7 +48,7 @@ _KERNEL_STORES = 48
 
 _KERNELS_SEARCHED = 12
 _SMALL_CONSTANT = 512
-_WORTH_VECTORISING = 20
+_WORTH_VECTORISING, _WORTH_MERGING = 20, 256
 
 
 def fuse(program: Program, literals: Literals) -> Block:
@@ -180,11 +180,18 @@ class _Planner:
         kernel.ancestry |= ancestry
         return kernel
 
-    def _stage(self, over: Atom, floor: int) -> Iterator[tuple[Point, _KernelReader]]:
+    def _cover(self, x: Atom, is_flat: bool) -> list[Point]:
+        """From C order to C order, the loops merge into one that is long whatever the last axis."""
+        if is_flat and x.size > _WORTH_MERGING:
+            return _points(x.shape, frozenset(a for a, size in enumerate(x.shape) if size == 1))
+        return _points(x.shape, self.survey.unrolled_axes(x.shape, self.survey.facts(x).ragged))
+
+    def _stage(
+        self, over: Atom, floor: int, is_flat: bool = False
+    ) -> Iterator[tuple[Point, _KernelReader]]:
         """The points that cover `over`, in a kernel that runs before position `floor - 1`."""
-        facts = self.survey.facts(over)
-        points = _points(over.shape, unrolled_axes(over.shape, facts.ragged))
-        kernel = self._kernel_for(_loops(points[0]), floor, facts.ancestry)
+        points = self._cover(over, is_flat)
+        kernel = self._kernel_for(_loops(points[0]), floor, self.survey.facts(over).ancestry)
         kernel.size += len(points)
         return zip(points, itertools.repeat(_KernelReader(self, kernel)))
 
@@ -210,12 +217,12 @@ class _Planner:
                 self.aliases[out] = self.in_memory(equation.inputs[0], self.deadlines[out])
                 return
         floor = max(floor, self.deadlines.get(out, -1)) + 1
+        is_flat = out in self.survey.flat and out in self.deadlines
         if requests:
             first = max(requests, key=lambda kernel: kernel.position)
-            points = _points(out.shape, unrolled_axes(out.shape, self.survey.facts(out).ragged))
-            can_share = {each.data[1] for each in requests[first]} <= set(points)
+            can_share = {each.data[1] for each in requests[first]} <= set(self._cover(out, is_flat))
             floor = max(floor, first.position + (not can_share))
-        for point, read in self._stage(out, floor):
+        for point, read in self._stage(out, floor, is_flat):
             self._define(equation, [wanted_here := reference(out, point)], read)
             read.kernel.stores.append(Store(out, point, wanted_here))
 
@@ -256,7 +263,7 @@ class _Planner:
 
     def _place_running_total(self, equation: Equation) -> None:
         (x,), (out,), axis = equation.inputs, equation.outputs, equation.params["axis"]
-        points = _points(x.shape, unrolled_axes(x.shape, 0) - {axis})
+        points = _points(x.shape, self.survey.unrolled_axes(x.shape, 0) - {axis})
         read = _KernelReader(self, self._new_kernel(_loops(points[0]), sealed=True))
         kernel, combine = read.kernel, COMBINERS[equation.primitive.name]
         kernel.ordered = _loops(points[0][axis : axis + 1])
@@ -287,7 +294,7 @@ class _Planner:
         """An update or a scatter, as stores into the operand's own memory if that is free."""
         x, new, *indices = equation.inputs
         out, rank = equation.outputs[0], new.ndim - x.ndim + len(indices) if indices else 0
-        unrolled = unrolled_axes(new.shape, self.survey.facts(new).ragged)
+        unrolled = self.survey.unrolled_axes(new.shape, self.survey.facts(new).ragged)
         if not unrolled >= set(range(rank)):  # Writes to one place have to stay in their order.
             unrolled -= {axis for axis in range(rank) if new.shape[axis] > 1}
         points = _points(new.shape, unrolled)

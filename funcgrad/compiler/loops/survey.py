@@ -12,10 +12,11 @@ import numpy as np
 from funcgrad.compiler.loops.expressions import cycles, in_order, node
 from funcgrad.compiler.loops.formulas import FORMULAS, has_formula, is_native
 from funcgrad.core.ir import Atom, Equation, Program, Shape, Var
+from funcgrad.primitives.families import Elementwise
 from funcgrad.primitives.kinds import MOVES, REDUCTIONS, RUNNING, VIEWS
 
 SHORT, SHORT_IF_RAGGED, UNROLLED_ELEMENTS = 4, 16, 32
-_COSTLY, _MOST_FETCHED = 8, 16
+_COSTLY, _MOST_FETCHED, _LONG_PROGRAM = 8, 16, 1000
 _STRUCTURAL = MOVES | REDUCTIONS | RUNNING
 
 
@@ -45,8 +46,7 @@ def traffic(var: Atom) -> float:
 
 
 @functools.lru_cache(1024)
-def unrolled_axes(shape: Shape, ragged: int) -> frozenset[int]:
-    """The axes that get a copy of the code for each index, so that a long one can vectorise."""
+def _unrolled_axes(shape: Shape, ragged: int) -> frozenset[int]:
     last_long = max((axis for axis, size in enumerate(shape) if size > SHORT_IF_RAGGED), default=-1)
     pieced = {
         axis for axis, size in enumerate(shape) if size <= SHORT_IF_RAGGED and ragged >> size & 1
@@ -87,8 +87,11 @@ def _formula_cycles(name: str, dtypes: tuple[np.dtype[Any], ...]) -> int:
 class Survey:
     def __init__(self, program: Program) -> None:
         self.producers = {var: each for each in program.equations for var in each.outputs}
+        self._is_long = len(program) > _LONG_PROGRAM
         self.pointwise: set[Var] = set()
         """The variables of which any one element can be computed on its own."""
+        self.flat: set[Var] = set(program.inputs)
+        """Those that are in C order, or follow from such element by element with no broadcast."""
         self._facts: dict[Var, Facts] = {}
         self._uses = collections.Counter(
             x for each in program.equations for x in each.inputs if type(x) is Var
@@ -98,6 +101,15 @@ class Survey:
             if id(equation) in self.fusible and self._is_pointwise(equation):
                 self.pointwise.add(equation.outputs[0])
                 self._facts[equation.outputs[0]] = self._derive(equation)
+            if id(equation) not in self.fusible or self._keeps_flat(equation):
+                self.flat.update(equation.outputs)
+
+    def _keeps_flat(self, equation: Equation) -> bool:
+        primitive, inputs, (out,), *_ = equation
+        return (isinstance(primitive, Elementwise) or primitive.name == "reshape") and all(
+            x.size == 1 or (x.size == out.size and (type(x) is not Var or x in self.flat))
+            for x in inputs
+        )
 
     def facts(self, atom: Atom) -> Facts:
         if type(atom) is not Var:
@@ -105,6 +117,16 @@ class Survey:
         if atom not in self._facts:
             self._facts[atom] = Facts(1, self._new_bit(), 0, _fetched(atom))
         return self._facts[atom]
+
+    def unrolled_axes(self, shape: Shape, ragged: int) -> frozenset[int]:
+        """The axes that get a copy of the code for each index, so that a long one can vectorise.
+
+        With no long axis that only saves the loops, and a long program gains nothing by it: its
+        steps then share no code, and each instruction has to be compiled and fetched for one use.
+        """
+        if self._is_long and math.prod(shape) > SHORT and max(shape) <= SHORT_IF_RAGGED:
+            return frozenset(axis for axis, size in enumerate(shape) if size == 1)
+        return _unrolled_axes(shape, ragged)
 
     def _new_bit(self) -> int:
         return 1 << len(self._facts) % 2048
@@ -115,7 +137,7 @@ class Survey:
         if equation.primitive in REDUCTIONS:
             axes = equation.params["axes"]
             short = {axis for axis in axes if x.shape[axis] <= SHORT}
-            written_out = short | unrolled_axes(x.shape, self.facts(x).ragged)
+            written_out = short | self.unrolled_axes(x.shape, self.facts(x).ragged)
             return (
                 written_out >= set(axes) and math.prod(x.shape[a] for a in axes) <= SHORT_IF_RAGGED
             )
