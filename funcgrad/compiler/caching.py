@@ -38,9 +38,11 @@ _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, P
 
 
 def folder() -> Path:
+    if chosen := os.environ.get("FUNCGRAD_CACHE_DIR"):
+        return Path(chosen)
     import platformdirs
 
-    return Path(os.environ.get("FUNCGRAD_CACHE_DIR") or platformdirs.user_cache_dir("funcgrad"))
+    return Path(platformdirs.user_cache_dir("funcgrad"))
 
 
 @functools.cache

@@ -160,8 +160,10 @@ class Lapack:
 @functools.cache
 def _thread_controls() -> tuple[int, ...]:
     """The addresses of the functions that get and set OpenBLAS's threads, if SciPy uses it."""
-    from threadpoolctl import ThreadpoolController
-
+    try:
+        from threadpoolctl import ThreadpoolController
+    except ImportError:  # It serves only for speed.
+        return ()
     importlib.import_module(_BLAS)
     libraries = ThreadpoolController().select(internal_api="openblas").lib_controllers
     # NumPy's own copy has 64-bit integers, and so a suffix on each name.
