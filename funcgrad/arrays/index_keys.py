@@ -47,6 +47,12 @@ def static_slice(entry: slice) -> slice:
 
 def simple_window(key: Any, shape: Shape) -> Key | None:
     """The window for the commonest keys: valid Python integers, and slices of them. Else None."""
+    if type(key) is int:
+        is_valid = shape and -shape[0] <= key < shape[0]
+        return (key % shape[0],) + (WHOLE,) * (len(shape) - 1) if is_valid else None
+    if type(key) is slice:
+        is_part = shape and is_static(key) and key != WHOLE
+        return (key,) + (WHOLE,) * (len(shape) - 1) if is_part else None
     entries = key if type(key) is tuple else (key,)
     if len(entries) > len(shape):
         return None

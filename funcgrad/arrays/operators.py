@@ -38,10 +38,11 @@ from funcgrad.core.dispatch import implementation
 from funcgrad.core.errors import explain
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.core.primitive import PRIMITIVES, Primitive
-from funcgrad.core.trace import current_trace, grad_enabled
+from funcgrad.core.trace import Trace, grad_enabled, latest_trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives import arithmetic, elementary  # noqa: F401
 from funcgrad.primitives.casts import cast
+from funcgrad.primitives.contraction import MATRIX_LABELS, contract
 
 Binary = Callable[[TracedArray, Any], Any]
 
@@ -63,7 +64,7 @@ _SAME_TYPE_UNARY: dict[np.ufunc, Primitive] = {
         np.tanh,
     )
 }
-_NO_PARAMS: dict[str, Any] = {}
+_NDARRAY, _is_grad_enabled = np.ndarray, grad_enabled.get  # Quicker to reach from here.
 
 
 def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
@@ -91,43 +92,54 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
 def _quick_binary(ufunc: np.ufunc, reflected: bool, otherwise: Binary) -> Binary:
     """Most operations are on floats of one dtype, which need no promotion."""
     primitive, is_test = PRIMITIVES.get(ufunc.__name__), ufunc in COMPARISONS.values()
+    saves_nothing = is_test or ufunc in (np.add, np.subtract)
 
     def quick(self: TracedArray, other: Any) -> Any:
         x = self._value if self._view is None else self._view.read(self)
-        dtype, kind, trace = x.dtype, type(other), current_trace.get()
-        if (dtype is not _DOUBLE and dtype is not _SINGLE) or trace is None:
+        dtype, kind, trace = x.dtype, type(other), latest_trace()
+        if (dtype is not _DOUBLE and dtype is not _SINGLE) or trace is None or not trace.is_open:
             return otherwise(self, other)
         ordered = self._ordered or len(x.shape) < 2
         if kind is TracedArray:
             y = other._value if other._view is None else other._view.read(other)
             if y.dtype is not dtype:
                 return otherwise(self, other)
-            weak, ordered = (
-                self._weak and other._weak,
-                ordered and (other._ordered or len(y.shape) < 2),
-            )
+            weak = self._weak and other._weak
+            ordered = ordered and (other._ordered or len(y.shape) < 2)
         elif kind is float or kind is int or kind is dtype.type:
             y, weak = dtype.type(other), self._weak and kind is not dtype.type
-        elif kind is np.ndarray and other.dtype is dtype and other.shape:
-            y, weak = trace.constants.snapshot(other), False
-            ordered = ordered and other.flags.c_contiguous
+        elif kind is _NDARRAY and other.dtype is dtype and other.shape:
+            y = other if saves_nothing and trace.is_plain else trace.constants.snapshot(other)
+            weak, ordered = False, ordered and other.flags.c_contiguous
         else:
             return otherwise(self, other)
-        if type(x) is np.ndarray and type(y) in (np.ndarray, dtype.type):
+        if type(x) is _NDARRAY and type(y) in (_NDARRAY, dtype.type):
             return otherwise(self, other)
         if reflected:
             x, y = y, x
-        if primitive is None:
-            return wrap(implementation(np.matmul).__wrapped__(x, y), False, True)  # type: ignore[attr-defined]
-        result = trace.process(primitive, (x, y), _NO_PARAMS)
-        if is_test or not grad_enabled.get():
+        if primitive is not None:
+            result = trace.process_two(primitive, x, y)
+        else:
+            result, weak, ordered = _matrix_product(trace, x, y), False, True
+        if is_test or not _is_grad_enabled():
             return python_bool(result) if is_test and weak else wrap(result, weak, ordered)
-        array = new_traced_array(result, trace, weak, ordered)
+        array = TracedArray()  # `new_traced_array`, whose call would be a tenth of all the work.
+        array._value, array._owner = result, trace
+        array._weak, array._ordered = weak, ordered
+        array._view = array._root = None
+        array._version = 0
         if self._root or (kind is TracedArray and other._root):
             follow_root(ufunc, (other, self) if reflected else (self, other), array)
         return array
 
     return quick
+
+
+def _matrix_product(trace: Trace, x: Any, y: Any) -> Any:
+    labels = MATRIX_LABELS.get((len(x.shape), len(y.shape)))
+    if labels and x.shape[-1] == y.shape[0]:
+        return trace.process(contract, (x, y), {"labels": labels})
+    return implementation(np.matmul)(x, y)
 
 
 def _binary(ufunc: np.ufunc, reflected: bool) -> Binary:
@@ -146,8 +158,12 @@ def _power(self: TracedArray, other: Any) -> Any:
 def _unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
     x = self._value if self._view is None else self._view.read(self)
     if x.dtype is _DOUBLE or x.dtype is _SINGLE:
-        result = wrap(_SAME_TYPE_UNARY[ufunc](x), weak, self._ordered)
-        return follow_root(ufunc, (self,), result) if self._root else result
+        primitive, trace = _SAME_TYPE_UNARY[ufunc], latest_trace()
+        if isinstance(x, Tracer) and trace and trace.is_open and _is_grad_enabled():
+            result = new_traced_array(trace.process_one(primitive, x), trace, weak, self._ordered)
+        else:
+            result = wrap(primitive(x), weak, self._ordered)
+        return follow_root(ufunc, (self,), result) if self._root or ufunc is np.sqrt else result
     is_power = ufunc is np.square and not self.ndim  # NumPy squares only arrays with np.square.
     return _operate(np.power, self, 2) if is_power else _operate(ufunc, self)
 
@@ -188,11 +204,8 @@ def _array_ufunc(
 ) -> Any:
     if method == "__call__" and not kwargs:
         if len(inputs) == 1 and ufunc in _SAME_TYPE_UNARY and ufunc is not np.square:
-            x = self._value if self._view is None else self._view.read(self)
-            if x.dtype is _DOUBLE or x.dtype is _SINGLE:
-                result = wrap(_SAME_TYPE_UNARY[ufunc](x), False, self._ordered)
-                is_rooted = self._root or ufunc is np.sqrt
-                return follow_root(ufunc, inputs, result) if is_rooted else result
+            if self._value.dtype is _DOUBLE or self._value.dtype is _SINGLE:
+                return _unary_result(ufunc, self, False)
         elif len(inputs) == 2 and not self._weak:
             reflected = inputs[0] is not self
             quick = _QUICK.get((ufunc, reflected))

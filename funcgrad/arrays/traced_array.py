@@ -16,7 +16,7 @@ from funcgrad.core.dispatch import conversion_advice
 from funcgrad.core.errors import TracerConversionError, UnsupportedError, explain
 from funcgrad.core.ir import Shape, Value, describe, is_inexact
 from funcgrad.core.methods import ArrayMethods
-from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled
+from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled, latest_trace
 from funcgrad.core.tracer import Tracer, concrete, known_contents
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import holds_tracer
@@ -205,8 +205,11 @@ def new_traced_array(
 
 def wrap(value: Any, weak: bool = False, ordered: bool = False) -> Any:
     """The user's form of an operation's result. A constant scalar needs no traced array."""
-    if isinstance(value, Tracer) and not grad_enabled.get():
-        value = stop_gradient(value)
+    if isinstance(value, Tracer):
+        if not grad_enabled.get():
+            value = stop_gradient(value)
+        elif (trace := latest_trace()) is not None and trace.is_open:
+            return new_traced_array(value, trace, weak, ordered)
     trace = current_trace.get()
     if not isinstance(value, Tracer):
         if type(value) is not np.ndarray or value.dtype.kind not in "biufc":

@@ -48,7 +48,7 @@ class Constants:
             return known
         else:
             copy = self._copies[id(array)] = _compact_copy(array)
-        copy.setflags(write=False)
+        copy.setflags(False)
         return copy
 
     def release(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from funcgrad.core.ir import Params, Value, inner_programs
-from funcgrad.core.trace import current_trace, escaped
+from funcgrad.core.trace import current_trace, escaped, latest_trace
 from funcgrad.core.tracer import Tracer
 
 Rule = Callable[..., Any]
@@ -71,6 +71,8 @@ class Primitive:
         self.mask = mask
         self.ties: Any = None
         """For a decomposition, its `gaps.Ties`. Its `vjp` then also takes `splitting`."""
+        self.is_simple = False
+        """It is elementwise, and reverse mode may use its one or two `partials` directly."""
         self.multiple = multiple
         self.effect = effect
         """It must run even if nothing reads its results."""
@@ -84,7 +86,8 @@ class Primitive:
     def __call__(self, *operands: Value, **params: Any) -> Any:
         for operand in operands:
             if isinstance(operand, Tracer):
-                if (trace := current_trace.get()) is None:
+                trace = latest_trace()
+                if (trace is None or not trace.is_open) and (trace := current_trace.get()) is None:
                     raise escaped(operand)
                 return trace.process(self, operands, params)
         if (self.effect or self.holds_programs) and (trace := current_trace.get()) is not None:

@@ -57,6 +57,8 @@ class Trace:
 
     journal: Any = None
     """Set once `traceable` code has run in it: the stores to undo when it ends."""
+    is_plain = False
+    """Nothing encloses it, and it reads an operand later only if a derivative needs that."""
     minds_layout: bool | None = None
     """Whether a write in it would mean something else in another layout. None if nobody asks."""
 
@@ -76,6 +78,13 @@ class Trace:
 
     def process(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         return self.pass_on(primitive, operands, params)
+
+    def process_one(self, primitive: Primitive, x: Value) -> Any:
+        """`process` for one operand and no parameters, for which a trace may have a quicker way."""
+        return self.process(primitive, (x,), {})
+
+    def process_two(self, primitive: Primitive, x: Value, y: Value) -> Any:
+        return self.process(primitive, (x, y), {})
 
     def pass_on(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
         if self.parent is not None:

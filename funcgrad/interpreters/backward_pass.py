@@ -110,27 +110,32 @@ class _Pass:
             if type(g) is Masked and type(g := with_built_mask(g)) is Masked:
                 self._pull_masked_edges(entry, g)
                 continue
-            for edge in _EDGES[len(entry)]:
-                target, total = tape[operand := entry[edge + 1]], totals[operand]
-                if target[0] != entry[0]:
-                    total = None
-                    self._pull_broadcast_edge(entry[edge : edge + 3], g)
-                    continue
-                new = PARTIALS[entry[edge]](g, entry[edge + 2])
-                if new.dtype is target[1] and total is None:
-                    totals[operand] = new
-                elif new.dtype is target[1] and type(total) is not Masked and new.size < _LARGE:
-                    totals[operand] = total + new
-                else:
-                    total = None
+            if len(entry) == 5:
+                shape, _, _, operand, saved = entry
+                following = None
+            else:
+                shape, _, _, operand, saved, following, second, also = entry
+            while True:
+                target = tape[operand]
+                if target[0] != shape:
+                    self._pull_broadcast_edge(step, operand, saved, g)
+                elif (new := PARTIALS[step](g, saved)).dtype is not target[1]:
                     self.accumulate(operand, new)
-            g = new = total = None
+                elif totals[operand] is None:
+                    totals[operand] = new
+                elif type(totals[operand]) is not Masked and new.size < _LARGE:
+                    totals[operand] = totals[operand] + new
+                else:
+                    self.accumulate(operand, new)
+                if following is None:
+                    break
+                step, operand, saved, following = following, second, also, None
+            g = new = saved = also = None
         for node, terms in self.outers.items():
             if terms:
                 self.accumulate(node, summed_outers(terms))
 
-    def _pull_broadcast_edge(self, edge: tuple[Any, ...], g: Value) -> None:
-        partial, operand, saved = edge
+    def _pull_broadcast_edge(self, partial: int, operand: int, saved: Any, g: Value) -> None:
         if type(saved) is tuple and not saved:  # A constant factor is applied after the sum.
             g = sum_to_shape(g, self.tape[operand][0])
         self.accumulate(operand, PARTIALS[partial](g, saved))
@@ -241,6 +246,13 @@ class _Pass:
     def accumulate(self, node: int, new: Any) -> None:
         """Adds a cotangent of any form, first undoing the broadcast and the cast of its operand."""
         shape, dtype = (entry := self.tape[node])[0], entry[1]
+        if type(new) not in _FORMS and new.shape == shape and new.dtype is dtype:
+            if self.totals[node] is None:
+                self.totals[node] = new
+                return
+            if type(self.totals[node]) is not Masked and new.size < _LARGE:
+                self.totals[node] = self.totals[node] + new
+                return
         total = _Holder(self.totals, node)
         if total.value is None or type(total.value) is Masked:
             if type(new) is Masked and self._keeps(node, new):

@@ -11,10 +11,11 @@ from funcgrad.core.sources import derivative_source
 from funcgrad.core.trace import Trace
 from funcgrad.core.tracer import KnownTracer
 from funcgrad.interpreters.backward_pass import Pullback, Tape
+from funcgrad.interpreters.large_arrays import SHARED_SIZE, on_threads
 from funcgrad.interpreters.tangents import stated_tangent
 from funcgrad.interpreters.ties import Sequels
 from funcgrad.primitives.cotangents import moved_mask
-from funcgrad.primitives.families import Elementwise, zeros_like
+from funcgrad.primitives.families import zeros_like
 
 _new = object.__new__
 _ADDS, _SETS = {"add": True}, {"add": False}
@@ -57,42 +58,62 @@ class ReverseTrace(Trace):
                 nodes.append(0)
         return values, nodes
 
-    def process(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
-        if (
-            type(primitive) is not Elementwise
-            or params
-            or not (self.is_plain and primitive.is_simple)
-        ):
-            return self._process_any(primitive, operands, params)
-        # Nearly every operation of an uncompiled gradient comes this way, so it is written out.
-        x, y, first, second = operands[0], operands[-1], 0, 0
-        if type(x) is ReverseTracer and x.trace is self:
-            first, x = x.node, x.value
-        if len(operands) == 2 and type(y) is ReverseTracer and y.trace is self:
-            second, y = y.node, y.value
-        elif not first:
-            return self.pass_on(primitive, operands, params)
-        out = primitive.evaluate(x, y) if len(operands) == 2 else primitive.evaluate(x)
-        if not (partials := primitive.partials):
-            return out
-        result, values = _new(ReverseTracer), (x, y, out, params)
-        result.shape = shape = out.shape
+    # Most operations of an uncompiled gradient come to these two, so they are written out.
+
+    def process_one(self, primitive: Any, x: Any) -> Any:
+        is_ours = type(x) is ReverseTracer and x.trace is self
+        if not (is_ours and self.is_plain and primitive.is_simple):
+            return self.process(primitive, (x,), {})
+        value, result = x.value, _new(ReverseTracer)
+        is_large = value.size >= SHARED_SIZE
+        result.value = out = (
+            on_threads(primitive.evaluate, value) if is_large else primitive.evaluate(value)
+        )
+        result.shape = shape = x.shape
         result.dtype = dtype = out.dtype
-        result.trace, result.value, result.node = self, out, len(self.tape)
-        one, other = first and partials[0], second and partials[1]
-        if one and other:
-            saved, also = one[0](values), other[0](values)
-            self.tape.append((shape, dtype, one[2], first, saved, other[2], second, also))
-        elif only := one or other:
-            self.tape.append((shape, dtype, only[2], first if one else second, only[0](values)))
-        else:
-            self.tape.append((shape, dtype, None))
+        result.trace, result.node = self, len(self.tape)
+        pick, _, partial = primitive.partials[0]
+        self.tape.append((shape, dtype, partial, x.node, pick((value, out, None))))
         return result
 
-    def _process_any(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
-        values, nodes = self.split(operands)
-        if not any(nodes):
-            return self.pass_on(primitive, operands, params)
+    def process_two(self, primitive: Any, x: Any, y: Any) -> Any:
+        if not (self.is_plain and primitive.is_simple):
+            return self.process(primitive, (x, y), {})
+        first = second = 0
+        if type(x) is ReverseTracer and x.trace is self:
+            first, x = x.node, x.value
+        if type(y) is ReverseTracer and y.trace is self:
+            second, y = y.node, y.value
+        elif not first:
+            return self.pass_on(primitive, (x, y), {})
+        out = primitive.evaluate(x, y)
+        if not primitive.partials:
+            return out
+        result, values, tape = _new(ReverseTracer), (x, y, out, None), self.tape
+        result.shape = shape = out.shape
+        result.dtype = dtype = out.dtype
+        result.trace, result.value, result.node = self, out, len(tape)
+        one, other = primitive.partials
+        if not (first and one):
+            edges = (other[2], second, other[0](values)) if second and other else (None,)
+            tape.append((shape, dtype) + edges)
+        elif second and other:
+            saved, also = one[0](values), other[0](values)
+            tape.append((shape, dtype, one[2], first, saved, other[2], second, also))
+        else:
+            tape.append((shape, dtype, one[2], first, one[0](values)))
+        return result
+
+    def process(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
+        if len(operands) == 1 and type(x := operands[0]) is ReverseTracer and x.trace is self:
+            values, nodes = [x.value], [x.node]
+        else:
+            values, nodes = self.split(operands)
+            if not any(nodes):
+                return self.pass_on(primitive, operands, params)
+        if primitive.is_simple and self.is_plain and not params:
+            quick = self.process_one if len(operands) == 1 else self.process_two
+            return quick(primitive, *operands)  # type: ignore[operator]
         sequel = None
         if self.sequels is not None and primitive.is_differentiable:
             sequel = self.sequels.continued_by(primitive, nodes)

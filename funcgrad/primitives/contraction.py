@@ -98,7 +98,8 @@ def _jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, labels: Labe
 
 def _reverse(needed: Sequence[Any], a: Array, b: Array, labels: Labels) -> tuple[Array, Any]:
     is_plain = type(a) is type(b) is np.ndarray and labels is MATRIX_LABELS.get((a.ndim, b.ndim))
-    pullback = _Pullback(a if needed[1] else None, b if needed[0] else None, labels, is_plain)
+    kept = a if needed[1] else None, b if needed[0] else None, labels, is_plain
+    pullback = tuple.__new__(_Pullback, kept)
     return a @ b if is_plain else contract(a, b, labels=labels), pullback
 
 

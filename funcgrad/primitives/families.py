@@ -89,7 +89,6 @@ class Elementwise(Primitive):
 
         super().__init__(name, evaluate, infer, batch=batch, mask=same_mask)
         self.is_simple = 0 < len(partials) < 3
-        """Reverse mode may use `partials` directly, in place of the rule made from them."""
         self.partials = [_partial_rule(partial) for partial in partials]
         self.is_singular = name not in _FINITE_DERIVATIVES
         """A derivative can be infinite or NaN although the operands are finite."""

@@ -12,7 +12,7 @@ from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.primitive import Primitive, Rule
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.cotangents import ENTRYWISE, Masked
-from funcgrad.primitives.families import linear
+from funcgrad.primitives.families import linear, repeated
 from funcgrad.primitives.recurrence import cumprod
 from funcgrad.primitives.shapes import broadcast_to, concatenate, reshape, transpose
 
@@ -45,11 +45,17 @@ def _shifted(axes: Axes) -> Axes:
     return tuple(axis + 1 for axis in axes)
 
 
+def _transpose_sum(g: Array, x: Array, axes: Axes) -> list[Array]:
+    if isinstance(g, np.generic) and x.shape:
+        return [repeated(g, x.shape)]
+    return [broadcast_to(_spread(g, x.shape, axes), x.shape)]
+
+
 reduce_sum: Primitive = linear(
     "sum",
     lambda x, axes: np.add.reduce(x, axes, x.dtype),
     _infer,
-    transpose=lambda g, x, axes: [broadcast_to(_spread(g, x.shape, axes), x.shape)],
+    transpose=_transpose_sum,
     batch=lambda size, mapped, x, axes: reduce_sum(x, axes=_shifted(axes)),
 )
 """On booleans it is `any`, as `reduce_prod` is `all`."""

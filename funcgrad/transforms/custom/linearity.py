@@ -135,6 +135,10 @@ def _may_be_nonzero(value: Array) -> bool:
 class _TransposingTrace(ReverseTrace):
     may_have_offset = False
 
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.is_plain = False  # So that every operation comes to `process`.
+
     def process(self, primitive: Primitive, operands: Sequence[Array], params: Params) -> Any:
         values, nodes = self.split(operands)
         if not any(nodes) or primitive.name == "debug_print":
