@@ -19,7 +19,7 @@ from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import zeros_like
-from funcgrad.transforms.traceable.control import aliases, padded
+from funcgrad.transforms.traceable.control import aliases, padded, windows
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, new
 from funcgrad.transforms.traceable.places import UNSET
 from funcgrad.transforms.traceable.scalar_maths import LARGEST
@@ -312,7 +312,7 @@ def build(template: Form, leaves: Iterator[Any], made: dict[Form, Any]) -> Any:
     else:
         parts = [build(part, leaves, made) for part in template.parts]
         rebuild: Any = template.rebuild
-        value = padded.unpacked(*parts) if template.kind is Kind.PADDED else new(rebuild(parts))
+        value = windows.unpacked(*parts) if template.kind is Kind.PADDED else new(rebuild(parts))
     made[template] = value
     return value
 

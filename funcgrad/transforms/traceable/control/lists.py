@@ -25,7 +25,7 @@ from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import assume_not, is_doubted, restart
 from funcgrad.transforms.traceable import containers, libraries
-from funcgrad.transforms.traceable.control import aliases, forms, padded
+from funcgrad.transforms.traceable.control import aliases, forms, padded, windows
 from funcgrad.transforms.traceable.control.bodies import (
     Body,
     bounds,
@@ -38,7 +38,7 @@ from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journa
 from funcgrad.transforms.traceable.places import Entry, Members
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, mapped
 
-MOST_TRIALS, _FEW_ITEMS = 8, 16
+_FEW_ITEMS = 16
 _SURE_ROOM, _FIRST_GUESS = 1 << 22, 1024
 """Items. Room for more than the first is not made unless a run has needed it."""
 
@@ -152,7 +152,7 @@ class _Lost(Deferred):
     __getattr__ = as_operand = _fail
 
 
-def _array(value: Array) -> TracedArray:
+def new_array(value: Array) -> TracedArray:
     return new_traced_array(value, current_trace.get(), ordered=True)
 
 
@@ -171,7 +171,7 @@ class Listed(Deferred):
             count,
             site,
         )
-        self.token = _array(np.zeros(0))
+        self.token = new_array(np.zeros(0))
         """Tied to the mutable items, and so stale once one of those has been written to."""
         self.parent: Listed | None = None
         self.owns_rows = self.is_provisional = self.is_copy = False
@@ -222,13 +222,13 @@ class Listed(Deferred):
         return place
 
     def _part(self, key: slice, book: Journal) -> list[Any]:
-        is_fixed = type(self.count) is int and not padded.is_moving(key)
+        is_fixed = type(self.count) is int and not windows.is_moving(key)
         is_short = is_fixed and len(range(self.count)[key]) < _FEW_ITEMS
         if is_short or self.items.nested or not self.buffers:
             return new([self[n] for n in range(len(self))[key]])
-        parts = [padded.read(padded.read(x, slice(self.count)), key) for x in self.buffers]
+        parts = [windows.read(windows.read(x, slice(self.count)), key) for x in self.buffers]
         packed = [x.packed() if type(x) is padded.Padded else (x, x.shape) for x in parts]
-        buffers = [_array(contents(data)) for data, _ in packed]
+        buffers = [new_array(contents(data)) for data, _ in packed]
         part = Listed(new([]), self.items, buffers, packed[0][1][0], self.site)
         part.token = self.token
         return part.register(book)
@@ -270,16 +270,16 @@ class Listed(Deferred):
             top = top.parent
             items = Items(items.template, top.items.nested)
         wish = Wish(top.real, items, growth, top is not self)
-        if _is_local(top.real, book):
-            if _grant(wish, 1, self.site, book) and top is not self:
+        if is_local(top.real, book):
+            if grant(wish, 1, self.site, book) and top is not self:
                 raise restart(self.site, "changes the type of the items in a list of lists")
             return True
-        _wish(book.trace, wish)  # type: ignore[arg-type]
+        leave_wish(book.trace, wish)  # type: ignore[arg-type]
         return not top.is_copy and top.items.joined(items) is top.items and self.room > 0
 
     def _put(self, place: Any, value: Any, book: Journal) -> None:
         for buffer, leaf in zip(self.buffers, self.items.flattened(value, book), strict=True):
-            buffer[place] = _array(leaf)
+            buffer[place] = new_array(leaf)
         _tie_items(self, [value], book)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -298,7 +298,7 @@ class Listed(Deferred):
         try:
             can_take = self._takes(value, 1, book)
         except Unconvertible:
-            if not _is_local(self.real, book):
+            if not is_local(self.real, book):
                 raise
             return containers.method(self.spilled(book), self.real.append, book)(value)
         if can_take and (type(self.count) is not int or self.count < self.room):
@@ -318,8 +318,8 @@ class Listed(Deferred):
         if type(index) is not int or index != -1 or self.items.nested:
             return containers.method(self.spilled(book), self.real.pop, book)(index)
         value = self[-1]
-        if not _is_local(self.real, book):
-            _wish(book.trace, Wish(self.real, shrinks=True))
+        if not is_local(self.real, book):
+            leave_wish(book.trace, Wish(self.real, shrinks=True))
         self._set_count(self.count - 1, book)
         return value
 
@@ -334,7 +334,7 @@ class Listed(Deferred):
 
     def spilled(self, book: Journal) -> list[Any]:
         """The real list, with its items back in it."""
-        if not _is_local(self.real, book) or self.parent is not None:
+        if not is_local(self.real, book) or self.parent is not None:
             if book.converting:
                 raise Unconvertible("changes a list in another way than by `append` and `a[i] = b`")
             raise restart(self.site, "changes a list within a list")
@@ -348,7 +348,7 @@ class Listed(Deferred):
 
     def exact(self) -> Any:
         book: Any = journal()
-        if _is_local(self.real, book) and self.parent is None:
+        if is_local(self.real, book) and self.parent is None:
             return self.spilled(book)
         return [x if type(held := current(x, book)) is not Listed else held.exact() for x in self]
 
@@ -369,7 +369,7 @@ class Listed(Deferred):
         elif template.kind is Kind.SAME:
             return self.exact()
         whole = np.stack(self.buffers, 1) if template.parts else self.buffers[0].copy()
-        return padded.read(whole, slice(None, self.count))
+        return windows.read(whole, slice(None, self.count))
 
     def given_to(self, function: Any, args: Any, kwargs: Any) -> Any:
         book: Any = journal()
@@ -417,7 +417,7 @@ _JOINING: dict[Any, Any] = {
 """These would take an array's rows one by one."""
 
 
-def _is_local(real: Any, book: Journal) -> bool:
+def is_local(real: Any, book: Journal) -> bool:
     return not book.is_body or id(real) in book.fresh
 
 
@@ -431,7 +431,7 @@ def _tie_items(listed: Listed, values: Any, book: Journal) -> None:
                 aliases.hold(listed.token, memory, listed.site, book)
 
 
-def _wish(body: Body, wish: Wish) -> None:
+def leave_wish(body: Body, wish: Wish) -> None:
     known = body.wishes.setdefault(id(wish.real), Wish(wish.real))
     known.include(wish, known.growth + wish.growth)
 
@@ -446,7 +446,7 @@ def room_for(growth: int, used: int, site: Hashable) -> int:
     return guess
 
 
-def _grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
+def grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
     """Returns whether the list had to change."""
     held = current(wish.real, book)
     is_listed = type(held) is Listed
@@ -471,7 +471,7 @@ def _grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
     else:
         old = items.stacked(held, book)
     pairs = zip(old, items.types(room), strict=True)
-    buffers = [_array(padded.widened(x.astype(like.dtype), like.shape)) for x, like in pairs]
+    buffers = [new_array(padded.widened(x.astype(like.dtype), like.shape)) for x, like in pairs]
     if is_listed:
         held.items, held.buffers, held.room = items, buffers, room if buffers else held.room
         held.owns_rows |= takes_rows
@@ -488,7 +488,7 @@ def _grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
 
 def _take_rows(rows: list[Any], depth: int, site: Hashable, book: Journal) -> None:
     for row in rows if depth else ():
-        if type(current(row, book)) is _Lost or not _is_local(row, book):
+        if type(current(row, book)) is _Lost or not is_local(row, book):
             raise restart(site, aliases.SHARED)
         if type(current(row, book)) is list:
             _take_rows(row, depth - 1, site, book)
@@ -497,48 +497,13 @@ def _take_rows(rows: list[Any], depth: int, site: Hashable, book: Journal) -> No
         book.shadows[id(row)] = _Lost(row, site)
 
 
-def _merged(bodies: Sequence[Body]) -> dict[int, Wish]:
-    """The wishes of the sides of a branch, or of one loop's body."""
-    found: dict[int, Wish] = {}
-    for key, wish in [pair for body in bodies for pair in body.wishes.items()]:
-        known = found.setdefault(key, dataclasses.replace(wish))
-        known.include(wish, max(known.growth, wish.growth))
-    return found
-
-
-def are_granted(bodies: Sequence[Body], steps: int, site: Hashable, book: Journal) -> bool:
-    """Grants the wishes that can be granted here. Returns whether all of those already were."""
-    local = [wish for wish in _merged(bodies).values() if _is_local(wish.real, book)]
-    return not any([_grant(wish, steps, site, book) for wish in local])  # noqa: C419
-
-
-def hand_up(bodies: Sequence[Body], steps: int, book: Journal) -> None:
-    """Passes the other wishes on. The trial around will be repeated if that changes a list, so
-    until then one that is not held as an array just gets an item of the right type."""
-    for wish in _merged(bodies).values():
-        if not _is_local(wish.real, book):
-            _wish(book.trace, dataclasses.replace(wish, growth=wish.growth * steps))  # type: ignore[arg-type]
-            if wish.growth and wish.items and type(current(wish.real, book)) is list:
-                blanks = [_array(zeros_like(x)) for x in wish.items.types(1)]
-                book.note(Members(wish.real))
-                wish.real.append(Listed([], wish.items, blanks, 1, None)[0])
-
-
-def note_growth(body: Body, real: list[Any], old: list[Any], book: Journal) -> None:
-    """For a list whose length a body has changed."""
-    if not all(map(operator.is_, old, real)):
-        raise Unconvertible("inserts into a list, or removes from it")
-    added = real[len(old) :]
-    _wish(body, Wish(real, Items.common(added, book) if added else None, len(added)))
-
-
 def element(values: Any, index: Any, book: Journal) -> Any:
     """`values[index]` of a list or a tuple, for a traced index."""
     if not values:
         raise Unconvertible("indexes an empty list")
     items = Items.common(values, book)
     copy = Listed(
-        values, items, list(map(_array, items.stacked(values, book))), len(values), user_source()
+        values, items, list(map(new_array, items.stacked(values, book))), len(values), user_source()
     )
     copy.is_copy = True
     _tie_items(copy, values, book)
@@ -547,8 +512,8 @@ def element(values: Any, index: Any, book: Journal) -> Any:
 
 def set_element(real: list[Any], index: Any, value: Any, book: Journal) -> None:
     wish = Wish(real, Items.of(value, book))
-    if _is_local(real, book):
-        _grant(wish, 1, user_source(), book)
+    if is_local(real, book):
+        grant(wish, 1, user_source(), book)
         current(real, book)[index] = value
     else:
-        _wish(book.trace, wish)  # type: ignore[arg-type]
+        leave_wish(book.trace, wish)  # type: ignore[arg-type]

@@ -24,7 +24,7 @@ from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.control.running import work
 from funcgrad.transforms.control.staging import make_scan, make_while
 from funcgrad.transforms.jit.paths import doubt_of, report
-from funcgrad.transforms.traceable.control import aliases, branches, forms, lists
+from funcgrad.transforms.traceable.control import aliases, branches, forms, wishes
 from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, Body, bounds, counter
 from funcgrad.transforms.traceable.control.carries import Carry, FirstStepDiffers, Sharing
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
@@ -251,7 +251,7 @@ class _Conversion:
         return [self.goes_on, self.way, self.value, *self.carries.values()]
 
     def convert(self) -> Exit | None:
-        for _ in range(lists.MOST_TRIALS):
+        for _ in range(wishes.MOST_TRIALS):
             body = Body(self.site)
             with body.opened() as inner:
                 places, is_news = self._trial(body, inner)
@@ -261,7 +261,7 @@ class _Conversion:
             self._add(places)
             if self.loop.may_be_plain:
                 self._require_tracer(body)
-            is_granted = lists.are_granted([body], self.most, self.site, self.book)
+            is_granted = wishes.are_granted([body], self.most, self.site, self.book)
             if is_granted and not is_news and not places:
                 return self._emitted(prune(program), captured, body)
             if not is_granted:
@@ -288,7 +288,7 @@ class _Conversion:
         resized: list[Any] = []
         changed = {x.identity: x for x in changes(book, resized)}
         for each in resized:
-            lists.note_growth(body, *each, book)
+            wishes.note_growth(body, *each, book)
         outcome = _renamed(outcome, CONTINUE, NEXT) or ENDED
         self.ways = outcome.ways
         if self.loop.steps is not None:
@@ -410,7 +410,7 @@ class _Conversion:
             if carry.template.kind is not Kind.ANYTHING or carry.stale:
                 store(carry.place, result, book)  # type: ignore[arg-type]
         self.sharing.finish(book)
-        lists.hand_up([body], self.most, book)
+        wishes.hand_up([body], self.most, book)
         if self.ways == {NEXT}:
             return None
         ways = self.ways - {NEXT} if self.loop.is_endless else self.ways

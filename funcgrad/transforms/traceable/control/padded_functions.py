@@ -20,18 +20,31 @@ from funcgrad.transforms.traceable.control.padded import (
     Extent,
     NeedsSize,
     Padded,
-    elementwise,
+    broadcast,
     fitted,
-    is_unknown,
     made,
     moved,
     parts_of,
-    read,
 )
+from funcgrad.transforms.traceable.control.windows import is_unknown, read, write
 from funcgrad.transforms.traceable.journal import journal
 from funcgrad.transforms.traceable.libraries import RESIZABLE
 
 _LARGEST_MADE = 1 << 20
+
+
+def elementwise(function: Any, *operands: Any, **options: Any) -> Any:
+    out = options.pop("out", None)
+    if options.keys() - {"dtype"} or len(operands) > getattr(function, "nin", 3):
+        raise NeedsSize
+    arrays, extents = broadcast(operands)
+    result = callee(function)(*arrays, **options)
+    if type(result) is tuple:
+        return tuple(made(part, extents) for part in result)
+    if out is None:
+        return made(result, extents)
+    write(out := out[0] if type(out) is tuple else out, ..., made(result, extents))
+    return out
 
 
 def rule_for(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

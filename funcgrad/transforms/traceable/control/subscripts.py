@@ -11,20 +11,20 @@ from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.sources import user_source
 from funcgrad.transforms.jit.paths import is_doubted
 from funcgrad.transforms.traceable import containers
-from funcgrad.transforms.traceable.control import lists, padded
+from funcgrad.transforms.traceable.control import lists, padded, windows
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.shadows import Deferred, current
 
 
 def _is_traced_index(held: Any, key: Any) -> bool:
-    is_index = padded.is_unknown(key) and key.dtype.kind in "iub" and not key.shape
+    is_index = windows.is_unknown(key) and key.dtype.kind in "iub" and not key.shape
     return is_index and type(held) in (list, tuple) and not is_doubted(user_source())
 
 
 def _is_traced_slice(held: Any, key: Any) -> bool:
     is_slice = type(held) is list and type(key) is slice
-    return is_slice and padded.is_moving(key) and not is_doubted(user_source())
+    return is_slice and windows.is_moving(key) and not is_doubted(user_source())
 
 
 def _is_array(held: Any) -> bool:
@@ -43,8 +43,8 @@ def item(owner: Any, key: Any) -> Any:
     if _is_traced_index(held, key) or _is_traced_slice(held, key):
         with contextlib.suppress(Unconvertible):  # The items differ, so the index is guarded.
             return lists.element(held, key, book)
-    if _is_array(held) and padded.is_moving(key := _operand(key, book)):
-        return padded.read(held, key)
+    if _is_array(held) and windows.is_moving(key := _operand(key, book)):
+        return windows.read(held, key)
     return containers.item(owner, key)
 
 
@@ -55,8 +55,8 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
             return lists.set_element(held, key, value, book)
         if _is_array(held) or type(held) is padded.Padded:
             key, value = _operand(key, book), _operand(value, book)
-            if padded.is_moving(key) or padded.Padded in (type(held), type(value)):
-                return padded.write(held, key, value)
+            if windows.is_moving(key) or padded.Padded in (type(held), type(value)):
+                return windows.write(held, key, value)
     containers.set_item(owner, key, value)
 
 
