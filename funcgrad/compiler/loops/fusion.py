@@ -106,6 +106,13 @@ def _is_spread(kernel: Kernel, wanted: Node) -> bool:
     return bool(wanted.loops) and any(not each.loops & wanted.loops for each in kernel.loops)
 
 
+def _is_window(wanted: Node) -> bool:
+    """Whether it runs along an axis from a computed start."""
+    return any(
+        {bool(atom.loops) for atom, _ in terms(index)} == {False, True} for index in wanted.data[1]
+    )
+
+
 class _Planner:
     def __init__(self, program: Program, literals: Literals) -> None:
         self.survey = Survey(program)
@@ -239,6 +246,12 @@ class _Planner:
         requests = self.requests[var]
         if any(kernel.size > KERNEL_OPERATIONS for kernel in requests):
             return True
+        if self.survey.producers[var].primitive.name in ("concatenate", "update") and any(
+            _is_window(each) and 4 * _evaluations(kernel, each) >= var.size
+            for kernel in requests
+            for each in requests[kernel]
+        ):
+            return True  # Where its parts meet would not be known, so each lane would have to ask.
         cost = self.survey.facts(var).cost
         if cost > _WORTH_VECTORISING and any(
             _is_spread(kernel, each) for kernel in requests for each in requests[kernel]

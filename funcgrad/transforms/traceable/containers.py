@@ -115,7 +115,9 @@ def _traced_item(array: np.ndarray, key: Any, book: Journal) -> Any:
     if array.dtype.kind not in "biufc" or not is_traced(_bounds(key)):
         return array[foreign.plain_where_possible(key)]
     entries = key if type(key) is tuple else (key,)
-    is_element = len(entries) == array.ndim and all(np.ndim(x) == 0 for x in _bounds(key))
+    is_element = len(entries) == array.ndim and all(
+        isinstance(x, int | np.integer | np.ndarray) and not np.ndim(x) for x in entries
+    )
     is_view = not is_element and is_basic(unwrap(key)) and array.flags.writeable
     traced: Any = shadowed(array, book) if is_view else constant_array(array)
     return traced[key]

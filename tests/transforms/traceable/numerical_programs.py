@@ -292,3 +292,34 @@ def appends_to_a_list_of_unknown_length(x):
     for n in range(4):
         kept.extend([x[n], x[n] ** 2, 1.0, 2.0] * 3)
     return sum(kept)
+
+
+@converted
+def windows_of_a_plain_array(x):
+    total = 0.0
+    for i in range(19):
+        total += CHANCES[i : i + 12] @ np.sin(x + i)
+    return total
+
+
+@converted
+def history_against_a_kernel(x):
+    y = np.ones(12)
+    for i in range(1, 12):
+        y[i] = np.tanh(x[:i] @ y[i - 1 :: -1]) + np.sum(x[12 - i :] * y[:i])
+        y[:i] += 0.1 * np.flip(y[:i])
+    return y @ x
+
+
+@converted
+def deep_nest_of_short_loops(x):
+    table, total = np.zeros((2, 3)), 0.0
+    for a in range(2):
+        for b in range(3):
+            for c in range(2):
+                for d in range(6):
+                    for e in range(5):
+                        for f in range(4):
+                            table[a, b] += np.sin(x[d + e] * x[c + f]) * x[b]
+                            total += 0.01 * table[c, b] * x[a + f]
+    return total

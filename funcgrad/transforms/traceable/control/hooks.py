@@ -26,6 +26,7 @@ from funcgrad.transforms.traceable.control import (  # noqa: F401
     output,
     padded,
     padded_functions,
+    windows,
 )
 from funcgrad.transforms.traceable.control.bodies import bounds
 from funcgrad.transforms.traceable.control.branches import (  # noqa: F401
@@ -123,7 +124,7 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
 
 def _contains(value: Any, container: Any) -> Any:
     book = journal()
-    is_searched = type(container) in (list, tuple, set, frozenset, range) and padded.is_unknown(
+    is_searched = type(container) in (list, tuple, set, frozenset, range) and windows.is_unknown(
         value
     )
     if book is not None and is_searched and not value.shape:
@@ -278,7 +279,7 @@ swaps(operator.not_)(lambda value, /: negation(truth(value)))
 @in_transform(np.vectorize.__call__)
 def _vectorized(original: Any, book: Journal, function: Any, *args: Any, **kwargs: Any) -> Any:
     is_simple = not (kwargs or function.excluded or function.signature or function.otypes)
-    if not (book.records and is_simple and any(map(padded.is_unknown, args))):
+    if not (book.records and is_simple and any(map(windows.is_unknown, args))):
         return libraries.call(original.__get__(function), args, kwargs, book)
     arrays = callee(np.broadcast_arrays)(*args)
     flat = [callee(np.ravel)(x) for x in arrays]

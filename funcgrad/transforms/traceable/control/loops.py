@@ -6,20 +6,24 @@ places become carries, and the trial is repeated until it finds nothing new.
 
 from __future__ import annotations
 
+import dataclasses
+import math
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from funcgrad.arrays.traced_array import unwrap, wrap
-from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.ir import Array, Equation, Program, Var, inner_programs, is_inexact
 from funcgrad.core.programs import prune
+from funcgrad.core.recording import RecordingTrace
 from funcgrad.core.sources import user_source
 from funcgrad.core.trace import open_traces
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.interpreters.programs import staged
+from funcgrad.primitives import control
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.control.running import work
 from funcgrad.transforms.control.staging import make_scan, make_while
@@ -56,6 +60,9 @@ from funcgrad.transforms.traceable.syntax.outlining import (
 SHORT, SHORT_NEST = 4, 27
 """Loops of so few steps are unrolled, unless together they would copy their body more often."""
 
+_SHORT_NEST_SIZE = 300
+"""Operations. Nor is a short loop inside another unrolled if its copies would come to more."""
+
 _PYTHON_WORK = 200_000
 """Operations. A loop with no traced value runs in Python, so that its results stay plain, unless
 it has more than this to do."""
@@ -63,9 +70,28 @@ it has more than this to do."""
 _MOST_PEELED, _MOST_NESTED, _QUIET = 2, 32, 8
 _copies: ContextVar[int] = ContextVar("copies", default=1)
 _FEW_STEPS = 50
-_failures: weakref.WeakKeyDictionary[Journal, dict[Hashable, list[str | None]]]
-_failures = weakref.WeakKeyDictionary()
-"""For each loop of a transform, the obstacle that each attempt met. None: it had no tracer."""
+_carried: ContextVar[tuple[Carry, ...]] = ContextVar("carried", default=())
+"""By the loops around, whose trials are running."""
+
+
+@dataclasses.dataclass
+class _History:
+    """What a transform has learnt of one loop."""
+
+    failures: list[str | None] = dataclasses.field(default_factory=list)
+    """The obstacle that each attempt met. None: it had no tracer."""
+    changed: Collection[Hashable] = ()
+    """The places that it carried when it was last converted."""
+    size: float = 0
+    """The operations in an unrolled step."""
+
+
+_histories: weakref.WeakKeyDictionary[Journal, dict[Hashable, _History]]
+_histories = weakref.WeakKeyDictionary()
+
+
+def _history(site: Hashable, book: Journal, anywhere: bool = True) -> _History:
+    return _histories.setdefault([*book.levels()][-anywhere], {}).setdefault(site, _History())
 
 
 class _HasNoTracer(Unconvertible):
@@ -93,6 +119,19 @@ def each(items: Any, body: Callable[[Any], Any]) -> Exit | None:
 def _recorded() -> int:
     """A count that rises with every operation on a value that is not known."""
     return sum(len(getattr(trace, "equations", ())) for trace in open_traces())
+
+
+def _equations() -> list[Equation]:
+    """Those of the innermost program that is being recorded."""
+    return next((x.equations for x in open_traces() if isinstance(x, RecordingTrace)), [])
+
+
+def _size(equations: Sequence[Equation]) -> float:
+    """Unrolling gains nothing around a loop, which so counts as too large."""
+    if any(each.primitive in (control.scan, control.while_loop) for each in equations):
+        return math.inf
+    inner = [program for each in equations for program in inner_programs(each.params)]
+    return len(equations) + sum(_size(program.equations) for program in inner)
 
 
 def _renamed(outcome: Exit | None, old: int, new: int) -> Exit | None:
@@ -150,13 +189,18 @@ class _Loop:
         count = None if self.steps is None else self.steps.count()
         return count - index if type(count) is int else None
 
+    def _is_short(self, count: int, book: Journal | None) -> bool:
+        copies = _copies.get() * count
+        if count > SHORT or copies > SHORT_NEST:
+            return False
+        is_nested = book is not None and copies > count
+        return not is_nested or copies * _history(self.site, book).size <= _SHORT_NEST_SIZE  # type: ignore[arg-type]
+
     def run(self, index: int) -> Exit | None:
         """From step `index` on. Python takes steps until the rest has been converted."""
         while (goes_on := self.goes_on(index)) is not False:
             book, left = journal(), self._left(index)
-            is_short = left is not None and (
-                left < 2 or (index + left <= SHORT and _copies.get() * left <= SHORT_NEST)
-            )
+            is_short = left is not None and (left < 2 or self._is_short(index + left, book))
             if book and (
                 goes_on is not True or (book.records and not is_short and index >= self.resume)
             ):
@@ -174,10 +218,14 @@ class _Loop:
                     break
             token = _copies.set(_copies.get() * (index + left if is_short else 1))
             before = _recorded() if self.is_unreported else None
+            start = len(equations := _equations()) if is_short and book else None
             try:
                 outcome = self.step(index)
             finally:
                 _copies.reset(token)
+            if start is not None and book:
+                history = _history(self.site, book)
+                history.size = max(history.size, _size(equations[start:]))
             if before is not None and _recorded() > before:
                 report("unrolled", str(self.obstacle), self.site)
                 self.is_unreported = False
@@ -202,10 +250,7 @@ class _Loop:
         return branches.converted(stays, rest, lambda: left, self.variables, may_nest=True)
 
     def _converted(self, index: int, goes_on: Any, book: Journal) -> Exit | None:
-        here, anywhere = (
-            _failures.setdefault(x, {}).setdefault(self.site, [])
-            for x in (book, [*book.levels()][-1])
-        )
+        here, anywhere = (_history(self.site, book, x).failures for x in (False, True))
         is_brief = goes_on is True and (self._left(index) or 0) < _FEW_STEPS
         obstacles = list(filter(None, anywhere))
         if self.obstacle is None and is_brief and max(len(here), len(obstacles)) >= 2:
@@ -226,7 +271,7 @@ class _Loop:
                 raise
             self.obstacle, self.resume = str(obstacle), MOST_STEPS
             anywhere.append(self.obstacle)
-            self.is_unreported = True
+            self.is_unreported = self.steps is None or (self._left(0) or math.inf) > SHORT
             raise Unconvertible from None
 
 
@@ -251,6 +296,8 @@ class _Conversion:
         return [self.goes_on, self.way, self.value, *self.carries.values()]
 
     def convert(self) -> Exit | None:
+        history = _history(self.site, self.book)
+        self._expect(history.changed)
         for _ in range(wishes.MOST_TRIALS):
             body = Body(self.site)
             with body.opened() as inner:
@@ -263,10 +310,25 @@ class _Conversion:
                 self._require_tracer(body)
             is_granted = wishes.are_granted([body], self.most, self.site, self.book)
             if is_granted and not is_news and not places:
+                history.changed = set(self.carries)
                 return self._emitted(prune(program), captured, body)
             if not is_granted:
                 self.carries = {}
         raise FirstStepDiffers("keeps changing the types or shapes of what it carries")
+
+    def _expect(self, changed: Collection[Hashable]) -> None:
+        """Starts with the arrays and totals that it changed before, and that a loop around it
+        carries. Else each level of a nest would double the number of trials."""
+        known = {x.place.identity: x.place for x in _carried.get() if x.place and not x.stale}
+        for place in [known[identity] for identity in known if identity in changed]:
+            is_read = place.identity in self.variables.cells and place.key in self.variables.needed
+            if type(place) is not Contents and not is_read:
+                continue
+            form = self._described(place, self.book)
+            if type(place) is Contents and type(form.value) is not aliases.Stale:
+                self._add([(place, form)])
+            elif form.kind is Kind.NUMBER and is_inexact(form.value):
+                self._add([(place, forms.widest(form))])
 
     def _trial(self, body: Body, book: Journal) -> tuple[list[tuple[Place, Form]], bool]:
         """Traces a step. Gives the new places that it changes, and whether a carry is new."""
@@ -276,6 +338,7 @@ class _Conversion:
             carry.enter(body, book, self.index)
         self.sharing.carries = [x for x in self.all_carries if type(x.place) is not Contents]
         self.sharing.begin(book)
+        token = _carried.set((*_carried.get(), *self.carries.values()))
         try:
             outcome = self.loop.step(self.first + self.index) or ENDED
             goes_on = branches.negation(outcome.is_by(BREAK, RETURN))
@@ -285,6 +348,8 @@ class _Conversion:
                 goes_on = self._tested(goes_on)
         except Exception as error:
             raise Unconvertible(branches.reason_for(error)) from None
+        finally:
+            _carried.reset(token)
         resized: list[Any] = []
         changed = {x.identity: x for x in changes(book, resized)}
         for each in resized:

@@ -24,8 +24,13 @@ from funcgrad.transforms.jit.paths import assume_not, is_doubted
 from funcgrad.transforms.traceable import containers
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.control.bodies import (
+    bounds,
     constant_difference,
     guarded_size,
+    integer,
+    least,
+    most,
+    narrowed,
 )
 from funcgrad.transforms.traceable.journal import journal
 from funcgrad.transforms.traceable.shadows import Deferred, current, mapped
@@ -233,9 +238,19 @@ def moved(data: Any, axis: int, old: Extent, extent: Extent, size: int) -> Any:
     if extent.mask is not None:
         return _taken(data, axis, old.start + np.cumsum(extent.mask) - 1)
     if (shift := constant_difference(old.start, extent.start)) is None:
-        return _taken(data, axis, np.arange(size) + (old.start - extent.start))
-    part = containers.item(data, (WHOLE,) * axis + (slice(max(shift, 0), max(shift + size, 0)),))
-    if (before := min(max(-shift, 0), size)) + part.shape[axis] == size and not before:
+        shift = least(most(old.start - extent.start, -size), data.shape[axis])
+    low, high = (min(max(end, -size), data.shape[axis]) for end in bounds(shift))
+    wide = _window(data, axis, low, size + high - low)
+    if low == high:
+        return wide
+    start = narrowed(integer(shift - low), 0, high - low)
+    return containers.item(wide, (WHOLE,) * axis + (slice(start, start + size),))
+
+
+def _window(data: Any, axis: int, start: int, size: int) -> Any:
+    """With zeros where it lies outside `data`."""
+    part = containers.item(data, (WHOLE,) * axis + (slice(max(start, 0), max(start + size, 0)),))
+    if (before := min(max(-start, 0), size)) + part.shape[axis] == size and not before:
         return part
     widths = [(0, 0)] * part.ndim
     widths[axis] = before, size - before - part.shape[axis]
