@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start dozens of interpreters, each of which would compile the package's source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test
 
@@ -10,7 +12,7 @@ test: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 docs: .venv/docs
 	$(BIN)/mkdocs build --strict

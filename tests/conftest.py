@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +13,12 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    """The collector need not search all the libraries and tests again and again."""
+    gc.freeze()
 
 
 @pytest.fixture
