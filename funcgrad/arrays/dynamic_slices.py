@@ -14,7 +14,7 @@ import numpy as np
 from funcgrad.arrays.traced_array import TracedArray, unwrap
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Value
-from funcgrad.core.tracer import Tracer
+from funcgrad.core.tracer import Tracer, known_contents
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import in_range
@@ -82,8 +82,13 @@ def remember_terms(result: Any, ufunc: np.ufunc, operands: Sequence[Any]) -> Non
         result._terms = _added({}, other, factor.get(None, 0))
 
 
+def _has_unknown_start(entry: Any) -> bool:
+    is_traced = type(entry) is slice and type(entry.start) is TracedArray
+    return is_traced and known_contents(unwrap(entry.start)) is None
+
+
 def _span(entry: Any) -> Span | None:
-    if type(entry) is not slice:
+    if not _has_unknown_start(entry):
         return None
     step = 1 if entry.step is None else entry.step
     start, stop = terms_of(entry.start), terms_of(entry.stop)
@@ -98,7 +103,6 @@ def _span(entry: Any) -> Span | None:
 def with_spans(key: Any) -> tuple[Any, ...] | None:
     """The user's key unwrapped, with a `Span` for each such slice. None if it has none."""
     entries = key if isinstance(key, tuple) else (key,)
-    spans = list(map(_span, entries))
-    if not any(spans):
+    if slice not in map(type, entries) or not any(spans := list(map(_span, entries))):
         return None
     return tuple(span or unwrap(entry) for span, entry in zip(spans, entries, strict=True))

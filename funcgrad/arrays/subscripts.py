@@ -41,16 +41,13 @@ def read_item(array: TracedArray, key: Any) -> Any:
         if not value.shape:
             return wrap(value)
         return view_of(array, value, lambda whole: window(whole, key=simple), (key, key))
-    plain_key = unwrap(key)
+    plain_key = with_spans(key) or unwrap(key)
     try:
         value = getitem(contents(array), plain_key)
     except ConcretizationError as refusal:
-        if (spans := with_spans(key)) is None:
-            if is_updating(sys._getframe(1)) and (masked := masked_key(plain_key, array.shape)):
-                return MaskedPart(contents(array), masked, refusal)
-            raise
-        plain_key = spans
-        value = getitem(contents(array), plain_key)
+        if is_updating(sys._getframe(1)) and (masked := masked_key(plain_key, array.shape)):
+            return MaskedPart(contents(array), masked, refusal)
+        raise
     is_array = value.shape or key is ... or (type(key) is tuple and _has_ellipsis(key))
     if is_array and (type(key) is int or (is_basic(plain_key) and not _has_array(key))):
         return view_of(array, value, lambda whole: getitem(whole, plain_key), (key, plain_key))
@@ -109,12 +106,10 @@ def write_item(array: TracedArray, key: Any, new: Any) -> None:
             raise _shuffled_rows()
     if type(new) is MaskedPart:
         return write(array, lambda whole, _: new.key.assigned(whole, written(new.values)))
-    plain_key, value = unwrap(key), written(new.A if type(new) in MATRICES else new)
-    try:
-        assign(array, plain_key, value)
-    except ConcretizationError:
-        if (spans := with_spans(key)) is None:
-            raise
+    value = written(new.A if type(new) in MATRICES else new)
+    if (spans := with_spans(key)) is None:
+        assign(array, unwrap(key), value)
+    else:
         write(array, lambda whole, consume: setitem(whole, spans, value, consume=consume))
 
 

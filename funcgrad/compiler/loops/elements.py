@@ -78,9 +78,9 @@ def _place(read: Reader, point: Point, index: Atom, size: int) -> Index:
     is_promised = not start.shape and read.made_from(start, "in_range")
     if is_promised and steps is None:
         return promised(read.at(index, ()), size)
-    is_window = is_promised and type(steps) is np.ndarray and 0 <= steps.min() <= steps.max() < size
-    if is_window and (step := read.at(steps, point)).op in ("const", "index"):
-        first = wrapped(read.at(start, ()), size - int(np.max(steps)))
+    room = size - int(steps.max()) if type(steps) is np.ndarray and steps.min() >= 0 else 0
+    if is_promised and room > 0 and (step := read.at(steps, point)).op in ("const", "index"):
+        first = wrapped(read.at(start, ()), room)
         return weighted_sum([(first, 1), (as_index(step), 1)])
     return wrapped(read.at(index, point), size)
 

@@ -38,7 +38,8 @@ def _stretch(store: Store, counter: Node) -> tuple[Node, Node] | None:
     if store.combine is None or store.running or (store.combine is not add and not store.fresh):
         return None
     size, blank = size_of(counter), value_of(identity(store.combine, store.value.dtype))
-    starts, stops = [], []
+    starts: list[Node] = []
+    stops: list[Node] = []
     for condition in _conditions(store.value, blank):
         if condition.op not in ("lt", "le"):
             continue

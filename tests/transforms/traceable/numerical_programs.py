@@ -323,3 +323,10 @@ def deep_nest_of_short_loops(x):
                             table[a, b] += np.sin(x[d + e] * x[c + f]) * x[b]
                             total += 0.01 * table[c, b] * x[a + f]
     return total
+
+
+@converted
+def window_outside_a_loop(x):
+    start, u = int(abs(x[0]) * 4) % 8, x.copy()
+    u[start + 1 : start + 4] = x[start : start + 3] ** 2
+    return u @ TABLE

@@ -113,7 +113,7 @@ def either(first: Any, second: Callable[[], Any]) -> Any:
 
 
 def negation(test: Any) -> Any:
-    return not test if type(test) is bool else python_bool(~contents(test))
+    return not test if type(test) is bool else python_bool(np.invert(contents(test)))
 
 
 def converted(
@@ -185,8 +185,8 @@ class _Side:
                     raise Unconvertible(reason_for(error)) from None
                 self._die(error)
             self.places = [] if self.is_dead else list(changes(book, self.resized))
-            for each in self.resized:
-                wishes.note_growth(self.body, *each, book)
+            for real, old in self.resized:
+                wishes.note_growth(self.body, real, old, book)
 
     def _die(self, error: Exception | None) -> None:
         """The program is to fail if it takes this side: as the side does, or to be traced again."""
@@ -256,7 +256,8 @@ class _Branch:
             with side.body.opened():
                 found = [self._describe(side, place) for place in places]
                 described.append(found + side.outcome.forms(side.book))
-        templates, stale = [], {}
+        templates = []
+        stale: dict[Place, Any] = {}
         names = [*places, "the way out", "its result"]
         for place, a, b in zip(names, *described, strict=True):
             spoiled = [x.value for x in (a, b) if type(x.value) is aliases.Stale]

@@ -95,7 +95,7 @@ class Items:
         types = self.types(len(values) if type(current(values, book)) is not Listed else 0)
         if type(held := current(values, book)) is Listed:
             return [
-                contents(x)[: held.count].astype(like.dtype)
+                unwrap(x)[: held.count].astype(like.dtype)
                 for x, like in zip(held.buffers, types, strict=True)
             ]
         if self.template.kind is Kind.NUMBER and ATOMS.issuperset(map(type, values)):

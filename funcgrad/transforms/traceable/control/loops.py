@@ -352,8 +352,8 @@ class _Conversion:
             _carried.reset(token)
         resized: list[Any] = []
         changed = {x.identity: x for x in changes(book, resized)}
-        for each in resized:
-            wishes.note_growth(body, *each, book)
+        for real, old in resized:
+            wishes.note_growth(body, real, old, book)
         outcome = _renamed(outcome, CONTINUE, NEXT) or ENDED
         self.ways = outcome.ways
         if self.loop.steps is not None:

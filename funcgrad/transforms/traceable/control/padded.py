@@ -30,7 +30,6 @@ from funcgrad.transforms.traceable.control.bodies import (
     integer,
     least,
     most,
-    narrowed,
 )
 from funcgrad.transforms.traceable.journal import journal
 from funcgrad.transforms.traceable.shadows import Deferred, current, mapped
@@ -243,7 +242,7 @@ def moved(data: Any, axis: int, old: Extent, extent: Extent, size: int) -> Any:
     wide = _window(data, axis, low, size + high - low)
     if low == high:
         return wide
-    start = narrowed(integer(shift - low), 0, high - low)
+    start = integer(np.clip(shift - low, 0, high - low))
     return containers.item(wide, (WHOLE,) * axis + (slice(start, start + size),))
 
 

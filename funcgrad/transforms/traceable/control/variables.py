@@ -76,7 +76,7 @@ class Variables:
         for cell in self.cells.values():
             cell.is_local = True
         self.captured, self.unsure = frozenset(captured), frozenset(unsure)
-        self.needed = frozenset(*needed)
+        self.needed: frozenset[str] = frozenset(*needed)
         """For a loop: those whose values a step may take over from the last."""
         self.live = {
             NEXT: after, PAST_ELSE: after, CONTINUE: at_continue, BREAK: at_break, RETURN: at_error,

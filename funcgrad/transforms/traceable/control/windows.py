@@ -273,8 +273,8 @@ def _read(array: Any, key: Any) -> Any:
         index = _index(entries[axis].filled(0) if any(own) else index, axis, extents[axis])
         picked = containers.item(data, (WHOLE,) * axis + (index,))
         return made(picked, [*extents[:axis], *own, *extents[axis + 1 :]])
-    window, extents = _located(array, entries)
-    part = made(containers.item(parts_of(array)[0], window), extents)
+    window, left = _located(array, entries)
+    part = made(containers.item(parts_of(array)[0], window), left)
     if type(part) is Padded:
         part.origin = key
     return part
@@ -300,10 +300,10 @@ def _write(array: Any, key: Any, value: Any) -> None:
         flat = data.reshape(*data.shape[:axis], mask.size, *data.shape[axis + mask.ndim :])
         target = Padded(flat, [*extents[:axis], extent, *extents[axis + mask.ndim :]])
         return containers.set_item(data, ..., _blended(target, value).reshape(data.shape))
-    window, extents = _located(array, entries)
+    window, left = _located(array, entries)
     data = parts_of(array)[0]
-    if type(value) is Padded or any(extents):
-        value = _blended(made(containers.item(data, window), extents), value)
+    if type(value) is Padded or any(left):
+        value = _blended(made(containers.item(data, window), left), value)
     containers.set_item(data, window, value)
 
 
