@@ -330,3 +330,12 @@ def window_outside_a_loop(x):
     start, u = int(abs(x[0]) * 4) % 8, x.copy()
     u[start + 1 : start + 4] = x[start : start + 3] ** 2
     return u @ TABLE
+
+
+@falls_back
+def row_chosen_before_the_loop_that_writes_it(x):
+    table = [[0.0] * 6 for _ in range(3)]
+    row = table[int(abs(x[0]) * 2) % 3]
+    for n, v in enumerate(x):
+        row[n % 6] += v * v
+    return np.sum(np.array(table) ** 2 * np.arange(3)[:, None])

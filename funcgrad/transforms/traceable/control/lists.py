@@ -269,6 +269,8 @@ class Listed(Deferred):
                 raise restart(self.site, "changes the length of a list within a list")
             top = top.parent
             items = Items(items.template, top.items.nested)
+        if top.is_copy and type(current(top.real, book)) is Listed:
+            raise restart(self.site, aliases.SHARED)  # The write would reach only the copy.
         wish = Wish(top.real, items, growth, top is not self)
         if is_local(top.real, book):
             if grant(wish, 1, self.site, book) and top is not self:
