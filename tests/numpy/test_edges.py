@@ -70,3 +70,15 @@ def test_values_beside_nan_and_infinity():
 def test_bad_values_raise_when_the_program_runs(f):
     with raises_here(ValueError):
         fg.jit(f)(POINTS)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+@pytest.mark.parametrize("limits", [None, (0.1, 70.3)])
+def test_equal_bins_hold_what_lies_on_and_beside_their_edges(dtype, limits):
+    edges = np.histogram_bin_edges(np.array([-3, 97], dtype), 300, limits)
+    x = np.concatenate([edges, np.nextafter(edges[1:], -9), np.nextafter(edges[:-1], 99)])
+    x = np.append(x, [np.nan, np.inf, -np.inf] if limits and dtype != np.int64 else []).astype(
+        dtype
+    )
+    counts, edges = fg.jit(lambda x: np.histogram(x, 300, limits))(x)
+    np.testing.assert_array_equal(counts, np.histogram(x[np.isfinite(x)], edges)[0], strict=True)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.registry import implements, static, unsupported_option
+from funcgrad.arrays.registry import detached, implements, static, unsupported_option
 from funcgrad.core.errors import ConcretizationError, StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.numpy.functions.ordering import searchsorted
 from funcgrad.numpy.functions.ranges import linspace
 from funcgrad.primitives.casts import cast, to_inexact
 from funcgrad.primitives.checks import check
-from funcgrad.primitives.gathering import scatter
+from funcgrad.primitives.gathering import gather, scatter
 from funcgrad.primitives.shapes import asarray, broadcast_to, reshape
 
 
@@ -81,12 +81,34 @@ def histogram_bin_edges(
     return linspace(low - margin, high + margin, count + 1)
 
 
-def _count(columns: Sequence[Array], edges: Sequence[Array], weights: Any, density: Any) -> Array:
+def _searched(column: Array, marks: Array) -> Array:
+    return searchsorted(marks, column, "right") - (column == marks[-1])
+
+
+def _among_equal_bins(column: Array, marks: Array) -> Array:
+    """As in NumPy, arithmetic finds the bin to within one, and its edges decide."""
+    x, marks = (
+        cast(detached(each), np.promote_types(marks.dtype, float)) for each in (column, marks)
+    )
+    low, high, last = marks[0], marks[-1], len(marks) - 2
+    is_inside = (x >= low) & (x <= high)
+    x = np.where(is_inside, x, low)
+    guess = cast(np.fmin((x - low) / (high - low) * (last + 1), last), np.int64)
+    is_later = (x >= gather(marks, guess + 1)) & (guess < last)
+    return np.where(is_inside, guess + 1 + is_later - (x < gather(marks, guess)), 0)
+
+
+def _count(
+    columns: Sequence[Array],
+    edges: Sequence[Array],
+    weights: Any,
+    density: Any,
+    find: Any = _searched,
+) -> Array:
     """Values outside the edges go to a spare bin at each end of each axis."""
     places: Array = np.int64(0)
     for column, marks in zip(columns, edges, strict=True):
-        place = searchsorted(marks, column, "right") - (column == marks[-1])
-        places = places * (len(marks) + 1) + place
+        places = places * (len(marks) + 1) + find(column, marks)
     shape = tuple(len(marks) + 1 for marks in edges)
     counts = reshape(_tally(places, weights, math.prod(shape)), shape)[(slice(1, -1),) * len(shape)]
     if not density:
@@ -101,7 +123,8 @@ def histogram(
 ) -> tuple[Array, Array]:
     edges = histogram_bin_edges(a, bins, range, weights)
     weights = np.ravel(weights) if weights is not None and weights.shape == a.shape else weights
-    return _count([np.ravel(a)], [edges], weights, density), edges
+    find = _searched if asarray(bins).shape else _among_equal_bins
+    return _count([np.ravel(a)], [edges], weights, density, find), edges
 
 
 @implements(np.histogramdd)
