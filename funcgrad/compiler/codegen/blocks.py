@@ -107,7 +107,8 @@ class Writer:
         if self.depth and is_short_block:
             name, buffers = emit_nest(self.f.module, nest)
         else:
-            name, origins = emit_shared_nest(self.f.module, nest)
+            is_cold = not is_short_block and nest.cycles <= _INLINED_CYCLES
+            name, origins = emit_shared_nest(self.f.module, nest, is_cold)
             buffers = [var for var, _ in origins]
             for var, origin in origins:
                 if origin:

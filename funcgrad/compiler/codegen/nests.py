@@ -76,7 +76,9 @@ def _parameter(number: int, dtype: np.dtype[Any]) -> Var:
     return Var((), dtype)
 
 
-def emit_shared_nest(module: Module, nest: Nest) -> tuple[str, list[tuple[Var, int]]]:
+def emit_shared_nest(
+    module: Module, nest: Nest, is_cold: bool
+) -> tuple[str, list[tuple[Var, int]]]:
     """Like `emit_nest`, for unrolled code, in which most nests are like an earlier one but for
     their buffers and where they start in them. Gives each buffer with that start."""
     parameters: dict[Var, tuple[Var, int]] = {}
@@ -94,13 +96,16 @@ def emit_shared_nest(module: Module, nest: Nest) -> tuple[str, list[tuple[Var, i
         stores[number] = Store(target, as_node(place), *store[2:])
     nest = nest._replace(stores=stores, reads=reads)
     if (key := nest._replace(stores=tuple(stores))) not in module.named:  # type: ignore[arg-type]
-        module.named[key] = emit_nest(module, nest)[0]
+        module.named[key] = emit_nest(module, nest, is_cold)[0]
     buffers = [(buffer, origin) for buffer, (_, origin) in parameters.items()]
     return module.named[key], buffers + [(WATCH, 0)] * (nest.cycles > LONG_KERNEL)
 
 
-def emit_nest(module: Module, nest: Nest) -> tuple[str, list[Var]]:
-    """The function's name and its buffers. In chunks, it takes a table of them and the chunk."""
+def emit_nest(module: Module, nest: Nest, is_cold: bool = False) -> tuple[str, list[Var]]:
+    """The function's name and its buffers. In chunks, it takes a table of them and the chunk.
+
+    `is_cold`: it runs too briefly to repay fetching, or compiling, more code than it must have.
+    """
     buffers = list(dict.fromkeys([*nest.reads, *(store.target for store in nest.stores)]))
     buffers += [WATCH] * (nest.cycles > LONG_KERNEL)
     if nest.chunks > 1 or WATCH in buffers:
@@ -108,9 +113,9 @@ def emit_nest(module: Module, nest: Nest) -> tuple[str, list[Var]]:
     else:
         f = Function(module, [f"ptr %b{n}" for n in range(len(buffers))])
         pointers = [f"%b{n}" for n in range(len(buffers))]
-    _NestWriter(f, nest, dict(zip(buffers, pointers, strict=True))).write()
+    _NestWriter(f, nest, dict(zip(buffers, pointers, strict=True))).write(is_cold)
     f.do("ret void")
-    return module.define(f), buffers
+    return module.define(f, attributes="optsize" * is_cold), buffers
 
 
 class _NestWriter:
@@ -120,10 +125,11 @@ class _NestWriter:
         """For the stores whose total is in a register: its slot and dtype."""
         self.countdown = Countdown(f, 0) if WATCH in pointers else None
 
-    def write(self) -> None:
+    def write(self, is_cold: bool) -> None:
         loops, stores = self.nest.loops, self.nest.stores
         calls = sum(x.op == "call" for x in _nodes(stores))
-        values = Values(self.f, self.pointers.__getitem__, calls <= _INLINED_CALLS and bool(loops))
+        inlines = calls <= _INLINED_CALLS and bool(loops) and not is_cold
+        values = Values(self.f, self.pointers.__getitem__, inlines)
         values.names[chunk_counter(self.nest.chunks)] = "%chunk"
         if not loops:
             return self._body(values, stores)

@@ -20,7 +20,7 @@ class Module:
     def __init__(self) -> None:
         self.declarations: dict[str, None] = {}
         self.definitions: list[str] = []
-        self.named: dict[Hashable, str] = {}
+        self.named: dict[Hashable, Any] = {}
         """Functions that have been defined, by any key that their makers choose."""
         self.links: dict[Hashable, tuple[int, Link]] = {}
         """The entries of the table `@links`, which is filled when the code is loaded."""

@@ -50,6 +50,15 @@ def _offsets(f: Function, axes: Axes) -> str:
 
 
 def _emit_own(site: Site) -> None:
+    named, (_, inputs, _, params, _) = site.f.module.named, site.equation
+    layouts = [(x.shape, x.dtype, on.strides) for x, on in zip(inputs, site.operands, strict=True)]
+    if (key := ("gemm", *layouts, *params.values())) not in named:
+        named[key] = _define_task(site)
+    task, chunks = named[key]
+    in_parallel(site.f, task, site.inputs + site.outputs, chunks)
+
+
+def _define_task(site: Site) -> tuple[str, int]:
     """An element is summed in one order however the work is cut, so threads change no bit."""
     (a, b), params = (operand.strides for operand in site.operands), site.equation.params
     b = (b[0], 0, 0) if params else b
@@ -87,7 +96,7 @@ def _emit_own(site: Site) -> None:
         kinds = ["ptr", "i64", "i64", "ptr", "i64", "ptr", *["i64"] * 5, "ptr"]
         f.call("void", Link(tiled_product, (out.dtype,)), *map("{} {}".format, kinds, values))
     f.do("ret void")
-    in_parallel(site.f, f.module.define(f), site.inputs + site.outputs, chunks)
+    return f.module.define(f), chunks
 
 
 def _blas_layout(strides: tuple[int, ...], shape: tuple[int, ...]) -> tuple[str, int] | None:
