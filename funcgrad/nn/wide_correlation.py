@@ -70,7 +70,7 @@ def _input(w: Array, y: Array, geometry: Geometry) -> Array:
         return _output(y, mirrored, Geometry(back, geometry.places, groups))
     patches = w.reshape(groups, -1, math.prod(w.shape[1:])).mT @ _by_channels(y, groups)
     patches = np.moveaxis(patches.reshape(-1, *w.shape[2:], len(y), *y.shape[2:]), 0, rank)
-    x = fold(*to_user([patches]), range(-rank, 0), windows, lengths)
+    x = fold(to_user([patches])[0], range(-rank, 0), windows, lengths)
     return np.swapaxes(to_value(x), 0, 1)
 
 

@@ -14,6 +14,8 @@ _LOWERED = {
     "compiler.codegen.blocks._INLINED_STEPS": [0],
     "compiler.codegen.blocks._REGISTER_BYTES": [0, 8],
     "compiler.codegen.nests.LONG_KERNEL": [100],
+    "compiler.loops.survey._LONG_PROGRAM": [0],
+    "compiler.loops.fusion._WORTH_MERGING": [0],
     "compiler.passes.distributing._FEWEST_PRODUCTS": [1],
     "compiler.passes.lowering._TINY": [0],
     "compiler.runtime.stack.BUDGET": [64],

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from funcgrad.compiler.codegen.calls import CallSite
-from funcgrad.compiler.codegen.nests import emit_nest, emit_shared_nest
+from funcgrad.compiler.codegen.nests import emit_nest, emit_shared_nest, vectors_end
 from funcgrad.compiler.llvm.builder import Function
 from funcgrad.compiler.llvm.links import Link, array_data
 from funcgrad.compiler.loops.steps import Block, Nest, Takeover
@@ -104,10 +104,10 @@ class Writer:
             self.arena.free(span)
 
     def _nest(self, nest: Nest, places: dict[Var, str], is_short_block: bool) -> int:
+        is_cold = not is_short_block and nest.cycles <= _INLINED_CYCLES
         if self.depth and is_short_block:
             name, buffers = emit_nest(self.f.module, nest)
         else:
-            is_cold = not is_short_block and nest.cycles <= _INLINED_CYCLES
             name, origins = emit_shared_nest(self.f.module, nest, is_cold)
             buffers = [var for var, _ in origins]
             for var, origin in origins:
@@ -122,5 +122,6 @@ class Writer:
         else:
             inline = bool(self.depth) and is_short_block and nest.cycles <= _INLINED_CYCLES
             arguments = [f"ptr {pointer}" for pointer in pointers]
+            arguments += [f"i64 {vectors_end(nest)}"] * is_cold
             self.f.call("void", name, *arguments, attributes="alwaysinline" * inline)
         return nest.cycles + 5

@@ -95,23 +95,29 @@ def emit_shared_nest(
         target, place = moved(store.target, as_index(store.place))
         stores[number] = Store(target, as_node(place), *store[2:])
     nest = nest._replace(stores=stores, reads=reads)
-    if (key := nest._replace(stores=tuple(stores))) not in module.named:  # type: ignore[arg-type]
+    if (key := (is_cold, *stores, nest.loops, *nest[2:])) not in module.named:
         module.named[key] = emit_nest(module, nest, is_cold)[0]
     buffers = [(buffer, origin) for buffer, (_, origin) in parameters.items()]
     return module.named[key], buffers + [(WATCH, 0)] * (nest.cycles > LONG_KERNEL)
+
+
+def vectors_end(nest: Nest) -> int:
+    """Where the whole vectors of the innermost loop end."""
+    return size_of(nest.loops[-1]) // nest.width * nest.width if nest.loops else 0
 
 
 def emit_nest(module: Module, nest: Nest, is_cold: bool = False) -> tuple[str, list[Var]]:
     """The function's name and its buffers. In chunks, it takes a table of them and the chunk.
 
     `is_cold`: it runs too briefly to repay fetching, or compiling, more code than it must have.
+    It then also takes its `vectors_end`, so that arrays of different lengths can share it.
     """
     buffers = list(dict.fromkeys([*nest.reads, *(store.target for store in nest.stores)]))
     buffers += [WATCH] * (nest.cycles > LONG_KERNEL)
     if nest.chunks > 1 or WATCH in buffers:
-        f, pointers = new_task(module, len(buffers))
+        (f, pointers), is_cold = new_task(module, len(buffers)), False
     else:
-        f = Function(module, [f"ptr %b{n}" for n in range(len(buffers))])
+        f = Function(module, [f"ptr %b{n}" for n in range(len(buffers))] + ["i64 %end"] * is_cold)
         pointers = [f"%b{n}" for n in range(len(buffers))]
     _NestWriter(f, nest, dict(zip(buffers, pointers, strict=True))).write(is_cold)
     f.do("ret void")
@@ -135,6 +141,7 @@ class _NestWriter:
             return self._body(values, stores)
         self.segments = _segments(loops[-1], range(size_of(loops[-1])), stores, _MOST_SEGMENTS)
         self.nodes = _nodes([store for segment in self.segments for store in segment.stores])
+        self.takes_end = is_cold and len(loops) == len(self.segments) == 1
         self._level(values, 0)
 
     def _level(self, values: Values, depth: int) -> None:
@@ -175,11 +182,13 @@ class _NestWriter:
         is_divided = self.nest.divided == len(self.nest.loops) - 1
         for span, stores in self.segments:
             whole, rest = divmod(len(span), width)
+            end = "%end" if self.takes_end and whole > 1 else None
             if whole:
                 start, stop = (
                     f.add(f.multiply(edge, width), span.start)
                     for edge in self._share(whole, is_divided)
                 )
+                stop = end or stop
                 if whole >= _VECTORS_TO_SKIP and (needed := support(stores, counter)):
                     low, high = map(values.get, needed)
                     skipped = f.multiply(
@@ -189,7 +198,9 @@ class _NestWriter:
                 with f.loop(start, stop, width) as first:
                     self._body(values.inside(counter, first, width, width), stores)
             if rest:
-                tail = values.inside(counter, span.stop - rest, 1 << (rest - 1).bit_length(), rest)
+                tail = values.inside(
+                    counter, end or span.stop - rest, 1 << (rest - 1).bit_length(), rest
+                )
                 is_mine = is_divided and self.nest.chunks > 1
                 with f.when(f.compare("%chunk", "eq", self.nest.chunks - 1) if is_mine else "true"):
                     self._body(tail, stores)

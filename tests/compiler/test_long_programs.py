@@ -1,0 +1,39 @@
+"""Unrolled programs: their steps share code, so that compiling stays in step with their length."""
+
+import numpy as np
+
+import funcgrad as fg
+from tests.compiler.stages import draws, lengths, nests
+from tests.harness import assert_same
+
+
+def count_functions(f, *args):
+    compiled = fg.jit(f)
+    assert_same(compiled(*args), f(*args))
+    return compiled.lower(*args).llvm.count("\ndefine ")
+
+
+def test_one_formula_on_arrays_of_many_lengths_shares_kernels():
+    def f(*xs):
+        return [np.exp(x[::-1]) / np.sum(x * x) for x in xs]
+
+    assert count_functions(f, *draws(*range(3, 400, 8), 7, 40, 333, 256)) < 40
+
+
+def test_small_complex_products_share_kernels():
+    def f(turns, real, imag):
+        matrix = step = (real + 1j * imag) / 8
+        for turn in turns:
+            matrix = (np.eye(4) + 0.1j * turn * step) @ matrix
+        return matrix
+
+    assert count_functions(f, *draws(50, (4, 4), (4, 4))) < 15
+
+
+def test_elementwise_work_on_short_last_axes_is_one_long_loop():
+    def f(weight, velocity, gradient):
+        velocity = 0.9 * velocity + gradient.reshape(weight.shape)
+        return weight - 0.1 * velocity, velocity
+
+    (nest,) = nests(f, *draws((20, 20, 3, 3), (20, 20, 3, 3), (20, 180)))
+    assert lengths(nest) == [3600]
