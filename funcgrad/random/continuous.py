@@ -52,14 +52,15 @@ def uniform(
         is_wide = np.isinf(high - low)
     scale = np.where(is_wide, dtype.type(0.5), dtype.type(1))
 
-    def draw(shape: Shape, start: int) -> Array:
+    def draw(key: Array, shape: Shape, start: int) -> Array:
         share = fractions(key, shape, dtype, start)
         draws = (low * scale + share * (high * scale - low * scale)) / scale
         # Rounding can land on the upper bound, which is excluded.
         return np.where((draws < high) | (low == high), draws, low)
 
     has_plain_bounds = all(type(x) is np.ndarray and not x.shape for x in (low, high))
-    return shaped(in_runs(draw, key, shape, dtype) if has_plain_bounds else draw(shape, 0), shape)
+    draws = in_runs(draw, key, shape, dtype) if has_plain_bounds else draw(key, shape, 0)
+    return shaped(draws, shape)
 
 
 def normal(key: Array, shape: int | Sequence[int] = (), dtype: Any = float) -> Array:
@@ -76,7 +77,7 @@ def normal(key: Array, shape: int | Sequence[int] = (), dtype: Any = float) -> A
     """
     shape, dtype = as_shape(shape), _float_dtype(dtype)
 
-    def draw(shape: Shape, start: int) -> Array:
+    def draw(key: Array, shape: Shape, start: int) -> Array:
         if dtype == np.float64:
             tail, turn = (open_fractions(key, shape, stream, start) for stream in (0, 1))
         else:

@@ -13,8 +13,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+import funcgrad
 from funcgrad import numpy as fnp
 from funcgrad.core.errors import explain
+from funcgrad.core.trace import current_trace
 from funcgrad.random.threefry import threefry
 
 Array: TypeAlias = Any
@@ -27,6 +29,11 @@ _BLOCK = 4096
 
 _RUN = 16_000
 """So many 32-bit words, a few times over, fit in the processor's cache."""
+
+_COMPILED_RUN = 1 << 18
+
+_WORTH_COMPILING = 1 << 24
+"""Drawing so many numbers takes longer than loading the compiler and running it."""
 
 
 def key(seed: int | Array) -> Array:
@@ -75,16 +82,22 @@ def fold_in(key: Array, data: int | Array) -> Array:
     return fnp.concatenate(threefry(_checked(key), low, high ^ _FOLD_STREAM))
 
 
-def in_runs(draw: Callable[[Shape, int], Array], key: Array, shape: Shape, dtype: Any) -> Array:
-    """`draw(shape, 0)`, where `draw(shape, start)` gives the numbers from place `start` on.
+def in_runs(draw: Callable[..., Array], key: Array, shape: Shape, dtype: Any) -> Array:
+    """`draw(key, shape, 0)`, where `draw(key, shape, start)` gives the numbers from place `start` on.
 
     Uncompiled, each of its many operations makes an array, so short runs are drawn at a time.
     """
     if type(key) is not np.ndarray or (size := _size(shape)) <= _RUN:
-        return draw(shape, 0)
+        return draw(key, shape, 0)
     out = np.empty(shape, dtype)
+    if size >= _WORTH_COMPILING and current_trace.get() is None:
+        run = funcgrad.jit(lambda key, start: draw(key, (_COMPILED_RUN,), start))
+        for start in range(0, size, _COMPILED_RUN):
+            part = out.reshape(-1)[start : start + _COMPILED_RUN]
+            part[:] = run(key, np.uint32(start))[: part.size]
+        return out
     for start in range(0, size, _RUN):
-        out.reshape(-1)[start : start + _RUN] = draw((min(_RUN, size - start),), start)
+        out.reshape(-1)[start : start + _RUN] = draw(key, (min(_RUN, size - start),), start)
     return out
 
 
@@ -98,11 +111,11 @@ def _size(shape: Shape) -> int:
 def words(key: Array, shape: Shape, stream: int = 0, start: int = 0) -> tuple[Array, Array]:
     """Two arrays of random uint32, of `shape` but never of rank 0."""
     key, size = _checked(key), _size(shape)
-    if size <= _BLOCK or start:
+    if size <= _BLOCK or type(key) is np.ndarray:
         counters = np.arange(start, start + size, dtype=np.uint32)
     else:
         # Starting from the key stops the sum from being worked out, and stored, while tracing.
-        starts = (key[:1] & 0) + np.arange(0, size, _BLOCK).astype(np.uint32)
+        starts = (key[:1] & 0) + start + np.arange(0, size, _BLOCK).astype(np.uint32)
         counters = (starts[:, None] + np.arange(_BLOCK, dtype=np.uint32)).ravel()[:size]
     return threefry(key, counters.reshape(shape or (1,)), np.uint32(stream))
 

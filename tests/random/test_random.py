@@ -201,3 +201,10 @@ def test_a_large_draw_takes_little_more_than_its_own_memory(draw, dtype):
         tracemalloc.stop()
     assert peak < 1.5 * found.nbytes
     np.testing.assert_array_equal(found, fg.jit(f)(random.key(3)))
+
+
+@pytest.mark.parametrize("draw", [random.normal, random.uniform])
+def test_a_draw_that_is_worth_compiling_has_the_same_bits(draw, monkeypatch):
+    expected = draw(KEY, (601, 503), np.float32)
+    monkeypatch.setattr("funcgrad.random.keys._WORTH_COMPILING", 1)
+    np.testing.assert_array_equal(draw(KEY, (601, 503), np.float32), expected, strict=True)
