@@ -64,12 +64,17 @@ def explain(problem: str, fix: str, source: Source | None = None) -> str:
     """An error message. `problem` continues a sentence whose subject is the user's line."""
     if source is None and (call := package_call()) and (inner := user_source()) != call[0]:
         source, problem = call[0], f"calls {call[1]}, where {inner} {problem}"
-        fix = _TAKING_THE_VALUE if call[1] in _SHOWING_VALUES else fix
+        fix = advice_for(call[1], fix)
     source = source or user_source()
     if source is None:
         return f"The call {problem}.\n{fix}"
     quoted = f":\n    {source.text}" if source.text else "."
     return f"{source} {problem}{quoted}\n{fix}"
+
+
+def advice_for(module: str | None, otherwise: str) -> str:
+    """For a traced value that was given to a module's code."""
+    return _TAKING_THE_VALUE if str(module).partition(".")[0] in _SHOWING_VALUES else otherwise
 
 
 def traceable_or(otherwise: str, inside: str = OUT_OF_REACH) -> str:

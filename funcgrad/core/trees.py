@@ -15,6 +15,8 @@ _ORDERED_NAMESPACE = "funcgrad.ordered"
 _ordering = optree.dict_insertion_ordered(True, namespace=_ORDERED_NAMESPACE)
 _ordering.__enter__()
 
+_REGISTERED: set[type] = set()
+
 Tree: TypeAlias = Any
 Structure: TypeAlias = optree.PyTreeSpec
 
@@ -55,6 +57,11 @@ def register(cls: type, split: Callable[..., Any], join: Callable[..., Any], **h
     """optree's `register_pytree_node`, in our namespaces."""
     for namespace in (NAMESPACE, _ORDERED_NAMESPACE):
         optree.register_pytree_node(cls, split, join, namespace=namespace, **how)
+    _REGISTERED.add(cls)
+
+
+def is_registered(cls: type) -> bool:
+    return cls in _REGISTERED
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Tree:

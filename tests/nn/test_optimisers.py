@@ -206,3 +206,19 @@ def test_a_state_that_was_pickled_as_a_named_tuple_resumes():
     fields = pickle.dumps(tuple(state), 2)[2:-1]
     old = pickle.loads(b"cfuncgrad.nn.optimisers\nOptimiserState\n" + fields + b"\x81.")
     np.testing.assert_allclose(optimiser.step(x, x, old)[0], 0.9)
+
+
+def test_a_training_loop_in_python_is_compiled_as_a_loop():
+    optimiser = nn.Adam(0.1)
+
+    def train(model, x):
+        state = optimiser.init(model)
+        for _ in range(20):
+            grads = fg.grad(lambda model: (model(x) ** 2).sum())(model)
+            model, state = optimiser.step(model, grads, state)
+        return model, state
+
+    args = nn.freeze(nn.Linear(2, 1, key=KEY, dtype=float), "bias"), floats(3, 2)
+    compiled = fg.jit(fg.traceable(train))
+    assert_close(compiled(*args), train(*args))
+    assert compiled.lower(*args).report == ""

@@ -13,7 +13,7 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray, contents, refusals
 from funcgrad.core.dispatch import PANDAS_ADVICE, qualified_name
-from funcgrad.core.errors import TracerConversionError, explain
+from funcgrad.core.errors import TracerConversionError, advice_for, explain
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.forwarding import forwarded_function
 from funcgrad.transforms.jit.paths import pinned
@@ -120,7 +120,7 @@ def naming(function: Any, arguments: Any, book: Journal, outermost: bool = False
         else:
             why, fix = (
                 "which traceable cannot follow",
-                PANDAS_ADVICE if home_of(module) is Home.TABLES else _ADVICE,
+                PANDAS_ADVICE if home_of(module) is Home.TABLES else advice_for(module, _ADVICE),
             )
         named = TracerConversionError(
             explain(f"passes a traced value to {_full_name(function)}, {why}", fix)

@@ -14,6 +14,7 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray, boxed, contents, new_traced_array, snapshot
 from funcgrad.arrays.weak_types import python_bool
+from funcgrad.core import trees
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
@@ -124,10 +125,12 @@ def _taken_apart(value: Any, book: Journal) -> tuple[Any, Any, Any]:
         keys = tuple(value)
         return list(value.values()), keys, lambda parts: dict(zip(keys, parts, strict=True))
     is_plain = all(base is object or base.__flags__ & 1 << 9 for base in type.mro(kind))
-    if isinstance(value, type | enum.Enum) or not is_plain or callable(value):
-        return None, None, None
-    if home_of(kind.__module__) is not Home.FOLLOWED:
-        return None, None, None
+    is_open = is_plain and not callable(value) and home_of(kind.__module__) is Home.FOLLOWED
+    if isinstance(value, type | enum.Enum) or not is_open:
+        if not trees.is_registered(kind):
+            return None, None, None
+        leaves, structure = trees.flatten_in_order(value)  # A model, or an optimiser's state.
+        return leaves, structure, structure.unflatten
     state = object.__getstate__(value)
     members, slots = state if type(state) is tuple else (state, None)
     names, count = (*(members or ()), *(slots or ())), len(members or ())
