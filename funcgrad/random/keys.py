@@ -83,7 +83,7 @@ def fold_in(key: Array, data: int | Array) -> Array:
 
 
 def in_runs(draw: Callable[..., Array], key: Array, shape: Shape, dtype: Any) -> Array:
-    """`draw(key, shape, 0)`, where `draw(key, shape, start)` gives the numbers from place `start` on.
+    """`draw(key, shape, 0)`, where `draw(key, shape, start)` gives those from place `start` on.
 
     Uncompiled, each of its many operations makes an array, so short runs are drawn at a time.
     """
