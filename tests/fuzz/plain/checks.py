@@ -84,10 +84,12 @@ def check(program):
     """Raises `Fault`, or gives the report of what was not converted."""
     with warnings.catch_warnings(action="ignore"):
         warnings.simplefilter("error", fg.errors.RetraceWarning)
-        return _checked(build(program.body), program.mode, np.random.default_rng(program.seed))
+        caught = re.findall(r"\w+Error", "".join(re.findall("except .*", program.body)))
+        rng = np.random.default_rng(program.seed)
+        return _checked(build(program.body), program.mode, rng, caught)
 
 
-def _checked(f, mode, rng):
+def _checked(f, mode, rng, caught):
     points = list(zip(rng.normal(size=(_POINTS, 6)), rng.permutation(7).tolist(), strict=False))
     plain = [_outcome(f, *point) for point in points]
     g = fg.traceable(lambda x, n: f(x.copy(), n))
@@ -103,7 +105,7 @@ def _checked(f, mode, rng):
     paths = [path for variants in jitted._traced.values() for path in variants.paths]
     report = "\n".join(dict.fromkeys(path.report for path in paths if path.report))
     for crash in re.finditer(r"raises (\w+) when traced.*", report):
-        if crash[1] not in {type(x).__name__ for x in plain} | _PROGRAMS_OWN:
+        if crash[1] not in {*caught, *(type(x).__name__ for x in plain)} | _PROGRAMS_OWN:
             raise Fault(f"hidden {crash[1]}", crash[0])
     if mode == "vmap" and all(type(x) is np.ndarray for x in plain):
         _check_vmap(g, f, points)
@@ -123,5 +125,5 @@ def _check_vmap(g, f, points):
         return
     except Exception as error:
         raise Fault(f"vmap, {type(error).__name__}", error) from error
-    for point, value in zip(points, found, strict=True):
-        _compare("vmap", np.array([value], float), f, *point)
+    for x, n, value in zip(xs, ns, found, strict=True):  # Here `n` is NumPy's, and may wrap.
+        _compare("vmap", np.array([value], float), f, x, n)

@@ -18,6 +18,7 @@ from funcgrad.transforms.traceable.control.lists import room_for
 from funcgrad.transforms.traceable.control.variables import store
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.places import UNSET, Contents, Place
+from funcgrad.transforms.traceable.scalar_maths import LARGEST
 
 _GROWTHS = 2
 """What so many trials have found larger is taken to grow at every step."""
@@ -131,7 +132,7 @@ class Carry:
         ]
         starts = forms.leaf_pairs(template, self.initial)
         gaps = [
-            gap if self.is_read and _counts(*pair) else None
+            gap if self.is_read and _counts(*pair) and abs(gap or 0) * steps <= LARGEST else None
             for gap, pair in zip(gaps, starts, strict=True)
         ]
         if not is_new_type:
