@@ -98,7 +98,7 @@ def replace_class(
 
     def hold(self: Any, *args: Any, **kwargs: Any) -> None:
         vars(self)[_HELD] = make(*args, **kwargs)
-        self.__class__ = _holding(type(self), ours, original)
+        self.__class__ = _holding(self.__class__, ours, original)
 
     def method(name: str) -> Any:
         def traced(self: Any, *args: Any, **kwargs: Any) -> Any:

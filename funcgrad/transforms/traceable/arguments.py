@@ -98,7 +98,7 @@ class Arguments:
         elif issubclass(kind, Deferred):
             self.is_traced, self.deferred = True, value if self.deferred is None else self.deferred
         elif issubclass(kind, np.ndarray):
-            if value.dtype.kind == "O" and _holds_traced_numbers(value, self.book):
+            if value.dtype.kind == "O" and holds_traced_numbers(value, self.book):
                 return self._look(calls.callee(np.array)(value.tolist()))
         elif kind is np.flatiter and (base := current(value.base, self.book)) is not value.base:
             return self._look(base.flatten())
@@ -125,7 +125,7 @@ class Arguments:
         return found
 
 
-def _holds_traced_numbers(objects: np.ndarray, book: Journal) -> bool:
+def holds_traced_numbers(objects: np.ndarray, book: Journal) -> bool:
     """Whether an array of objects is in truth one of numbers, of which some are traced."""
     elements = ordinary(list(objects.flat), book)
     is_numeric = all(isinstance(x, numbers.Number | np.bool_) for x in elements)
@@ -136,9 +136,11 @@ def as_array(value: Any, book: Journal) -> Any:
     """The traced array or the list that NumPy would take an object for; or else `value`."""
     if type(value) is collections.deque:
         return list(value) if foreign.holds_traced(list(value), book) else value
+    if type(value).__module__ == "numba.core.types.scalars":  # It serves as a dtype.
+        return np.dtype(str(value))
     home = home_of(type(value).__module__)
     if home is Home.TABLES and hasattr(value, "iloc") and np.any(value.dtypes == np.dtype("O")):
-        return objects if _holds_traced_numbers(objects := value.to_numpy(), book) else value
+        return objects if holds_traced_numbers(objects := value.to_numpy(), book) else value
     if home is not Home.FOLLOWED:
         return value
     if (convert := calls.special(value, "__array__")) is not None:

@@ -19,6 +19,7 @@ from funcgrad.transforms.traceable.shadows import ATOMS, current, ordinary, writ
 _WRITING = frozenset(["fill", "sort", "put", "partition", "__setitem__", "resize"])
 _ON_NUMBERS = frozenset(["astype", "dot", "std", "var", "round", "clip"])
 """For these an array of objects, if they are traced numbers, becomes a traced array."""
+_CONVERSIONS = {"__array__": np.asarray, "__float__": float, "__complex__": complex, "__int__": int}
 _PLAIN = ATOMS - {type} | {TracedArray}
 _OPERATORS = {
     f"__{form}{name}__": (ufunc, form)
@@ -28,6 +29,9 @@ _OPERATORS = {
 
 
 def of_traced(bound: Any, book: Journal) -> Callable[..., Any]:
+    if bound.__name__ in _CONVERSIONS:
+        return functools.partial(callee(_CONVERSIONS[bound.__name__]), bound.__self__)
+
     def method(*args: Any, **kwargs: Any) -> Any:
         if _PLAIN.issuperset(map(type, (*args, *kwargs.values()))) and str not in map(type, args):
             return bound(*args, **kwargs)
@@ -53,6 +57,7 @@ def of_plain(array: np.ndarray, bound: Any, book: Journal) -> Callable[..., Any]
 def _operate(ufunc: np.ufunc, form: str, array: Any, *others: Any) -> Any:
     if any(getattr(type(x), "__array_ufunc__", 0) is None for x in others):
         return NotImplemented
+    others = others[:1] if ufunc is np.power and others[1:] == (None,) else others
     operands = (*others, array) if form == "r" else (array, *others)
     return callee(ufunc)(*operands, **({"out": (array,)} if form == "i" else {}))
 

@@ -10,11 +10,13 @@ import itertools
 import math
 import operator
 import statistics
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from funcgrad.arrays import matrices
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.numpy.functions.inquiry import stand_in
@@ -23,16 +25,19 @@ from funcgrad.transforms.traceable import (
     foreign,
     in_python,
     keys,
+    libraries,
+    masks,
     objects,
     operators,
     protocols,
 )
-from funcgrad.transforms.traceable.calls import callee, followed, special
+from funcgrad.transforms.traceable.calls import HOOKS, callee, followed, special
 from funcgrad.transforms.traceable.containers import iterable
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new, new
 from funcgrad.transforms.traceable.places import UNSET
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, ordinary
 from funcgrad.transforms.traceable.swaps import swaps
+from funcgrad.transforms.traceable.syntax.definitions import rewritten_expression
 
 for _direct in (
     super, locals, globals, dir, id, callable, isinstance, issubclass, slice, range, breakpoint,
@@ -40,7 +45,6 @@ for _direct in (
     functools.wraps, functools.update_wrapper, collections.namedtuple, functools.lru_cache,
 ):  # fmt: skip
     swaps(_direct)(_direct)
-swaps(eval)(eval)
 swaps(exec)(exec)
 swaps(vars)(vars)
 
@@ -319,3 +323,38 @@ def _statistic(original: Any, book: Journal, data: Any, *centre: Any, **named: A
 def _ndenumerate(original: Any, book: Journal, arr: Any) -> Any:
     array = callee(np.asarray)(arr)
     return new((index, containers.item(array, index)) for index in np.ndindex(array.shape))
+
+
+@swaps(eval)
+def _eval(source: Any, globals: Any = None, locals: Any = None) -> Any:
+    """A formula that is given as text has a source, and so is followed."""
+    if globals is None:
+        caller = sys._getframe(1)
+        globals, locals = caller.f_globals, caller.f_locals if locals is None else locals
+    if type(source) is str and journal() is not None:
+        source = rewritten_expression(source, sys.modules[HOOKS[False]])
+    return eval(source, globals, locals)
+
+
+@in_transform(np.matrix, np.asmatrix)
+def _matrix(original: Any, book: Journal, data: Any, dtype: Any = None, **copy: Any) -> Any:
+    if not foreign.holds_traced(data, book, 1):
+        return new(original(data, dtype, **copy))
+    make = np.array if original is np.matrix and copy.get("copy", True) else np.asarray
+    array = callee(make)(matrices.as_array(current(data, book)), dtype)
+    return matrices.TracedMatrix(callee(np.atleast_2d)(array))
+
+
+def _swap_masking(function: Any, ours: Callable[..., Any]) -> None:
+    @in_transform(function)
+    def _(original: Any, book: Journal, *args: Any, **kwargs: Any) -> Any:
+        plain = foreign.plain_where_possible(ordinary((args, kwargs), book), floats=False)
+        if not foreign.holds_traced(plain, book, 1):
+            return libraries.call(original, *plain, book)
+        if not kwargs.keys() <= {"mask", "copy", "axis", "ddof", "keepdims"}:
+            return libraries.call(original, args, kwargs, book)  # It names the function.
+        return callee(ours)(*args, **kwargs)
+
+
+for _function, _ours in masks.FUNCTIONS.items():
+    _swap_masking(_function, _ours)

@@ -17,8 +17,9 @@ from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core import trees
 from funcgrad.transforms.boundary.values import named_after
 from funcgrad.transforms.boundary.watches import also_watch
+from funcgrad.transforms.traceable.columns import Column
 from funcgrad.transforms.traceable.journal import Journal, journal, new
-from funcgrad.transforms.traceable.shadows import ATOMS, ordinary
+from funcgrad.transforms.traceable.shadows import ATOMS, mapped, ordinary
 from funcgrad.transforms.traceable.swaps import SWAPS, Home, home_of
 from funcgrad.transforms.traceable.syntax.definitions import VARIANTS, variant
 
@@ -112,7 +113,12 @@ def followed(function: Callable[..., Any]) -> Callable[..., Any]:
 def handed_over(result: Any) -> Any:
     """A result for code that knows nothing of shadows."""
     book = journal()
-    if book is None or type(result) is TracedArray or not (book.shadows or book.staged):
+    if book is None or type(result) is TracedArray:
+        return result
+    if "pandas" in sys.modules:
+        with contextlib.suppress(RecursionError):
+            result = mapped(lambda x: x.values if type(x) is Column else x, result)
+    if not (book.shadows or book.staged):
         return result
     result = ordinary(result, book)
     with contextlib.suppress(RecursionError):  # A container that holds itself is no pytree.
@@ -173,6 +179,8 @@ def special(value: Any, name: str) -> Any:
     """The followed form of a special method that is written in Python, bound; or else None."""
     kind = type(value)
     method = lookup(kind, name) if kind is not TracedArray else None
+    if type(method) is property and method.fget and is_users_callable(method.fget):
+        return callee(callee(method.fget)(value))  # A class that forwards to an array does this.
     if type(method) is FunctionType or (method is not None and is_users_callable(method)):
         return callee(method.__get__(value, kind) if hasattr(method, "__get__") else method)
     return None

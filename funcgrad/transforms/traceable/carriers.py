@@ -81,6 +81,12 @@ def _carried(value: Any, book: Journal) -> Any:
     return mapped(lambda x: carrier(x, book) if type(x) is TracedArray else x, value)
 
 
+def on_buffer(*args: Any, **kwargs: Any) -> Any:
+    """`np.ndarray.__new__`, which a subclass may give a traced array for its memory."""
+    args, kwargs = _carried((args, kwargs), journal())  # type: ignore[arg-type]
+    return new(np.ndarray.__new__(*args, **kwargs))
+
+
 @swaps(np.broadcast)
 def _broadcast(*args: Any) -> Any:
     if (book := journal()) is None:

@@ -84,6 +84,8 @@ def item(owner: Any, key: Any) -> Any:
         if is_library and foreign.holds_traced((key, owner), book, 2):
             kind = type(owner := replacement(owner) or libraries.stand_in(owner, book))
             home = home_of(kind.__module__)
+        if home is Home.TABLES:
+            return callee(owner.__getitem__)(key)
         if home is not Home.OURS and (own := special(owner, "__getitem__")) is not None:
             return own(key)
     if issubclass(kind, np.ndarray):

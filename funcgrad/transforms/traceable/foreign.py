@@ -59,6 +59,12 @@ def holds_traced(value: Any, book: Journal, depth: int = 0) -> bool:
     return bool(found)
 
 
+def holds_callback(value: Any) -> bool:
+    found: list[bool] = []
+    mapped(lambda x: found.append(is_users_callable(x)) or x, value)  # type: ignore[func-returns-value]
+    return any(found)
+
+
 def plain_where_possible(value: Any, floats: bool = True) -> Any:
     """`value` with NumPy's own arrays for the traced ones that have no derivative."""
 
@@ -113,9 +119,9 @@ def naming(function: Any, arguments: Any, book: Journal, outermost: bool = False
         is_refused = "TracedArray" in str(error) and holds_traced(arguments, book)
         if not (is_lost or is_refused) or (hasattr(error, "names_callee") and not outermost):
             raise
-        code = getattr(getattr(function, "__func__", function), "__code__", None)
+        is_python = type(getattr(function, "__func__", function)) is FunctionType
         module = getattr(function, "__module__", None)
-        if code and home_of(module) is Home.FOLLOWED and hasattr(function, "__globals__"):
+        if is_python and home_of(module) is Home.FOLLOWED:
             why, fix = "whose source is missing or has changed", _SOURCE_ADVICE
         else:
             why, fix = (

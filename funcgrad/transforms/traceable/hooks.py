@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from funcgrad.core import errors
-from funcgrad.transforms.traceable import builtin_functions, operators, tables  # noqa: F401
+from funcgrad.transforms.traceable import builtin_functions, operators  # noqa: F401
 from funcgrad.transforms.traceable.builtin_functions import set_of  # noqa: F401
 from funcgrad.transforms.traceable.calls import callee, lookup, special  # noqa: F401
 from funcgrad.transforms.traceable.containers import Items as items  # noqa: F401, N813

@@ -87,3 +87,21 @@ def bisect(items: Any, value: Any, low: Any, high: Any, is_right: bool) -> Any:
 def elementwise(function: Callable[..., Any], arrays: Any) -> Any:
     """For `np.vectorize`, which hands over Python's numbers."""
     return np.array([function(*[x[n].item() for x in arrays]) for n in range(len(arrays[0]))])
+
+
+def over_cores(kernel: Any, ins: Any, outs: Any, boxed: Any, dtypes: Any, *arrays: Any) -> Any:
+    """A generalised ufunc. `ins` and `outs` name the core axes of each argument."""
+    given, results = [np.asarray(x) for x in arrays[: len(ins)]], list(arrays[len(ins) :])
+    cuts = [x.ndim - len(core) for x, core in zip(given, ins, strict=True)]
+    outer = np.broadcast_shapes(*[x.shape[:cut] for x, cut in zip(given, cuts, strict=True)])
+    sizes: dict[str, int] = {}
+    for n, cut in enumerate(cuts):
+        sizes.update(zip(ins[n], given[n].shape[cut:], strict=True))
+        given[n] = np.broadcast_to(given[n], outer + given[n].shape[cut:])
+        given[n] = given[n][..., None] if n in boxed and not ins[n] else given[n]
+    for n in range(len(results), len(outs)):
+        results.append(np.zeros(outer + tuple([sizes[name] for name in outs[n]]), dtypes[n]))
+    given += [x if core else x[..., None] for x, core in zip(results, outs, strict=True)]
+    for place in np.ndindex(outer):
+        kernel(*[x[place] for x in given])
+    return results[0][()] if len(results) == 1 else tuple([x[()] for x in results])

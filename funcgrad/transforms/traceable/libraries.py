@@ -15,6 +15,7 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.dispatch import IMPLEMENTATIONS, PROVIDERS, REFUSALS
+from funcgrad.core.errors import TracerConversionError
 from funcgrad.core.sources import user_source
 from funcgrad.core.tracer import known_contents
 from funcgrad.numpy.forwarding import (
@@ -23,7 +24,7 @@ from funcgrad.numpy.forwarding import (
     forwarded_function,
     replacement,
 )
-from funcgrad.transforms.traceable import calls, carriers, foreign
+from funcgrad.transforms.traceable import calls, carriers, columns, foreign, masks, withholding
 from funcgrad.transforms.traceable.arguments import (
     Arguments,
     are_options,
@@ -92,7 +93,7 @@ def _overriding(function: Any, args: Any, kwargs: Any) -> Any:
         return NotImplemented
     flat = [x for each in args for x in (each if type(each) in (list, tuple) else [each])]
     for value in args if is_ufunc else flat:
-        if home_of(type(value).__module__) is not Home.FOLLOWED:
+        if type(value) in ATOMS or home_of(type(value).__module__) is not Home.FOLLOWED:
             continue
         result = NotImplemented
         if is_ufunc and (method := calls.special(value, "__array_ufunc__")):
@@ -110,9 +111,14 @@ def call(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
         is_impure = module_of(function).partition(".")[2].startswith(_IMPURE)
         is_impure = is_impure or getattr(function, "__name__", "") in UNREPEATABLE
         foreign.require_repeatable(function, args, book, not is_impure)
-    given = Arguments(args, kwargs, book)
-    if given.has_objects and (result := _overriding(function, args, kwargs)) is not NotImplemented:
+    if (result := _overriding(function, args, kwargs)) is not NotImplemented:
         return result
+    given = Arguments(args, kwargs, book)
+    is_elementwise = type(function) is np.ufunc and not (kwargs or function.signature)
+    if is_elementwise and given.is_traced and any(map(columns.is_labelled, args[: function.nin])):
+        return calls.callee(columns.applied)(function, *args)
+    if is_elementwise and given.is_traced and np.ma.MaskedArray in map(type, given.args):
+        return calls.callee(masks.applied)(function, *args)
     return _call(function, given, args, kwargs, book)
 
 
@@ -175,6 +181,16 @@ def _on_traced(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
             note_equality(result, (args, kwargs), book)
         return result
     args, kwargs = foreign.plain_where_possible((args, kwargs), floats=False)
+    try:
+        return _without_rule(function, args, kwargs, book)
+    except TracerConversionError as error:
+        is_function = isinstance(owner, ModuleType | NoneType)
+        if not is_function or foreign.holds_callback((args, kwargs)):
+            raise
+        return withholding.choices(function, args, kwargs, error)
+
+
+def _without_rule(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     if isinstance(function, type):
         with foreign.naming(function, (args, kwargs), book):
             return calls.construct(function, *args, **kwargs)

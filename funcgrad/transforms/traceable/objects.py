@@ -25,6 +25,8 @@ from funcgrad.transforms.traceable import (
     containers,
     foreign,
     libraries,
+    numba_code,
+    tables,
 )
 from funcgrad.transforms.traceable.calls import BY_HOME, BY_TYPE, callee, construct, lookup, special
 from funcgrad.transforms.traceable.journal import Journal, journal, new
@@ -61,7 +63,11 @@ def attribute(owner: Any, name: str) -> Any:
         return getattr(held, name)
     if kind is np.ndarray or kind is list:
         return getattr(owner, name)
-    if home_of(kind.__module__) is Home.LIBRARY and not isinstance(owner, type):
+    if kind.__module__ == numba_code.INSTANCES:
+        return attribute(numba_code.python_twin(owner, book), name)
+    if (home := home_of(kind.__module__)) is Home.TABLES:
+        return tables.received(getattr(owner, name), book)
+    if home is Home.LIBRARY and not isinstance(owner, type):
         will_write = name in ("setdiag", "resize") and is_sparse(owner)
         if not will_write and not foreign.holds_traced(owner, book, 2):
             return getattr(owner, name)
@@ -123,6 +129,8 @@ def set_attribute(owner: Any, name: str, value: Any = _MISSING) -> None:
     kind = type(owner)
     if (book := journal()) is None or kind is TracedArray or issubclass(kind, Deferred):
         return (setattr if given else delattr)(owner, name, *given)
+    if kind.__module__ == numba_code.INSTANCES:
+        return set_attribute(numba_code.python_twin(owner, book), name, value)
     if home_of(kind.__module__) is Home.FOLLOWED and (own := special(owner, method)) is not None:
         return own(name, *given)
     _store(getattr(kind, method), owner, name, given, book)
@@ -186,6 +194,10 @@ def _method(method: MethodType, book: Journal) -> Any:
         return BY_HOME[Home.LIBRARY](method, book)
     if home_of(module) is Home.OURS and home_of(kind.__module__) is not Home.FOLLOWED:
         return BY_HOME[Home.OURS](method, book)
+    if home_of(module) is Home.TABLES:
+        return BY_HOME[Home.TABLES](method, book)
+    if home_of(module) is Home.OTHER and (ours := numba_code.container(method)):
+        return ours
     return MethodType(callee(function), owner)
 
 
@@ -204,6 +216,8 @@ def _builtin(function: Any, book: Journal) -> Any:
     if isinstance(owner, type) and name in ("__call__", "__new__"):
         if name == "__call__":
             return functools.partial(construct, owner)
+        if owner is np.ndarray:
+            return carriers.on_buffer
         return lambda *args, **kwargs: new(function(*args, **kwargs))
     if name == "__init__" and id(owner) in book.fresh and not isinstance(owner, containers.KINDS):
         return function
@@ -241,6 +255,8 @@ def _unbound(descriptor: Any, book: Journal) -> Any:
 
 
 def _class(kind: type, book: Journal) -> Any:
+    if ours := numba_code.counterpart(kind, book) or numba_code.container(kind):
+        return ours
     home = home_of(kind.__module__)
     if issubclass(kind, BaseException) and home is not Home.FOLLOWED:
         return kind
@@ -256,7 +272,7 @@ def _instance(value: Any, book: Journal) -> Any:
     kind = type(value)
     if not callable(value):
         return value
-    if (ours := numba_function(value, book)) is not None:
+    if ours := numba_code.counterpart(value, book):
         return ours
     call = lookup(kind, "__call__")
     if type(call) is FunctionType or hasattr(call, "__func__"):
@@ -266,30 +282,6 @@ def _instance(value: Any, book: Journal) -> Any:
         module = "numpy"
     home = home_of(module)
     return BY_HOME[Home.OTHER if home is Home.OURS else home](value, book)
-
-
-def numba_function(value: Any, book: Journal) -> Any:
-    """A function of `@njit` or `@vectorize`: its Python source, if it is given a traced value."""
-    if not type(value).__module__.startswith("numba."):
-        return None
-    is_ufunc = hasattr(value, "_dispatcher")
-    python = getattr(value._dispatcher if is_ufunc else value, "py_func", None)
-    if python is None:
-        return None
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        is_rewritten = calls.VARIANTS[False].get(id(python.__code__)) is True
-        if book.converting or is_rewritten or foreign.holds_traced((args, kwargs), book):
-            return callee(np.vectorize(python) if is_ufunc else python)(*args, **kwargs)
-        given = [
-            writable(x, False, book) if isinstance(x, np.ndarray) and not is_ufunc else x
-            for x in args
-        ]
-        if foreign.holds_traced(given, book):
-            return callee(python)(*args, **kwargs)
-        return foreign.as_it_is(value, book)(*args, **kwargs)
-
-    return call
 
 
 def _partial(partial: Any, book: Journal) -> Any:

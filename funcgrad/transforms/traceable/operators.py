@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fractions
 import operator
 from collections.abc import Callable
 from types import FunctionType
@@ -19,7 +20,9 @@ from funcgrad.transforms.traceable import (
     foreign,
     keys,
     libraries,
+    masks,
     scalar_maths,
+    tables,
 )
 from funcgrad.transforms.traceable.calls import callee, lookup, special
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new
@@ -31,6 +34,7 @@ Operator = Callable[[Any, Any], Any]
 _NUMBERS = ATOMS - {str, bytes, type, range, type(None), type(...)}
 _QUICK = _NUMBERS | {TracedArray}
 _ARRAYS = _QUICK | {np.ndarray}
+_MASKED = np.ma.MaskedArray, type(np.ma.masked)
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _UFUNCS = ARITHMETIC | COMPARISONS
 _MAY_RAISE = ("truediv", "floordiv", "mod", "pow", "divmod")
@@ -81,6 +85,13 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
             return result
         return callee(_UFUNCS[name])(a, b, **({"out": (a,)} if in_place and np.ndim(a) else {}))
     given, a, b = a, current(a, book), current(b, book)
+    if TracedArray in (type(a), type(b)) or masks.Masked in (type(a), type(b)):
+        is_masked = any(type(x) in _MASKED and np.ma.is_masked(x) for x in (a, b))
+        if is_masked and not in_place and name not in ("matmul", "divmod"):
+            return callee(masks.applied)(_UFUNCS[name], a, b, has_domain=name == "pow")
+    is_own_update = in_place and type(a) is tables.Column
+    if not is_own_update and (result := tables.operate(_UFUNCS[name], a, b)) is not NotImplemented:
+        return result
     if (result := _by_methods(name, in_place, a, b, book)) is not NotImplemented:
         return result
     if type(a) is str and name == "mod":
@@ -136,6 +147,8 @@ def _prepared(name: str, a: Any, b: Any, book: Journal) -> tuple[Any, Any]:
         elif kind not in _ARRAYS and kind not in ATOMS:
             if home_of(kind.__module__) is Home.FOLLOWED:
                 sides[place] = arguments.as_array(this, book)
+            elif kind is fractions.Fraction and type(other) is TracedArray:
+                sides[place] = float(this)
             elif kind is np.ma.MaskedArray and type(other) is TracedArray:
                 sides[place] = arguments.unmasked(this)
             elif foreign.holds_traced([a, b], book, 2):
@@ -156,6 +169,7 @@ def _by_library_method(name: str, a: Any, b: Any) -> Any:
 
 def _is_followed(kind: type, name: str) -> bool:
     method = lookup(kind, name) if kind not in _ARRAYS and kind not in ATOMS else None
+    method = method.fget if type(method) is property else method
     if type(method) is FunctionType:
         return home_of(method.__globals__.get("__name__")) is Home.FOLLOWED
     return method is not None and home_of(type(method).__module__) is Home.FOLLOWED
@@ -182,8 +196,9 @@ def _by_methods(name: str, in_place: bool, a: Any, b: Any, book: Journal) -> Any
     for this, method, other in tries:
         if type(this) in _ARRAYS or (found := lookup(type(this), method)) is None:
             continue
-        bound = found.__get__(this, type(this)) if hasattr(found, "__get__") else found
-        if (result := callee(bound)(other)) is not NotImplemented:
+        if (bound := special(this, method)) is None:
+            bound = callee(found.__get__(this, type(this)) if hasattr(found, "__get__") else found)
+        if (result := bound(other)) is not NotImplemented:
             return result
     return NotImplemented
 

@@ -78,6 +78,7 @@ _HOMES = {
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 
 
+_OURS_TO_FOLLOW = "traceable.in_python", "traceable.columns", "traceable.masks"
 _UNPLACED = {"SuperLU": "scipy.sparse.linalg"}
 """Classes in C that do not say where they belong, and so seem to be built in."""
 
@@ -91,7 +92,7 @@ def class_module(kind: type) -> str:
 def home_of(module: Any) -> Home:
     """How the code of a module is treated. The standard library is mostly not followed."""
     package = str(module).partition(".")[0]
-    if module == "funcgrad.__main__" or str(module).endswith("traceable.in_python"):
+    if module == "funcgrad.__main__" or str(module).endswith(_OURS_TO_FOLLOW):
         return Home.FOLLOWED
     if package in _HOME_OF:
         return _HOME_OF[package]

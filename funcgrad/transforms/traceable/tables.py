@@ -1,7 +1,11 @@
-"""Traced values in pandas, which is not followed: a column holds them one by one, as objects."""
+"""Traced values in pandas, which is not followed.
+
+A table holds them one by one, as objects. A Series of them is handed to the user as a `Column`.
+"""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,16 +13,54 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.errors import TracerConversionError, explain
-from funcgrad.transforms.traceable import carriers, foreign
-from funcgrad.transforms.traceable.calls import BY_HOME
-from funcgrad.transforms.traceable.journal import Journal
+from funcgrad.transforms.traceable import carriers, columns, foreign
+from funcgrad.transforms.traceable.arguments import holds_traced_numbers
+from funcgrad.transforms.traceable.calls import BY_HOME, callee, is_users_callable
+from funcgrad.transforms.traceable.columns import Column
+from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.shadows import mapped, ordinary
-from funcgrad.transforms.traceable.swaps import Home
+from funcgrad.transforms.traceable.swaps import Home, swaps
 
 _MAKING = frozenset(["DataFrame", "Series", "assign"])
+_CALLING_BACK = frozenset(["apply", "map", "assign", "pipe"])
+_PURE = frozenset(["Series", "equals", "join", "to_numpy", "reindex", "shift", "__getitem__"])
 
 
-def _column(value: Any, book: Journal) -> Any:
+def received(value: Any, book: Journal) -> Any:
+    """What pandas has given, in the form that followed code is to see."""
+    is_series = type(value) is not Column and columns.is_series(value)
+    return callee(columns.column)(value) if is_series and _is_traced(value, book) else value
+
+
+def _is_traced(labelled: Any, book: Journal) -> bool:
+    has_objects = np.any(labelled.dtypes == np.dtype("O"))
+    return bool(has_objects) and holds_traced_numbers(labelled.to_numpy(), book)
+
+
+def _is_floats(array: Any) -> bool:
+    return array.ndim == 1 and array.dtype.kind in "fc"
+
+
+def operate(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    """An operator of which one side is pandas' and the other traced; or else NotImplemented."""
+    is_involved = not {type(a), type(b)}.isdisjoint([TracedArray, Column])
+    if not is_involved or not any(type(x) is not Column and columns.is_labelled(x) for x in (a, b)):
+        return NotImplemented
+    if ufunc is np.matmul:
+        return callee(columns.product)(a, b)
+    return callee(columns.applied)(ufunc, a, b)
+
+
+@swaps(columns.as_series)
+def _as_series(value: Any) -> Any:
+    """A `Column` as a true Series."""
+    if type(value) is not Column or (book := journal()) is None:
+        return value
+    values = _objects(foreign.plain_where_possible(ordinary(value.values, book)), book)
+    return value.__class__(values, value.index, name=value.name)
+
+
+def _objects(value: Any, book: Journal) -> Any:
     if type(value) is not TracedArray or not value.shape:
         return value
     made, missing = carriers.of_objects(value, book), np.isnan(value)
@@ -27,8 +69,17 @@ def _column(value: Any, book: Journal) -> Any:
     return made
 
 
+def _callback(function: Any, book: Journal) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = callee(function)(*[received(x, book) for x in args], **kwargs)
+        result = foreign.plain_where_possible(ordinary(_as_series(result), book))
+        return _objects(result, book)
+
+    return call if is_users_callable(function) else function
+
+
 def _refuse_traced(values: Any, book: Journal) -> None:
-    if foreign.holds_traced(foreign.plain_where_possible(ordinary(values, book)), book):
+    if foreign.holds_traced(foreign.plain_where_possible(ordinary(values, book)), book, 1):
         problem = "stores a traced value in a table of pandas, where that could not be undone"
         fix = "Assign whole columns, to a copy made inside the function: `table = table.copy()`."
         raise TracerConversionError(explain(problem, fix))
@@ -36,16 +87,30 @@ def _refuse_traced(values: Any, book: Journal) -> None:
 
 def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
     """Only a new table takes traced values, since a store in an earlier one would not be undone."""
-    name = getattr(function, "__name__", "")
+    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        is_new = name == "__setitem__" and id(args[0]) in book.fresh and not hasattr(args[0], "obj")
+        if foreign.holds_traced((args, kwargs), book) or Column in map(type, args):
+            if name == "dot":
+                return callee(operator.matmul)(owner, *args)
+            if columns.is_series(owner) and name in columns.COMPUTING:
+                return callee(callee(getattr)(callee(columns.column)(owner), name))(*args, **kwargs)
+        if name in columns.REDUCTIONS and columns.is_table(owner) and _is_traced(owner, book):
+            return callee(columns.reduced_table)(owner, name, *args, **kwargs)
+        if name == "Series" and args and type(args[0]) is TracedArray and _is_floats(args[0]):
+            labels = function(np.zeros(len(args[0])), *args[1:], **kwargs)
+            return callee(Column)(np.copy(args[0]), labels.index, labels.name)
+        is_new = name == "__setitem__" and id(owner) in book.fresh and not hasattr(owner, "obj")
+        if name == "__setitem__" and not is_new:
+            _refuse_traced(args[1:], book)
+        args, kwargs = mapped(_as_series, (args, kwargs))
         if is_new or name in _MAKING:
             given = foreign.plain_where_possible(ordinary((args, kwargs), book))
-            args, kwargs = mapped(lambda x: _column(x, book), given)
-        elif name == "__setitem__":
-            _refuse_traced(args[1:], book)
-        return foreign.as_it_is(function, book)(*args, **kwargs)
+            args, kwargs = mapped(lambda x: _objects(x, book), given)
+        if name in _CALLING_BACK:
+            args, kwargs = mapped(lambda x: _callback(x, book), (args, kwargs))
+        is_pure = name in _PURE
+        return received(foreign.as_it_is(function, book, is_pure)(*args, **kwargs), book)
 
     return call
 

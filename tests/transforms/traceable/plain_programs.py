@@ -8,6 +8,7 @@ import contextlib
 import copy
 import dataclasses
 import enum
+import fractions
 import functools
 import heapq
 import itertools
@@ -834,3 +835,90 @@ def method_of_a_library_that_stores(x):
     line.coeffs[0] = x[0]
     line.__setitem__(3, x[1])
     return line(x[2])
+
+
+@swapped
+def formula_as_text(x):
+    rate = x[2] * fractions.Fraction(1, 3)  # noqa: F841
+    return eval(" a * sin(b)", {"sin": math.sin}, {"a": x[0], "b": x[1]}) + eval("math.exp(rate)")
+
+
+@swapped
+def matrices(x):
+    a = np.matrix([[x[0], 1], [0.2, x[3]]])
+    return float((a.I * a.T * np.asmatrix(x[1:3]).T)[0, 0])
+
+
+@numba.guvectorize(["void(f8[:], f8, f8[:], f8[:])"], "(n),()->(n),()")
+def smoothed(values, memory, out, last):
+    level = 0.0
+    for n in range(len(values)):
+        out[n] = level = memory * level + values[n]
+    last[0] = level
+
+
+@numba.experimental.jitclass([("rate", numba.float64)])
+class Decay:
+    def __init__(self, rate):
+        self.rate = rate
+
+    def at(self, t):
+        return math.exp(-self.rate * t)
+
+
+@numba.njit
+def through_typed_containers(decay, x):
+    values, table = numba.typed.List(), numba.typed.Dict.empty(numba.int64, numba.float64)
+    out = np.zeros(2, dtype=numba.float64)
+    for n in range(2):
+        values.append(decay.at(x[n]))
+        table[n] = out[n] = numba.float64(n + 1) * x[n]
+    return values[1] + table[0] + out.sum()
+
+
+SLOW = Decay(0.1)
+
+
+@followed
+def numba_classes_and_gufuncs(x):
+    curves, last = smoothed(TABLE * x[0], x[1])
+    SLOW.rate = x[3]
+    return curves.sum() * last[1] + through_typed_containers(Decay(x[2]), x) + SLOW.at(x[0])
+
+
+class Unit(np.ndarray):
+    def __new__(cls, values):
+        values = values.__array__() / np.linalg.norm(values)
+        return super().__new__(cls, values.shape, float, values)
+
+    def __pow__(self, power, modulus=None):
+        return super().__pow__(power, modulus)
+
+
+class Forwarding:
+    def __init__(self):
+        self.array = np.zeros(4)
+
+    __setitem__ = property(lambda self: self.array.__setitem__)
+    __mul__ = property(lambda self: self.array.__mul__)
+
+
+@followed
+def classes_around_an_array(x):
+    holder = Forwarding()
+    holder[:] = Unit(x) ** 3
+    return np.sum(holder * x) + x[0].__float__()
+
+
+GAPPY = np.ma.masked_invalid(np.where(TABLE % 5 == 0, np.nan, TABLE))
+
+
+@swapped
+def masked_arrays(x):
+    residuals = GAPPY - x[0] * np.exp(x)
+    assert isinstance(residuals, np.ma.MaskedArray) and residuals.count() == 10
+    spread = residuals.std(0).sum() + np.mean(abs(residuals)) + np.ma.sum(np.maximum(GAPPY, x) ** 2)
+    large = np.ma.masked_less(x, 1.0)
+    with np.errstate(invalid="ignore"):
+        logarithms = np.log(np.ma.array(x - 1, mask=[0, 0, 0, 1])).filled(2.0)
+    return spread + large.mean() + (x / large)[2] + logarithms.sum() + residuals.T[0].max()

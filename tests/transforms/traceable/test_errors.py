@@ -7,10 +7,14 @@ import struct
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.optimize
+import scipy.signal
 import scipy.sparse
+import scipy.spatial
 
 import funcgrad as fg
 from funcgrad.errors import TracerConversionError, UnsupportedError
+from tests.transforms.traceable.test_plain_code import X, assert_right
 
 TABLE = np.ones((2, 2))
 
@@ -50,7 +54,7 @@ def in_a_group(x):
 @pytest.mark.parametrize("transform", [fg.grad, lambda f: fg.jit(fg.grad(f))], ids=["grad", "jit"])
 @pytest.mark.parametrize("f", [bare, by_class, suppressed, in_a_group])
 def test_no_fallback_is_taken_for_an_error_of_ours(f, transform):
-    with pytest.raises(TracerConversionError, match=r"(?s)test_errors.py:19\b.*pack.*custom_jvp"):
+    with pytest.raises(TracerConversionError, match=r"(?s)test_errors.py:23\b.*pack.*custom_jvp"):
         transform(fg.traceable(f))(1.0)
 
 
@@ -118,7 +122,7 @@ def test_what_traceable_cures_under_jit_names_it_first(f):
     [
         (fg.grad, lambda x: compiled(x[0])),
         (fg.grad, lambda x: scipy.linalg.lapack.dlange("F", TABLE * x)),
-        (fg.grad, lambda x: np.ma.masked_greater(x, 1).sum()),
+        (fg.grad, lambda x: np.ma.masked_greater(x, 1).cumsum()),
         (fg.grad, lambda x: x.tobytes()),
         (fg.grad, eval("lambda x: float(x[0])")),
         (fg.vmap, lambda x: np.zeros(int(x))),
@@ -146,3 +150,28 @@ def test_earlier_table_of_pandas_takes_no_traced_value():
     with pytest.raises(TracerConversionError, match=r"table.copy\(\)"):
         fg.grad(fg.traceable(lambda x: f(x, table)))(2.0)
     assert list(table) == ["t"]
+
+
+CLOUD = np.random.default_rng(0).normal(size=(7, 2))
+
+
+@pytest.mark.filterwarnings("ignore::funcgrad.errors.RetraceWarning")
+@pytest.mark.parametrize("transform", [lambda f: f, fg.jit], ids=["grad", "jit"])
+def test_compiled_functions_that_only_choose(transform):
+    def f(x):
+        points = CLOUD * x[:2]
+        corners = points[scipy.spatial.ConvexHull(points).vertices]
+        costs = np.outer(points[:3, 0], points[4:, 1] + x[2])
+        wave = np.sin(9 * x[1] * np.linspace(0, 2, 30))
+        peaks, _ = scipy.signal.find_peaks(wave, height=0.1)
+        least = costs[scipy.optimize.linear_sum_assignment(costs)].sum()
+        return np.sum(corners**2) + least + wave[peaks].sum()
+
+    both = transform(fg.value_and_grad(fg.traceable(f)))
+    assert_right(both, f, X)
+    assert_right(both, f, X[::-1])
+
+
+def test_floats_that_come_with_indices_are_withheld():
+    with pytest.raises(TracerConversionError, match=r"test_errors.py:\d+ .*ConvexHull"):
+        fg.grad(fg.traceable(lambda x: scipy.spatial.ConvexHull(x * CLOUD).volume + x))(1.0)

@@ -84,6 +84,14 @@ def _rewritten(found: Definition, code: CodeType, staged: bool, hooks: ModuleTyp
     return made.co_freevars == code.co_freevars and _linked(made, code.co_name, staged, hooks)
 
 
+@functools.lru_cache(1024)
+def rewritten_expression(text: str, hooks: ModuleType) -> CodeType:
+    """For `eval`."""
+    tree = Rewriter(None).visit(ast.parse(text.lstrip(" \t"), "<string>", "eval"))
+    code = compile(tree, "<string>", "eval", dont_inherit=True)
+    return _linked(code, code.co_name, False, hooks)
+
+
 def _linked(code: CodeType, name: str, staged: bool, hooks: ModuleType) -> CodeType:
     """With the hooks in place. The bodies that were outlined take their function's name."""
     name = name if code.co_name.startswith(PREFIX) else code.co_name

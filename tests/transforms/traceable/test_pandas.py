@@ -1,0 +1,79 @@
+"""Series and tables that meet traced values keep pandas' meaning: labels, NaN and `ddof`."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import funcgrad as fg
+from funcgrad.errors import TracerConversionError
+from tests.transforms.traceable.test_plain_code import X, assert_right
+
+pd = pytest.importorskip("pandas")
+
+TIMES = np.linspace(0, 2, 7)
+DAYS = pd.Series(np.sin(3 * TIMES), pd.date_range("2020", periods=7))
+TABLE = pd.DataFrame({"t": TIMES, "y": np.cos(2 * TIMES), "kind": np.arange(7) % 2})
+
+
+def reductions(x):
+    r = DAYS.where(DAYS < 0.85) - x[0] * np.exp(-x[1] * DAYS)
+    assert isinstance(r, pd.Series) and r.count() == 6
+    return r.std() + np.std(r) + r.abs().mean() + np.sum(r**2) + r.var(ddof=0) + r.median()
+
+
+def labels(x):
+    r = DAYS * x[0] - (DAYS.iloc[::-1] * x[1]).shift(1) + DAYS.mul(x[2]).iloc[2:]
+    picked = r["2020-01-04"] + r.iloc[3] + r[r > -0.5].mean() + r.dropna().values[0]
+    return picked + r.fillna(x[3]).cumsum().iloc[-1] + r.diff().clip(lower=-x[0]).max()
+
+
+def writes(x):
+    r = alias = TABLE.y * x[0]
+    r[r < 0.2] = 0
+    r.iloc[3] = x[1]
+    r += x[2]
+    r.loc[4:5] *= 2
+    return np.maximum(alias, 1.4).sum() + np.trapezoid(r, TABLE.t) + r.dot(TABLE.t)
+
+
+def callbacks(x):
+    decay = TABLE.t.apply(lambda t: math.exp(-x[0] * t))
+    return decay.mean() + TABLE.assign(m=lambda table: table.t * x[2]).m.var()
+
+
+def tables(x):
+    both = TABLE[["t", "y"]]
+    spread = (both * x[:2]).std() + np.exp(both * x[2]).sum()
+    return spread.prod() + (both @ x[2:]).std() + both.dot(x[:2]).iloc[1]
+
+
+def made_inside(x):
+    named = pd.Series(x, list("abcd"))
+    history = pd.DataFrame([{"n": n, "value": named.b**n} for n in range(3)])
+    return named["a"] * history.value.mean() + np.exp(named).sum()
+
+
+def residuals_for_scipy(x):
+    fit = optimize.least_squares(lambda p: TABLE.y * x[0] - p[0] * TABLE.t, [0.0], gtol=1e-14)
+    return fit.x[0] ** 2
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, fg.jit], ids=["grad", "jit"])
+@pytest.mark.parametrize("f", [reductions, labels, writes, callbacks, tables, made_inside])
+def test_gradient(f, transform):
+    assert_right(transform(fg.value_and_grad(fg.traceable(f))), f, X)
+
+
+def test_series_leaves_as_an_array():
+    jacobian = fg.jacobian(fg.traceable(lambda a: TABLE.y - a * TABLE.t))(1.0)
+    np.testing.assert_array_equal(jacobian, -TIMES)
+    slope = TABLE.y @ TIMES / (TIMES @ TIMES)
+    found = fg.grad(fg.traceable(residuals_for_scipy))(X)[0]
+    np.testing.assert_allclose(found, 2 * X[0] * slope**2, rtol=1e-6)
+
+
+def test_what_only_pandas_could_compute_is_refused():
+    with pytest.raises(TracerConversionError, match=r"(?s)test_pandas.py:\d+ .*to_numpy"):
+        fg.grad(fg.traceable(lambda a: (DAYS * a).rolling(3).mean().sum()))(1.0)
