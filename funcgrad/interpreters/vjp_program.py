@@ -73,18 +73,22 @@ class VjpPrograms(NamedTuple):
 
 
 def vjp_programs(
-    program: Program, needed: Sequence[Any], forms: Forms | None = None
+    program: Program, needed: Sequence[Any], forms: Forms | None = None, as_dense: bool = False
 ) -> VjpPrograms:
-    """With no `forms` every active result has a dense cotangent. That needs all the residuals
-    that any other `forms` could."""
+    """With no `forms` every active result has a dense cotangent. With `as_dense` it is given one
+    of these forms, and makes that dense, so that it needs the same residuals."""
     found: list[Forms] = []
     with untraced(), RecordingTrace("vjp", outlives=True) as trace:
         inputs = list(map(trace.new_input, program.inputs))
         outs, pullback = pull_back(lambda *xs: evaluate(program, xs), inputs, needed)
-        given = forms or tuple(DENSE if active else ZERO for active in pullback.active)
+        dense = tuple(DENSE if active else ZERO for active in pullback.active)
+        given = forms or dense
 
         def backward(*operands: Value) -> list[Value]:
-            packed = pack(pullback(unpack(given, operands), keep_masks=True))
+            cotangents = unpack(given, operands)
+            if as_dense:
+                cotangents = unpack(dense, packed_as(dense, cotangents, outs))
+            packed = pack(pullback(cotangents, keep_masks=True))
             found.append(packed[0])
             return packed[1]
 
@@ -117,7 +121,11 @@ class Reversal:
 
     def programs(self, forms: Forms) -> VjpPrograms:
         if forms not in self._by_forms:
-            self._by_forms[forms] = vjp_programs(self._program, self._needed, forms)
+            made = vjp_programs(self._program, self._needed, forms)
+            # Rarely a mask needs more than was saved, such as whether an inner loop took a step.
+            if not self._variables.keys() >= set(made.residuals):
+                made = vjp_programs(self._program, self._needed, forms, as_dense=True)
+            self._by_forms[forms] = made
         return self._by_forms[forms]
 
     def pull(

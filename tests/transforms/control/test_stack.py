@@ -257,3 +257,17 @@ def test_moving_slices_cost_what_they_hold(f):
     assert "<i64[40,40]>" not in text
     assert ": i64[40] = scatter" not in text
     assert ("stretch=True" in text) == (f is not _writes_windows)
+
+
+def test_a_masked_cotangent_enters_a_nest_whose_inner_loop_may_be_idle():
+    def f(x):
+        total = x[0]
+        for i in range(6):
+            for _ in range(i):
+                total += 0.7
+        if x[2] < 0:
+            return 0.1
+        return x[0] + total
+
+    for x in (X, -X):
+        assert_close(fg.grad(fg.jit(fg.traceable(f)))(x), differences(f, x))
