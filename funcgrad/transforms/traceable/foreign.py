@@ -101,7 +101,7 @@ def as_it_is(function: Any, book: Journal, is_pure: bool = False) -> Callable[..
             args, kwargs = TEXT["realised"]((args, kwargs), book)
         with naming(function, (args, kwargs), book):
             result = function(*args, **kwargs)
-        mark_if_new(result, book)
+            mark_if_new(result, book)  # After the block, Python 3.14 would count one more holder.
         return result
 
     return call
