@@ -13,8 +13,8 @@ from funcgrad.errors import StructureError
 from funcgrad.nn.arguments import Array, Sizes, counts, floating
 from funcgrad.nn.windows import Window, batch_first, batch_last, require_room, unfold
 
-_LONG_BATCH = 32
-"""Vectors run along the examples, or with fewer than this, along the channels."""
+_LONG_BATCH = 16
+"""Vectors run along the examples, or with fewer than this, along the last axis."""
 
 
 def max_pool(x: Array, size: Sizes, *, stride: Sizes | None = None, padding: Sizes = 0) -> Array:
@@ -65,14 +65,11 @@ def _pool(
         problem = f"pools with size={size} and padding={padding}"
         raise ValueError(explain(problem, "Pad by at most half of the window."))
     require_room(x.shape[-rank:], windows)
-
-    def pooled(x: Array) -> Array:
-        return reduce(unfold(x, range(-rank - 1, -1), windows, fill), tuple(range(rank)))
-
-    batch = x.shape[: -rank - 1]
-    if x.ndim > rank and math.prod(batch) < min(x.shape[-rank - 1], _LONG_BATCH):
-        return np.moveaxis(pooled(np.moveaxis(x, -rank - 1, -1)), -1, -rank - 1)
-    return batch_first(pooled(batch_last(x, rank)), batch)
+    batch, taps = x.shape[: -rank - 1], tuple(range(rank))
+    if math.prod(batch) < _LONG_BATCH:
+        return reduce(unfold(x, range(-rank, 0), windows, fill), taps)
+    patches = unfold(batch_last(x, rank), range(-rank - 1, -1), windows, fill)
+    return batch_first(reduce(patches, taps), batch)
 
 
 def _rank(x: Array, size: Sizes) -> int:

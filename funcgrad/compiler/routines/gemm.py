@@ -69,7 +69,7 @@ def _define_task(site: Site) -> tuple[str, int]:
     wanted -= wanted % 2 * (wanted > 1)
     cuts = -(-wanted // math.prod(stack))
     # Cutting the rows repeats the packing of B, so they are cut only when there are many.
-    by_rows = m >= 96 * cuts or n < panel * cuts
+    by_rows = (m >= 96 * cuts and not (params and n >= 8 * panel * cuts)) or n < panel * cuts
     height, down = _pieces(m, TILE_ROWS[0], cuts if by_rows else 1)
     width, across = _pieces(n, panel, 1 if by_rows else cuts)
     tasks = math.prod(stack) * down * across

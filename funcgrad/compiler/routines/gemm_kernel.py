@@ -44,6 +44,10 @@ def _masked_load(f: Function, dtype: Any, lanes: int, pointer: str, mask: str) -
     return f.call(kind, f"llvm.masked.load.{mangled(dtype, lanes)}.p0", *arguments)
 
 
+def _prefetch(f: Function, pointer: str) -> None:
+    f.call("void", "llvm.prefetch.p0", f"ptr {pointer}", "i32 0", "i32 2", "i32 1")
+
+
 def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
     """C[:rows, :columns] (+)= A[:rows, :depth] @ panel, in `height` x `vectors` registers."""
     lanes, item = panel_bytes() // 2 // dtype.itemsize * vectors, llvm_type(dtype)
@@ -55,6 +59,9 @@ def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
     rows = [f.smaller(row, last) if row == height - 1 else row for row in range(height)]
     starts = [f.offset("%a", f.multiply("%a_row", row), item) for row in rows]
     totals = [f.slot(kind, "zeroinitializer", 128) for _ in rows]
+    targets = [f.offset("%c", f.multiply("%c_row", row), item) for row in rows]
+    for target in targets:
+        _prefetch(f, f.offset(target, lanes - 1, item))
     with f.loop(0, "%depth") as k:
         b = f.load(kind, f.offset("%panel", f.multiply(k, "%panel_row"), item), dtype.itemsize)
         column = f.multiply(k, "%a_column")
@@ -62,7 +69,6 @@ def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
             a = splat(f, f.load(item, f.offset(start, column, item)), dtype, lanes)
             operands = [f"{kind} {x}" for x in (a, b, f.load(kind, total))]
             f.store(kind, f.call(kind, f"llvm.fmuladd.{mangled(dtype, lanes)}", *operands), total)
-    targets = [f.offset("%c", f.multiply("%c_row", row), item) for row in rows]
     is_whole = f.compare("%columns", "eq", lanes)
     for whole in (True, False):
         with f.when(is_whole if whole else "true"):
@@ -136,8 +142,7 @@ def _define_pack(module: Module, dtype: Any) -> str:
 
     def whole(row: str) -> list[str]:
         # The next panel's part of this row arrives while the tiles are busy with this one.
-        ahead = f"ptr {f.offset(row, 2 * panel_bytes() - 1)}"
-        f.call("void", "llvm.prefetch.p0", ahead, "i32 0", "i32 2", "i32 1")
+        _prefetch(f, f.offset(row, 2 * panel_bytes() - 1))
         return [f.load(kind, row, 1)]
 
     with f.when(f.compare("%b_column", "eq", 1)):
@@ -183,6 +188,7 @@ def pack_by_tables(dtype: np.dtype[Any]) -> int:
     with f.when(_are_runs(f, places, side)):
         with f.loop(0, "%depth") as k:
             row, target = f.offset(data, entry(rows, "%k", k), item), f.offset("%panel", k, kind)
+            _prefetch(f, f.offset(row, f.add(places[-1], 2 * lanes), item))
             for lane in range(0, lanes, side):
                 f.copy(f.offset(target, lane, item), f.offset(row, places[lane], item), 16)
         f.leave("ret void")
@@ -266,7 +272,10 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     f = Function(module, [*_MATRICES, *sizes, "ptr %pack"])
     panel = f.slot(f"[{panel_bytes() * _DEPTH} x i8]", align=64)
     depth_step = f.add(f.divide(f.subtract("%k", 1), f.divide(f.add("%k", _DEPTH - 1), _DEPTH)), 1)
-    height_step = f.multiply(f.divide(_BLOCK_BYTES // dtype.itemsize // 6, depth_step), 6)
+    is_given, block_size = f.compare("%pack", "ne", "null", "ptr"), _BLOCK_BYTES // dtype.itemsize
+    # Each block repeats the packing, so where that is costly they are taller.
+    height_step = f.divide(f.select(is_given, block_size // 4, block_size // 6), depth_step)
+    height_step = f.multiply(height_step, 6)
     span = f.multiply(f.multiply("%b_row", depth_step), dtype.itemsize)
     is_small, has_rows = f.compare(span, "ule", _COMPACT_BYTES), f.compare("%b_column", "eq", 1)
     is_compact = f.let(f"and i1 {is_small}, {has_rows}")
@@ -286,7 +295,7 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
             shape = f"i64 {columns}", f"i64 {depth}"
             is_whole = f.compare(f.modulo(columns, lanes), "eq", 0)
             in_place = f.let(f"and i1 {is_compact}, {is_whole}")
-            with f.when(is_given := f.compare("%pack", "ne", "null", "ptr")):
+            with f.when(is_given):
                 f.call("void", "%pack", "ptr %b", f"i64 {k}", f"i64 {j}", *shape, f"ptr {panel}")
             with f.when(f.compare(f.let(f"or i1 {in_place}, {is_given}"), "eq", 0, "i1")):
                 strides = "i64 %b_row", "i64 %b_column"
