@@ -6,6 +6,7 @@ import functools
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -40,7 +41,11 @@ from funcgrad.core.trace import untraced
 from funcgrad.primitives.tapes import TapeFull
 
 _STACK_ARENA = 32 << 10
-_LARGEST_HEAP_BLOCK = 31 << 20
+_LARGEST_HEAP_BLOCK, _LARGEST_KEPT_BLOCK = 31 << 20, 512 << 20
+
+_kept_scratch: WeakKeyDictionary[Executable, np.ndarray] = WeakKeyDictionary()
+"""The latest block that was too large for the heap, and would have to be faulted in again. A call
+takes it out while it runs."""
 
 compiling = fork_safe(threading.RLock(), waits=True)
 
@@ -122,6 +127,7 @@ class Executable:
         self._results = [(x.shape, x.dtype) for x in program.outputs]
         self._scalars = [n for n, x in enumerate(program.outputs) if not x.shape]
         self._scratch = self.scratch_bytes + ALIGNMENT if self.scratch_bytes > _STACK_ARENA else 0
+        self._keeps_scratch = _LARGEST_HEAP_BLOCK < self._scratch <= _LARGEST_KEPT_BLOCK
         _keep_on_heap(self._scratch + sum(map(byte_size, program.outputs)))
 
     @property
@@ -134,18 +140,27 @@ class Executable:
     def run(self, arguments: tuple[np.ndarray, ...]) -> list[Array]:
         """The same for a tuple of true ndarrays."""
         results = [np.empty(shape, dtype) for shape, dtype in self._results]
-        if self._scratch:
-            arrays = (*arguments, *results, np.empty(self._scratch, np.uint8))
-        else:
+        if not self._scratch:
             arrays = (*arguments, *results)
+        elif not self._keeps_scratch or (scratch := _kept_scratch.pop(self, None)) is None:
+            arrays = (*arguments, *results, self._new_scratch())
+        else:
+            arrays = (*arguments, *results, scratch)
         if status := enter(self._address, id(arrays)):
-            del results, arrays
+            results = arrays = scratch = None  # type: ignore[assignment]
             if status != BAD_LAYOUT:
                 return self._after(take_exception(status), arguments)
             return self.run(tuple(np.require(x, requirements=["C", "A"]) for x in arguments))
+        if self._keeps_scratch:
+            _kept_scratch[self] = arrays[-1]
         for place in self._scalars:
             results[place] = results[place][()]
         return results
+
+    def _new_scratch(self) -> np.ndarray:
+        if self._scratch > _LARGEST_HEAP_BLOCK:
+            _kept_scratch.clear()
+        return np.empty(self._scratch, np.uint8)
 
     def _after(self, error: BaseException, arguments: tuple[np.ndarray, ...]) -> list[Array]:
         if type(error) is not TapeFull or self._program is None:

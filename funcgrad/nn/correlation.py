@@ -48,7 +48,7 @@ def _is_primitive(data: Array, w: Array, geometry: Geometry) -> bool:
     if data.dtype != w.dtype or w.dtype.kind != "f" or not data.size or w.ndim > 5:
         return False
     is_recorded = (trace := current_trace.get()) is not None and trace.inlines
-    is_wide = wide_correlation.is_wide(w.dtype, len(w), geometry.groups)
+    is_wide = wide_correlation.is_wide(w, geometry.groups)
     return is_tracing_for_xla() or (is_recorded and is_wide)
 
 
@@ -179,7 +179,7 @@ batch axis."""
 @rewrites("convolution")
 def _as_products(a: Array, b: Array, result: str, geometry: Geometry) -> Array:
     """It may be narrow, if its function was first traced inside one for XLA."""
-    outputs = len(b) if result == "y" else b.shape[1]
-    if not wide_correlation.is_wide(a.dtype, outputs, geometry.groups):
+    w = {"x": a, "w": _infer(a, b, result, geometry), "y": b}[result]
+    if not wide_correlation.is_wide(w, geometry.groups):
         return _evaluate(a, b, result, geometry)
     return wide_correlation.RESULTS[result](a, b, geometry)

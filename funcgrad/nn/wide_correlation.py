@@ -17,11 +17,13 @@ from funcgrad.nn.arguments import Array
 from funcgrad.nn.windows import Geometry, fold, padded
 from funcgrad.transforms.boundary.values import to_user, to_value
 
-_FEWEST_CHANNELS = 48
+_FEWEST_OUTPUTS, _FEWEST_PAIRS = 8, 64
 
 
-def is_wide(dtype: np.dtype, outputs: int, groups: int) -> bool:
-    return dtype.char in "fd" and outputs >= _FEWEST_CHANNELS * groups
+def is_wide(w: Array, groups: int) -> bool:
+    """Whether each group of this weight has enough channels."""
+    outputs, inputs = w.shape[0] // groups, w.shape[1]
+    return w.dtype.char in "fd" and outputs >= _FEWEST_OUTPUTS and outputs * inputs >= _FEWEST_PAIRS
 
 
 def _windows(x: Array, geometry: Geometry) -> tuple[Array, Axes, Axes]:
@@ -58,7 +60,7 @@ def _input(w: Array, y: Array, geometry: Geometry) -> Array:
     """With no stride this is a convolution itself, by the mirrored weight."""
     (windows, lengths, groups), rank = geometry, w.ndim - 2
     by_groups = w.reshape(groups, -1, *w.shape[1:])
-    if is_wide(w.dtype, w.shape[1], 1) and all(
+    if w.shape[1] >= _FEWEST_OUTPUTS and all(
         each.stride == 1 and max(each.before, each.after) < each.span for each in windows
     ):
         mirrored = np.swapaxes(by_groups.reshape(*by_groups.shape[:3], -1), 1, 2)[..., ::-1]

@@ -1,8 +1,11 @@
 """Unrolled programs: their steps share code, so that compiling stays in step with their length."""
 
+import gc
+
 import numpy as np
 
 import funcgrad as fg
+from funcgrad.compiler import executable
 from tests.compiler.stages import draws, lengths, nests
 from tests.harness import assert_same
 
@@ -37,3 +40,16 @@ def test_elementwise_work_on_short_last_axes_is_one_long_loop():
 
     (nest,) = nests(f, *draws((20, 20, 3, 3), (20, 20, 3, 3), (20, 180)))
     assert lengths(nest) == [3600]
+
+
+def test_a_large_scratch_block_is_kept_until_its_function_is_dropped():
+    def f(x):
+        return np.cumsum(np.cumsum(x[:, None] * x, 0)[::-1], 1)[::1000, ::1000]
+
+    (x,), compiled = draws(2100), fg.jit(f)
+    for scale in 1, 2:
+        assert_same(compiled(scale * x), f(scale * x))
+    assert len(executable._kept_scratch) == 1
+    del compiled
+    gc.collect()
+    assert not executable._kept_scratch

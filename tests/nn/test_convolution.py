@@ -64,6 +64,7 @@ def test_conv_transpose_is_the_adjoint(shape, kernel, options):
 
 WIDE = [
     ((2, 48, 5, 4), (50, 48, 3, 2), {"padding": (1, (0, 1)), "dilation": (1, 2)}),
+    ((2, 16, 3, 2, 9), (18, 8, 2, 1, 2), {"padding": (1, 0, 0), "groups": 2}),
     ((3, 4, 23), (96, 2, 3), {"stride": 2, "padding": 4, "groups": 2}),
 ]
 
