@@ -13,6 +13,7 @@ from funcgrad.arrays.registry import TRAITS
 from funcgrad.arrays.traced_array import is_traced
 from funcgrad.core.dispatch import unsupported
 from funcgrad.numpy.forwarding import forwarded_function
+from funcgrad.transforms.traceable.swaps import METHOD_RULES
 
 
 @functools.cache
@@ -23,6 +24,7 @@ def method(distribution: str, name: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         return bound(*args, **kwargs)
 
+    METHOD_RULES[type(getattr(stats, distribution))] = functools.partial(_rule, distribution)
     function.__module__, function.__doc__ = "scipy.stats", bound.__doc__
     function.__name__ = function.__qualname__ = f"{distribution}.{name}"
     return function
@@ -33,6 +35,14 @@ def _forwarded_method(distribution: str, name: str) -> Callable[..., Any]:
     function = forwarded_function(method(distribution, name))
     function.__module__ = "funcgrad.scipy.stats"  # Pickle finds it there.
     return function
+
+
+def _rule(distribution: str, instance: Any, name: str) -> Callable[..., Any] | None:
+    """For `traceable`, which meets SciPy's own object, or the copy that a frozen one holds."""
+    original = getattr(stats, distribution)
+    is_same = all(getattr(instance, x, None) == getattr(original, x, None) for x in ("a", "b"))
+    has_rule = is_same and not name.startswith("_") and method(distribution, name) in TRAITS
+    return _forwarded_method(distribution, name) if has_rule else None
 
 
 class _Proxy:

@@ -12,6 +12,7 @@ import operator
 import statistics
 import sys
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -183,7 +184,9 @@ def _starmap(original: Any, book: Journal, function: Any, items: Any, /) -> Any:
     return new(original(followed(function), map(iterable, iterable(items))))
 
 
-@in_transform(dict, functools.partial, collections.OrderedDict, collections.defaultdict)
+@in_transform(
+    dict, functools.partial, collections.OrderedDict, collections.defaultdict, SimpleNamespace
+)
 def _holding(original: Any, book: Journal, /, *args: Any, **kwargs: Any) -> Any:
     """These only keep what they are given, so they get it as it is."""
     foreign.require_repeatable(original, args * book.converting, book)

@@ -15,7 +15,7 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.dispatch import IMPLEMENTATIONS, PROVIDERS, REFUSALS
-from funcgrad.core.errors import TracerConversionError
+from funcgrad.core.errors import TracerConversionError, UnsupportedError
 from funcgrad.core.sources import user_source
 from funcgrad.core.tracer import known_contents
 from funcgrad.numpy.forwarding import (
@@ -38,7 +38,14 @@ from funcgrad.transforms.traceable.shadows import (
     mapped,
     ordinary,
 )
-from funcgrad.transforms.traceable.swaps import CONVERTERS, Home, class_module, home_of, swaps
+from funcgrad.transforms.traceable.swaps import (
+    CONVERTERS,
+    METHOD_RULES,
+    Home,
+    class_module,
+    home_of,
+    swaps,
+)
 
 _EQUALITIES = (np.array_equal, np.array_equiv, np.allclose, np.isclose, np.equal)
 _IMPURE = ("random", "lib._npyio", "lib.npyio", "io.", "stats._qmc", "datasets")
@@ -172,6 +179,10 @@ def _on_traced(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     if args and type(function) is FunctionType and _is_method_of(args[0], function):
         function, args = MethodType(function, args[0]), args[1:]  # As in `Base.__init__(self)`.
     ours, owner = _counterpart(function), getattr(function, "__self__", None)
+    if ours is None and (find := METHOD_RULES.get(type(owner))):
+        with contextlib.suppress(UnsupportedError):
+            if rule := find(owner, function.__name__):
+                return rule(*args, **kwargs)
     if ours is None and owner is not None:
         ours = _our_method(function, book)
     if ours is not None:

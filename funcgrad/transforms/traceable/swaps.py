@@ -17,6 +17,10 @@ _kept: list[Any] = []
 
 CONVERTERS: dict[type, Callable[[Any], Any]] = {}
 
+METHOD_RULES: dict[type, Callable[[Any, str], Any]] = {}
+"""By a library's class: gives our rule for a method of an instance, or None. Where that rule
+refuses its arguments, the library's own code is followed."""
+
 
 def swaps(*originals: Any) -> Callable[[Function], Function]:
     def register(ours: Function) -> Function:

@@ -3,8 +3,10 @@
 import collections
 import contextlib
 import math
+import types
 
 import numpy as np
+from scipy import stats
 
 from tests.transforms.traceable.control_programs import TABLE, converted, falls_back
 
@@ -339,3 +341,23 @@ def row_chosen_before_the_loop_that_writes_it(x):
     for n, v in enumerate(x):
         row[n % 6] += v * v
     return np.sum(np.array(table) ** 2 * np.arange(3)[:, None])
+
+
+Motion = collections.namedtuple("Motion", "place speed")
+
+
+@converted
+def records_made_anew(x):
+    motion, tally = Motion(1.0, 0.0), types.SimpleNamespace(total=0.0, last=x[:2])
+    for force in x:
+        motion = motion._replace(speed=motion.speed + force * motion.place)
+        tally = types.SimpleNamespace(total=tally.total + motion.speed, last=tally.last * 0.9)
+    return tally.total + tally.last.sum()
+
+
+@converted
+def densities_of_scipy(x):
+    total = 0.0
+    for value in x:
+        total += stats.t.logpdf(value, 4, total / 50, 1 + x[0] ** 2) + stats.norm.cdf(value)
+    return total

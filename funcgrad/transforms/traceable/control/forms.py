@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,9 @@ def _taken_apart(value: Any, book: Journal) -> tuple[Any, Any, Any]:
     if kind is dict:
         keys = tuple(value)
         return list(value.values()), keys, lambda parts: dict(zip(keys, parts, strict=True))
+    if kind is SimpleNamespace:
+        items, keys, rebuilt = _taken_apart(vars(value), book)
+        return items, keys, lambda parts: SimpleNamespace(**rebuilt(parts))
     is_plain = all(base is object or base.__flags__ & 1 << 9 for base in type.mro(kind))
     is_open = is_plain and not callable(value) and home_of(kind.__module__) is Home.FOLLOWED
     if isinstance(value, type | enum.Enum) or not is_open:

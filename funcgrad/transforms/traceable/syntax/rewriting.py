@@ -82,6 +82,8 @@ class Rewriter(ast.NodeTransformer):
         def naming(variables: set[str]) -> ast.expr:
             return thunk(placed(ast.Tuple([*map(load, sorted(variables))], ast.Load()), at))
 
+        if node.args.kwarg:
+            calls.append(hook("new", at, placed(load(node.args.kwarg.arg), at)))
         if names or cells:
             spelled = tuple(mangled(name, self.owner) for name in sorted(names))
             calls.append(hook("rebinding", at, naming(cells), spelled))
