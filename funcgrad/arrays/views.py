@@ -25,7 +25,7 @@ from funcgrad.arrays.traced_array import (
 from funcgrad.core.errors import MutationError, explain
 from funcgrad.core.ir import Array, Value, Var
 from funcgrad.core.ownership import is_sole_holder
-from funcgrad.core.trace import current_trace, grad_enabled, open_traces
+from funcgrad.core.trace import current_trace, grad_enabled, mind_layout, open_traces
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import make_complex
 from funcgrad.primitives.logic import stop_gradient
@@ -162,12 +162,11 @@ def _shares_memory(traced: TracedArray, writing: bool) -> bool:
         return np.may_share_memory(parent, shadow), shadow
 
     shares, shadow = ask("C")
-    kept = [trace for trace in open_traces() if trace.minds_layout is False]
-    if root.ndim > 1 and (kept or not is_ordered(root)) and ask("F")[0] != shares:
+    is_kept = any(trace.minds_layout is False for trace in open_traces())
+    if root.ndim > 1 and (is_kept or not is_ordered(root)) and ask("F")[0] != shares:
         if not is_ordered(root):
             raise MutationError(explain(_HANGS_ON_LAYOUT, _LAYOUT_ADVICE))
-        for trace in kept:
-            trace.minds_layout = True
+        mind_layout()
     if writing and not shadow.flags.writeable:
         raise ValueError(
             explain("assigns to a view that is read-only", "Call .copy() on it first.")

@@ -60,7 +60,7 @@ class Trace:
     is_plain = False
     """Nothing encloses it, and it reads an operand later only if a derivative needs that."""
     minds_layout: bool | None = None
-    """Whether a write in it would mean something else in another layout. None if nobody asks."""
+    """Whether it would have gone otherwise with another layout of arrays. None if nobody asks."""
 
     def __init__(self, name: str, *, outlives: bool = False) -> None:
         """`name` is the transform's, for errors. `outlives`: its constants are read after it."""
@@ -151,6 +151,13 @@ def open_traces() -> Iterator[Trace]:
     while trace is not None:
         yield trace
         trace = trace.parent
+
+
+def mind_layout() -> None:
+    """Says that what is being traced holds only for arrays that lie in memory as these do."""
+    for trace in open_traces():
+        if trace.minds_layout is False:
+            trace.minds_layout = True
 
 
 def check_alive(value: Value) -> None:

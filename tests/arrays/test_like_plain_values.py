@@ -77,6 +77,7 @@ def test_the_layout_of_a_differentiated_argument():
 @pytest.mark.parametrize(
     "transform",
     [
+        fg.jit,
         lambda f: fg.jit(fg.grad(f)),
         lambda f: fg.jit(lambda x: fg.scan(lambda c, _: (c, f(c)), x, length=2)[1]),
         lambda f: lambda x: fg.scan(lambda c, _: (c, f(c)), x, length=2)[1],
@@ -88,6 +89,21 @@ def test_a_fortran_argument_is_not_served_by_the_code_for_c_order(transform):
         assert np.sum(f(np.ones((2, 3)))) in (10, 20)
     with raises_here(MutationError, "layout"):
         f(np.ones((3, 2)).T)
+
+
+def _write_to_contiguous(x):
+    y = 2 * x
+    np.ascontiguousarray(y)[0] = 0.0
+    return y.sum()
+
+
+@pytest.mark.filterwarnings("ignore::funcgrad.errors.RetraceWarning")
+@pytest.mark.parametrize("f", [_write_to_contiguous, lambda x: x.sum() + x.flags.c_contiguous])
+def test_jit_asks_again_about_another_layout(f):
+    compiled, x = fg.jit(fg.traceable(f)), np.ones((2, 3))
+    assert compiled.lower(x).report == ""
+    for given in (x, x, np.asfortranarray(x), x):
+        assert compiled(given) == f(given)
 
 
 def test_an_argument_of_rank_zero_is_an_array():

@@ -20,6 +20,7 @@ from funcgrad.arrays.traced_array import (
 from funcgrad.arrays.views import borrow, view_of
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
+from funcgrad.core.trace import mind_layout
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.forwarding import constructed
 from funcgrad.primitives import shapes
@@ -57,6 +58,8 @@ def _uncopied(a: TracedArray, order: Any, ndmin: int) -> Any:
     """`a`, or a view that NumPy turns into a copy if the layout is not the one asked for."""
     is_laid_out = a._view is None and (a.ndim < 2 or (order == "C" and is_ordered(a)))
     if a.ndim >= ndmin and (order in "KA" or is_laid_out):
+        if a.ndim > 1 and order == "C":
+            mind_layout()
         return a
 
     def look(whole: Array) -> Array:

@@ -17,7 +17,7 @@ from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array, Var, describe
 from funcgrad.core.trace import current_trace, grad_enabled
 from funcgrad.core.trees import Structure
-from funcgrad.transforms.boundary.values import is_array_like, laid_out_as, read_only, to_value
+from funcgrad.transforms.boundary.values import copies_in_order, is_array_like, read_only, to_value
 
 _WEAK = {float: np.float64, int: np.int64, complex: np.complex128}
 
@@ -68,16 +68,19 @@ class Signature(NamedTuple):
     def types(self) -> list[Var]:
         return [Var(leaf[0], leaf[1]) for leaf in self.leaves if type(leaf) is tuple]
 
-    def arguments(self, inputs: Sequence[Array], values: Sequence[Array]) -> tuple[Any, Any]:
-        """What the function is given, with a trace's `inputs` for one call's `values`."""
-        pairs = zip(inputs, values, strict=True)
+    def arguments(self, inputs: Sequence[Array], orders: Sequence[str]) -> tuple[Any, Any]:
+        """What the function is given, from a trace's `inputs` and one call's `layouts`."""
+        pairs = zip(inputs, orders, strict=True)
 
         def argument(leaf: Any) -> Any:
             if type(leaf) is Static:
                 return leaf.value
-            tracer, value = next(pairs)
+            tracer, order = next(pairs)
             traced = read_only(tracer, leaf[2])
-            return boxed(traced) if leaf[3] else laid_out_as(traced, value)
+            traced._ordered = order == "C"
+            if order == "F":
+                traced._transposed = True
+            return boxed(traced) if leaf[3] else traced
 
         return trees.unflatten(self.structure, map(argument, self.leaves))
 
@@ -90,6 +93,17 @@ class Signature(NamedTuple):
                     name = ("args" if path.startswith("[0]") else "kwargs") + path[3:]
                     return type(new) is Static, f"{name} changed from {_text(old)} to {_text(new)}"
         return False, "the structure of the arguments, or a static field in them, changed"
+
+
+def layouts(values: Sequence[Array]) -> list[str]:
+    """For each argument: "C", "F" for any other order of axes, or "" if it is not known."""
+    is_outermost = current_trace.get() is None
+
+    def layout(x: Array) -> str:
+        is_plain = is_outermost and type(x) is np.ndarray
+        return "C" if is_plain and x.flags.c_contiguous else "" if copies_in_order(x) else "F"
+
+    return list(map(layout, values))
 
 
 def _text(leaf: Any) -> str:

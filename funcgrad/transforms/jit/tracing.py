@@ -16,10 +16,10 @@ from funcgrad.core.trees import Structure
 from funcgrad.interpreters.call import Compiled
 from funcgrad.transforms.boundary.lost_writes import ArgumentContainers
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
-from funcgrad.transforms.boundary.values import copies_in_order, is_array_like, to_user, to_value
+from funcgrad.transforms.boundary.values import is_array_like, to_user, to_value
 from funcgrad.transforms.boundary.watches import Watch
 from funcgrad.transforms.jit.paths import Doubts, PathError, PathTrace, Restart
-from funcgrad.transforms.jit.signatures import Signature, Static
+from funcgrad.transforms.jit.signatures import Signature, Static, layouts
 
 MOST_DOUBTS = 16
 
@@ -40,11 +40,11 @@ class Traced(NamedTuple):
     can_fail: bool
     """Its program may raise `PathError`."""
     has_frozen_floats: bool
-    layouts: list[bool] | None
-    """Which arguments were in C order, if the meaning of a write hung on an array's layout."""
+    layouts: list[str] | None
+    """Those of the arguments, if the trace hung on an array's layout."""
 
     def fits(self, values: Sequence[Array]) -> bool:
-        return self.layouts is None or self.layouts == list(map(copies_in_order, values))
+        return self.layouts is None or self.layouts == layouts(values)
 
     def result(self, leaves: list[Any]) -> Any:
         return _tree(self.structure, self.static_results, leaves)
@@ -99,14 +99,14 @@ def new_doubts(errors: Sequence[Exception], known: Doubts) -> Doubts:
 
 def _traced(function: Any, signature: Signature, trace: PathTrace, device: Any) -> Traced:
     statics = [leaf.value for leaf in signature.leaves if type(leaf) is Static]
-    watch = Watch()
+    watch, orders = Watch(), layouts(trace.arguments)
     with (
         trace,
         watching_random_draws(function, trace.name, statics),
         tracing_for_xla(device is not None),
     ):
         inputs = list(map(trace.new_input, signature.types()))
-        args, kwargs = signature.arguments(inputs, trace.arguments)
+        args, kwargs = signature.arguments(inputs, orders)
         given = ArgumentContainers(function, args, kwargs)
         with watch.recording(function, given.nodes, statics):
             structure, static, outs = _flat(result := function(*args, **kwargs))
@@ -114,9 +114,9 @@ def _traced(function: Any, signature: Signature, trace: PathTrace, device: Any) 
                 trace.journal.close()  # What is watched is the state that a later call will find.
         program, captured = trace.finish(outs)
     given.warn_of_lost_writes(result, program := prune(program))
-    layouts = list(map(copies_in_order, trace.arguments)) if trace.minds_layout else None
-    path = trace.report(), trace.can_fail, trace.has_frozen_floats, layouts
-    return Traced(Compiled(program, device), captured, structure, static, watch, *path)
+    path = trace.report(), trace.can_fail, trace.has_frozen_floats
+    needed = orders if trace.minds_layout else None
+    return Traced(Compiled(program, device), captured, structure, static, watch, *path, needed)
 
 
 def uncompiled(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -15,6 +15,7 @@ import numpy as np
 from funcgrad.arrays.operators import is_sparse
 from funcgrad.arrays.traced_array import TracedArray, is_ordered
 from funcgrad.core.errors import UnsupportedError, explain
+from funcgrad.core.trace import mind_layout
 from funcgrad.numpy.forwarding import replacement
 from funcgrad.transforms.boundary.watches import also_watch
 from funcgrad.transforms.jit.jitted import Jitted
@@ -98,6 +99,7 @@ def _blank(array: TracedArray) -> Any:
     """A plain array of the same type and order, to answer questions about memory."""
     if not isinstance(array, np.ndarray):
         return array.__class__(0)
+    mind_layout()
     return np.empty(array.shape, array.dtype, "C" if is_ordered(array) else "F")
 
 
