@@ -46,6 +46,11 @@ def on_files(files: Files, config: Any) -> Files:
     return Files(kept)
 
 
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    """A link to a folder leads to its listing."""
+    return re.sub(r"\]\(((?:\.\./)?(?:examples|notebooks))/?\)", r"](\1/index.md)", markdown)
+
+
 def on_page_content(html: str, page: Any, **_: Any) -> str:
     """Mends a notebook: its links are not rewritten, and its contents lose the code in headings."""
     if not page.file.src_uri.endswith(".ipynb"):

@@ -38,7 +38,7 @@ def test_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"np": np, "fg": fg, "nn": fg.nn, "random": fg.random, "__name__": "__main__"}
     test = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), names, name, None, 0)
-    assert test.examples, "it has no example"
+    assert test.examples and "\nExamples:\n" in test.docstring, "it has no example"
     with skipped_without_extras():
         try:
             doctest.DebugRunner(verbose=False).run(test)

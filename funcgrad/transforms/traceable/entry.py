@@ -34,8 +34,8 @@ def traceable(fun: Callable[Parameters, Result]) -> Callable[Parameters, Result]
     Args:
         fun: A function, a method, or any other callable whose source can be found.
 
-    Example:
-        >>> import math, numpy as np, funcgrad as fg
+    Examples:
+        >>> import math
         >>> def height(angle):
         ...     path = np.zeros(3)
         ...     for step in range(3):
