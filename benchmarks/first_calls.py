@@ -3,6 +3,7 @@
     python first_calls.py
 
 Each call is made in a new process, and includes tracing and one step on four 224 x 224 images.
+Loading Numba and the compiler, which any first `jit` does, is timed apart.
 """
 
 import multiprocessing
@@ -67,8 +68,10 @@ def first_call(cache):
     model, optimiser = ResNet(random.key(0)), nn.SGD(0.1, momentum=0.9)
     step = fg.jit(training_step(optimiser), cache=cache)
     state, data, start = optimiser.init(model), batch(), time.perf_counter()
+    fg.jit(np.negative)(np.ones(3))
+    started = time.perf_counter()
     loss = step(model, state, *data)[0]
-    return time.perf_counter() - start, loss
+    return started - start, time.perf_counter() - started, loss
 
 
 if __name__ == "__main__":
@@ -77,7 +80,8 @@ if __name__ == "__main__":
         tempfile.TemporaryDirectory() as os.environ["FUNCGRAD_CACHE_DIR"],
         ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
     ):
-        seconds, losses = zip(*pool.map(first_call, [False, True, True]), strict=True)
+        start_ups, seconds, losses = zip(*pool.map(first_call, [False, True, True]), strict=True)
     assert len(set(losses)) == 1
     for name, each in zip(["without a cache", "filling it", "from it"], seconds, strict=True):
         print(f"{name:16} {each:6.2f} s  {each / seconds[0]:5.2f}")
+    print(f"{'start-up, besides':16} {min(start_ups):5.2f} s")

@@ -35,13 +35,14 @@ from funcgrad.compiler.runtime import stack
 from funcgrad.compiler.runtime.callbacks import take_exception
 from funcgrad.compiler.runtime.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
 from funcgrad.compiler.runtime.fork import fork_safe
+from funcgrad.core.heap import LARGEST_HEAP_BLOCK, keep_on_heap
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.programs import is_observable
 from funcgrad.core.trace import untraced
 from funcgrad.primitives.tapes import TapeFull
 
 _STACK_ARENA = 32 << 10
-_LARGEST_HEAP_BLOCK, _LARGEST_KEPT_BLOCK = 31 << 20, 512 << 20
+_LARGEST_KEPT_BLOCK = 512 << 20
 
 _kept_scratch: WeakKeyDictionary[Executable, np.ndarray] = WeakKeyDictionary()
 """The latest block that was too large for the heap, and would have to be faulted in again. A call
@@ -104,12 +105,6 @@ def _built(program: Program, is_frugal: bool) -> _Built:
     return _Built(assembled(writer.f.module), writer.callbacks, writer.arena.size)
 
 
-def _keep_on_heap(size: int) -> None:
-    """glibc returns freed memory to the system, to be faulted in again by the next call, unless
-    it has seen a block of about that size freed. This one is never touched."""
-    np.empty(min(size, _LARGEST_HEAP_BLOCK), np.uint8)
-
-
 class Executable:
     """Call it with one array for each input; it returns new arrays."""
 
@@ -127,8 +122,8 @@ class Executable:
         self._results = [(x.shape, x.dtype) for x in program.outputs]
         self._scalars = [n for n, x in enumerate(program.outputs) if not x.shape]
         self._scratch = self.scratch_bytes + ALIGNMENT if self.scratch_bytes > _STACK_ARENA else 0
-        self._keeps_scratch = _LARGEST_HEAP_BLOCK < self._scratch <= _LARGEST_KEPT_BLOCK
-        _keep_on_heap(self._scratch + sum(map(byte_size, program.outputs)))
+        self._keeps_scratch = LARGEST_HEAP_BLOCK < self._scratch <= _LARGEST_KEPT_BLOCK
+        keep_on_heap(self._scratch + sum(map(byte_size, program.outputs)))
 
     @property
     def llvm(self) -> str:
@@ -158,7 +153,7 @@ class Executable:
         return results
 
     def _new_scratch(self) -> np.ndarray:
-        if self._scratch > _LARGEST_HEAP_BLOCK:
+        if self._scratch > LARGEST_HEAP_BLOCK:
             _kept_scratch.clear()
         return np.empty(self._scratch, np.uint8)
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.heap import keep_on_heap
+
 SHARED_SIZE = 1 << 19
 """From this many elements, half of the work takes far longer than starting a thread."""
 
@@ -27,6 +29,7 @@ def _count_threads() -> int:
 
 def on_threads(function: Any, x: np.ndarray) -> np.ndarray:
     """`function(x)`, with the same bits, warnings and errors."""
+    keep_on_heap(4 * x.nbytes)  # A gradient has several arrays of this size at once.
     is_suitable = function in _COSTLY and x.dtype.char in "fd" and x.flags.c_contiguous
     if not is_suitable or (count := min(_count_threads(), 2 * x.size // SHARED_SIZE)) < 2:
         return function(x)

@@ -117,8 +117,10 @@ class _Pullback(NamedTuple):
         if type(g) is Masked:
             return _pull_masked(g, a, b, self.labels)
         if is_plain and type(g) is np.ndarray and out:
+            if len(right) == 1:  # With a vector, `dot` takes half the time of `@` to start.
+                return None if b is None else Outer(g, b), None if a is None else g.dot(a)
             return (
-                None if b is None else Outer(g, b) if len(right) == 1 else g @ b.T,
+                None if b is None else g @ b.T,
                 None if a is None else Outer(a, g) if len(left) == 1 else a.T @ g,
             )
         return (

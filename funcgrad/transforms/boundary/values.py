@@ -9,7 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, is_ordered, new_traced_array, unwrap, wrap
+from funcgrad.arrays.traced_array import (
+    TracedArray,
+    is_ordered,
+    new_traced_array,
+    snapshot,
+    unwrap,
+    wrap,
+)
 from funcgrad.arrays.views import View
 from funcgrad.core import trees
 from funcgrad.core.errors import StructureError, explain
@@ -37,6 +44,8 @@ def is_plain(leaf: Any) -> bool:
 
 def to_value(leaf: Any, name: str | Callable[[], str] = "a value") -> Array:
     """A leaf as an immutable array. `name` says which, if it turns out not to be numeric."""
+    if type(leaf) is np.ndarray and leaf.dtype.kind == "f":
+        return snapshot(leaf)
     is_data = type(leaf) is TracedArray or type(leaf) is np.ndarray or is_array_like(leaf)
     value = asarray(unwrap(leaf)) if is_data else None
     if value is None or value.dtype.kind not in "biufc":
