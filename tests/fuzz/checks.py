@@ -5,6 +5,7 @@ expected result about as far: then the program sits on a tie or is ill-condition
 """
 
 import functools
+import linecache
 import warnings
 
 import numpy
@@ -30,15 +31,18 @@ def _precision(program):
 
 @functools.lru_cache(4)
 def _compiled(source):
-    return compile(source, "<program>", "exec")
+    name = f"<program {hash(source)}>"
+    linecache.cache[name] = len(source), None, source.splitlines(True), name  # For `traceable`.
+    return compile(source, name, "exec")
 
 
-def build(program, layers, *, plain=False, wide=False, disturbance=None):
-    """The program under `layers`, and its arguments. `plain` uses NumPy and Python alone."""
+def build(program, layers, *, plain=False, wide=False, disturbance=None, unedited=False):
+    """The program under `layers`, and its arguments. `plain` uses NumPy and Python alone, and
+    `unedited` NumPy inside `traceable`."""
     is_traced = not plain or any(name in DERIVATIVES for name, _ in layers)
     control = reference.CONTROL if plain else fg
     names, source = (
-        reference.namespace(fg.numpy if is_traced else numpy, control, wide),
+        reference.namespace(fg.numpy if is_traced and not unedited else numpy, control, wide),
         program.source,
     )
     if disturbance is not None:
@@ -48,7 +52,8 @@ def build(program, layers, *, plain=False, wide=False, disturbance=None):
     arguments = [
         sample(seed, shape, names[dtype]) for seed, shape, dtype in program.inputs.values()
     ]
-    return transformed(names["f"], arguments, layers, plain)
+    f = fg.traceable(names["f"]) if unedited else names["f"]
+    return transformed(f, arguments, layers, plain)
 
 
 def _distance(found, expected):
@@ -79,7 +84,7 @@ def _dtypes(arrays):
     return [x.dtype for x in arrays]
 
 
-def check_stack(program):
+def check_stack(program, unedited=False):
     """Values and dtypes are NumPy's, jit changes nothing, and vmap and scan are loops."""
 
     def expect(disturbance):
@@ -88,7 +93,7 @@ def check_stack(program):
 
     known = None
     known = expect(None)
-    f, arguments = build(program, program.layers)
+    f, arguments = build(program, program.layers, unedited=unedited)
     at_end = sum(seed for _, seed in program.layers) % 4 > 0
     arguments = [fenced(x, at_end) if x.ndim else x for x in arguments]
     before = [x.tobytes() for x in arguments]
@@ -97,6 +102,9 @@ def check_stack(program):
     assert before == [x.tobytes() for x in arguments], "stack: an argument was overwritten"
     assert _dtypes(found) == _dtypes(known), f"stack: dtypes {_dtypes(found)}, not {_dtypes(known)}"
     _compare("stack", found, expect, 300 * _precision(program))
+
+
+_check_unedited = functools.partial(check_stack, unedited=True)
 
 
 def check_derivatives(program):
@@ -147,12 +155,12 @@ def _check_transpose(restricted, floats, tangents, results, slopes, precision):
     assert abs(left.sum() - right.sum()) <= 1000 * precision * scale, message
 
 
-def check(program):
+def check(program, unedited=False):
     """Raises if the program shows a fault. Returns why it could not be checked in full, or None."""
     reason = None
     with numpy.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, for the mean of nothing.
-        for part in (check_stack, check_derivatives):
+        for part in [_check_unedited] if unedited else [check_stack, check_derivatives]:
             try:
                 part(program)
             except Inconclusive as error:

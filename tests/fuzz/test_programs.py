@@ -31,6 +31,11 @@ def test_nearly_every_program_is_checked_in_full():
     assert sum(reason is not None for reason in reasons) <= 2, reasons
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_generated_program_with_plain_numpy_in_traceable(seed):
+    check(generate(Random(seed)), unedited=True)
+
+
 def test_wrong_compiled_value_is_found_and_shrunk(monkeypatch):
     assert check(_SINE) is None
     monkeypatch.setitem(FORMULAS, "sin", lambda x, sin=FORMULAS["sin"]: sin(x) + 1e-9)
