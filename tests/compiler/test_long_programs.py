@@ -1,11 +1,13 @@
 """Unrolled programs: their steps share code, so that compiling stays in step with their length."""
 
+import functools
 import gc
 
 import numpy as np
 
 import funcgrad as fg
 from funcgrad.compiler import executable
+from funcgrad.compiler.loops.survey import Survey
 from tests.compiler.stages import draws, lengths, nests
 from tests.harness import assert_same
 
@@ -53,3 +55,11 @@ def test_a_large_scratch_block_is_kept_until_its_function_is_dropped():
     del compiled
     gc.collect()
     assert not executable._kept_scratch
+
+
+def test_what_is_known_of_a_value_does_not_grow_along_a_chain():
+    def f(*xs):
+        return functools.reduce(lambda total, x: x + total, xs)
+
+    program = fg.make_ir(f)(*[np.zeros(10_000)] * 100)
+    assert len(Survey(program).facts(program.outputs[0]).fetched) < 40

@@ -183,8 +183,9 @@ class Survey:
                 if equation.primitive in REDUCTIONS or name == "concatenate"
                 else 1
             )
-            if facts.fetched and len(fetched) < _MOST_FETCHED:
-                fetched |= facts.fetched
+            fewer, fetched = sorted([fetched, facts.fetched], key=len)
+            if fewer and len(fetched) < _MOST_FETCHED:  # Or it would grow all along a chain.
+                fetched |= fewer
         if equation.primitive in REDUCTIONS:
             cuts = [equation.inputs[0].shape[axis] for axis in equation.params["axes"]]
         for size in cuts:
