@@ -48,7 +48,7 @@ class Constants:
             return known
         else:
             copy = self._copies[id(array)] = _compact_copy(array)
-        copy.setflags(False)
+        copy.setflags(False)  # type: ignore[call-arg]
         return copy
 
     def release(self) -> None:

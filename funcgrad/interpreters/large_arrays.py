@@ -35,8 +35,9 @@ def on_threads(function: Any, x: np.ndarray) -> np.ndarray:
         return function(x)
     out = np.empty_like(x)
     mine, *others = zip(*(np.array_split(y.reshape(-1), count) for y in (x, out)), strict=True)
+    strict: Any = {k: "raise" for k, how in np.geterr().items() if how != "ignore"}
     try:
-        with np.errstate(**{k: "raise" for k, how in np.geterr().items() if how != "ignore"}):
+        with np.errstate(**strict):
             with ThreadPoolExecutor(count - 1) as pool:
                 jobs = [pool.submit(contextvars.copy_context().run, function, *y) for y in others]
                 function(*mine)

@@ -13,11 +13,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-import funcgrad
 from funcgrad import numpy as fnp
 from funcgrad.core.errors import explain
 from funcgrad.core.trace import current_trace
 from funcgrad.random.threefry import threefry
+from funcgrad.transforms.jit.jitted import jit
 
 Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
@@ -91,7 +91,7 @@ def in_runs(draw: Callable[..., Array], key: Array, shape: Shape, dtype: Any) ->
         return draw(key, shape, 0)
     out = np.empty(shape, dtype)
     if size >= _WORTH_COMPILING and current_trace.get() is None:
-        run = funcgrad.jit(lambda key, start: draw(key, (_COMPILED_RUN,), start))
+        run = jit(lambda key, start: draw(key, (_COMPILED_RUN,), start))
         for start in range(0, size, _COMPILED_RUN):
             part = out.reshape(-1)[start : start + _COMPILED_RUN]
             part[:] = run(key, np.uint32(start))[: part.size]

@@ -353,7 +353,7 @@ def _swap_masking(function: Any, ours: Callable[..., Any]) -> None:
     def _(original: Any, book: Journal, *args: Any, **kwargs: Any) -> Any:
         plain = foreign.plain_where_possible(ordinary((args, kwargs), book), floats=False)
         if not foreign.holds_traced(plain, book, 1):
-            return libraries.call(original, *plain, book)
+            return libraries.call(original, plain[0], plain[1], book)
         if not kwargs.keys() <= {"mask", "copy", "axis", "ddof", "keepdims"}:
             return libraries.call(original, args, kwargs, book)  # It names the function.
         return callee(ours)(*args, **kwargs)
