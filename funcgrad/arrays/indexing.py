@@ -159,6 +159,10 @@ def select_from(entries: list[Any], shape: Shape) -> Selection:
                 together = places[-1] - places[0] == len(places) - 1
                 layout.insert(len(layout) if together else 0, "arrays")
             if type(entry) is int:
+                if not shape[axis]:  # There is nothing to go on with until the check is run.
+                    raise index_error(
+                        f"fails because index {entry} is out of bounds for axis {axis} with size 0"
+                    )
                 if not -shape[axis] <= entry < shape[axis]:
                     check_index(np.int64(entry), axis, shape[axis])
                 per_axis.append(entry % shape[axis])

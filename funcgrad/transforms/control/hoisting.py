@@ -46,6 +46,7 @@ def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> 
     outer: dict[Hashable, Equation] = {}
     inner: list[Equation] = []
     earlier: dict[Var, Var] = {}
+    follows_effect = False
 
     promised = {each.outputs[0] for each in body.equations if each.primitive is in_range}
 
@@ -55,8 +56,11 @@ def hoisted(body: Program, constants: Sequence[Array], *, surely_runs: bool) -> 
     for equation in body.equations:
         equation = equation._replace(inputs=renamed(equation.inputs))
         is_invariant = all(x in invariant for x in equation.inputs if type(x) is Var)
+        if is_invariant and equation.primitive is check_primitive and follows_effect:
+            surely_runs = False  # Another error, or some output, may have to come first.
         if not is_invariant or not _may_move(equation, surely_runs, promised):
             inner.append(equation)
+            follows_effect |= equation.has_effects
         elif (first := outer.setdefault(_identity(equation), equation)) is not equation:
             earlier.update(zip(equation.outputs, first.outputs, strict=True))
         else:

@@ -84,7 +84,8 @@ def check(program):
     """Raises `Fault`, or gives the report of what was not converted."""
     with warnings.catch_warnings(action="ignore"):
         warnings.simplefilter("error", fg.errors.RetraceWarning)
-        caught = re.findall(r"\w+Error", "".join(re.findall("except .*", program.body)))
+        handlers = "".join(re.findall("except .*", program.body))
+        caught = [name for name in _RAISED if name in handlers or "Exception" in handlers]
         rng = np.random.default_rng(program.seed)
         return _checked(build(program.body), program.mode, rng, caught)
 
@@ -111,6 +112,9 @@ def _checked(f, mode, rng, caught):
         _check_vmap(g, f, points)
     return report
 
+
+_RAISED = "ValueError", "IndexError", "ZeroDivisionError", "AssertionError"
+"""A program may raise these on purpose, and catch them."""
 
 _PROGRAMS_OWN = {"NameError", "UnboundLocalError"}
 """A loop whose step would raise these may take no step."""

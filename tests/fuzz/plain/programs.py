@@ -168,7 +168,7 @@ TOPICS = {
         "vector": ["grid[$index]", "grid[:, $index]", "$vector[::-1]", "np.roll($vector, 1)"],
         "simple": ["$array[$index] = $float", "$array[$index] += $float", "$array = 0.5 * $vector",
                    "$array[1:] = 0.5 * $vector[:-1]", "$array *= 0.9", "$array += 0.1 * $vector",
-                   "grid[$index, $index] = $float", "grid[$index] = $vector",
+                   "grid[$index, $index] = $float", "grid[$index] = +$vector",
                    "grid[$index][$index] += $float", "u[0], u[$index] = u[$index], u[0]"],
     },
     "aliases": {
@@ -215,7 +215,7 @@ TOPICS = {
         "slice": [":$end", "$end:", "$end:$end", "$end::-1", "$end:$end:-1", "$end::2"],
         "piece": ["$vector[$slice]", "$vector[$slice]", "grid[$index, $slice]", "$piece[::-1]",
                   "np.cos($piece)", "$piece[1:]", "part", "np.cumsum($piece)", "np.diff($piece)",
-                  "np.concatenate([$piece, $piece])", "np.arange($index) * $float"],
+                  "np.concatenate([$piece, $piece])", "(np.arange($index) * $float)"],
         "float": ["$piece.sum()", "weighed($piece)", "np.prod(np.sin($piece))", "$piece[-1]",
                   "np.max($piece, initial=-0.913)", "grid[$slice, $slice].sum()",
                   "$vector[%s] @ $vector[%s]", "x[%i : %i + 2].sum()", "x[: %i % 6 + 1].mean()",

@@ -361,3 +361,13 @@ def densities_of_scipy(x):
     for value in x:
         total += stats.t.logpdf(value, 4, total / 50, 1 + x[0] ** 2) + stats.norm.cdf(value)
     return total
+
+
+@falls_back
+def identity_of_a_carried_array(x):
+    first, second = np.cos(x), np.sin(x)
+    chosen, total = x, 0.0
+    for v in x:
+        total += v * (chosen is first)
+        chosen = first if v > 0 else second
+    return total

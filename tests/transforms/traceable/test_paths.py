@@ -250,3 +250,18 @@ def test_loop_is_converted_without_a_side_that_cannot_be():
     compiled = fg.jit(fg.traceable(f))
     assert compiled.lower(np.ones(8)).report == "" and compiled(np.ones(8)) == 8
     assert compiled(np.array([1.0, 1, 1, 1, 6, 1, 1, 1])) == 4 + 2 * 9
+
+
+def test_an_error_that_is_the_same_at_every_step_waits_for_its_turn():
+    def f(x):
+        for v in x:
+            assert v > 0, "negative"
+            if x[5] > 1:
+                raise ValueError("large")
+        return x.sum()
+
+    compiled = fg.jit(fg.traceable(f))
+    with pytest.raises(AssertionError, match="negative"):
+        compiled(np.arange(-1.0, 7.0))
+    with pytest.raises(ValueError, match="large"):
+        compiled(np.arange(1.0, 9.0))

@@ -204,9 +204,8 @@ class Sharing:
         """`written`: the earlier arrays that the step writes to. Returns whether there is news."""
         parts = self._parts(book)
         copies = {id(copy): first for _, _, copy, first, _ in parts}
-        dirty = {
-            id(copy) for _, _, copy, _, _ in parts if self.versions[id(copy)] != _state(copy, book)
-        }
+        # A list that the step has turned into an array has a new memory.
+        dirty = {id(x) for _, _, x, _, _ in parts if self.versions.get(id(x)) != _state(x, book)}
         outside = {id(x) for x in written}
         groups = [_group(last, book) for *_, last in parts]
         earlier = [

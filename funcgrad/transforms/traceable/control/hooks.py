@@ -43,6 +43,7 @@ from funcgrad.transforms.traceable.control.forms import Unsure
 from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
     each,
     for_loop,
+    is_carried,
     joined,
     while_loop,
 )
@@ -70,13 +71,14 @@ from funcgrad.transforms.traceable.hooks import (  # noqa: F401
     uncatchable,
     unpacked,
 )
-from funcgrad.transforms.traceable.journal import Journal, journal
+from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
 from funcgrad.transforms.traceable.shadows import current
 from funcgrad.transforms.traceable.swaps import swaps
 from funcgrad.transforms.traceable.syntax.outlining import RETURN
 
 _GROWING = ("add", "sub", "mul", "pow", "lshift")
+_SAME = "asks whether two objects are the same"
 _HUGE = "makes an integer of more than 62 bits"
 _SMALL_STEP = 1 << 16
 """No loop takes so many steps that adding this at each would overflow."""
@@ -143,7 +145,10 @@ def _is(a: Any, b: Any) -> Any:
         memories = [aliases.memory_of(current(x, book), book) for x in (a, b)]
         for other, site in aliases.tied_to(memories[0], book):
             if other is memories[1]:
-                raise restart(site, "asks whether two objects are the same")
+                raise restart(site, _SAME)
+        tied = [other for memory in memories for other, _ in aliases.tied_to(memory, book)]
+        if a.__class__ is b.__class__ and any(is_carried(x, book) for x in (*memories, *tied)):
+            raise Unconvertible(_SAME)
     return found
 
 

@@ -116,6 +116,12 @@ def each(items: Any, body: Callable[[Any], Any]) -> Exit | None:
     return for_loop(items, body, None, False)
 
 
+def is_carried(memory: Any, book: Journal) -> bool:
+    """Whether it is the copy that a step gets of what the last one has left."""
+    copies = [x for carry in _carried.get() for x in carry.made.values()]
+    return any(forms.memory_in(copy, book) is memory for copy in copies)
+
+
 def _recorded() -> int:
     """A count that rises with every operation on a value that is not known."""
     return sum(len(getattr(trace, "equations", ())) for trace in open_traces())
