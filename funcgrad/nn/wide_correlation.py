@@ -57,10 +57,12 @@ def _weight(x: Array, y: Array, geometry: Geometry) -> Array:
 
 
 def _input(w: Array, y: Array, geometry: Geometry) -> Array:
-    """With no stride this is a convolution itself, by the mirrored weight."""
+    """With no stride this is a convolution itself, by the mirrored weight. That works at each place
+    of the input, and so pays only if the output has nearly as many."""
     (windows, lengths, groups), rank = geometry, w.ndim - 2
     by_groups = w.reshape(groups, -1, *w.shape[1:])
-    if w.shape[1] >= _FEWEST_OUTPUTS and all(
+    pays = w.shape[1] >= _FEWEST_OUTPUTS and 3 * math.prod(lengths) <= 4 * math.prod(y.shape[2:])
+    if pays and all(
         each.stride == 1 and max(each.before, each.after) < each.span for each in windows
     ):
         mirrored = np.swapaxes(by_groups.reshape(*by_groups.shape[:3], -1), 1, 2)[..., ::-1]
