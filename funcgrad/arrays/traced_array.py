@@ -143,7 +143,7 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
             is_formatting(sys._getframe(1))
             and (value := known_contents(contents(self))) is not None
         ):
-            return float(value)
+            return float(_shown(self, value))
         return float(constant(self, "a Python float", _NUMBER_ADVICE))
 
     def __complex__(self) -> complex:
@@ -156,17 +156,27 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
 
     def __repr__(self) -> str:
         value = known_contents(contents(self))
-        return f"TracedArray<{describe(self)}>" if value is None else f"TracedArray({value})"
+        if value is None:
+            return f"TracedArray<{describe(self)}>"
+        return f"TracedArray({_shown(self, value)})"
 
     def __str__(self) -> str:
         return format(self, "")
 
     def __format__(self, spec: str) -> str:
         value = known_contents(contents(self))
-        return repr(self) if value is None else format(value, spec)
+        return repr(self) if value is None else format(_shown(self, value), spec)
 
     def __reduce__(self) -> Any:
         return np.array, (self.__array__(),)
+
+
+def _shown(traced: TracedArray, value: Any) -> Any:
+    """Tells `traceable` of a number that goes into a text, in case it is read back."""
+    trace = current_trace.get()
+    if trace is not None and trace.journal is not None and isinstance(contents(traced), Tracer):
+        trace.journal.note_shown(value)
+    return value
 
 
 def contents(traced: TracedArray) -> Value:

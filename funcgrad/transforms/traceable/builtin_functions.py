@@ -334,7 +334,8 @@ def _eval(source: Any, globals: Any = None, locals: Any = None) -> Any:
     if globals is None:
         caller = sys._getframe(1)
         globals, locals = caller.f_globals, caller.f_locals if locals is None else locals
-    if type(source) is str and journal() is not None:
+    if type(source) is str and (book := journal()) is not None:
+        foreign.warn_if_read_back(source := foreign.TEXT["realised"](source, book), book)
         source = rewritten_expression(source, sys.modules[HOOKS[False]])
     return eval(source, globals, locals)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
@@ -36,6 +38,9 @@ _SOURCE_ADVICE = (
     "traceable needs a function's source, as it was when the function was defined. Keep it in a "
     "file or a notebook, and restart or reload after editing that file."
 )
+
+_NUMBER = re.compile(r"\d+\.?\d*(?:[eE][-+]?\d+)?")
+_PARSERS = "Decimal", "Fraction", "loads", "literal_eval", "mpf", "sympify", "parse_expr"
 
 TEXT: dict[str, Callable[..., Any]] = {}
 """How a traced value that is not known gets into a text, and out again. See `control.output`."""
@@ -89,6 +94,16 @@ def require_repeatable(function: Any, values: Any, book: Journal, is_pure: bool 
             raise Unconvertible("takes items from an iterator that was made outside it")
 
 
+def warn_if_read_back(text: Any, book: Journal | None) -> None:
+    """A number that has been through a text has lost its derivative. If it was rounded on the way
+    it has none, and so only one that comes back unchanged counts."""
+    if type(text) is str and book is not None and book.shown:
+        numbers = map(float, _NUMBER.findall(text))
+        if not book.shown.isdisjoint(x for x in numbers if x):
+            problem = "reads from a text a number that was traced, whose derivative is lost"
+            warnings.warn(explain(problem, "Pass the number itself."), stacklevel=3)
+
+
 def as_it_is(function: Any, book: Journal, is_pure: bool = False) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if book.converting:
@@ -99,6 +114,8 @@ def as_it_is(function: Any, book: Journal, is_pure: bool = False) -> Callable[..
         args, kwargs = plain_where_possible(ordinary((args, kwargs), book))
         if book.staged and type(getattr(function, "__self__", None)) is not str:
             args, kwargs = TEXT["realised"]((args, kwargs), book)
+        if args and getattr(function, "__name__", None) in _PARSERS:
+            warn_if_read_back(args[0], book)
         with naming(function, (args, kwargs), book):
             result = function(*args, **kwargs)
             mark_if_new(result, book)  # After the block, Python 3.14 would count one more holder.
@@ -114,6 +131,8 @@ def naming(function: Any, arguments: Any, book: Journal, outermost: bool = False
     before = refusals.get()
     try:
         yield
+        if refusals.get() > before and home_of(getattr(function, "__module__", "")) is Home.OTHER:
+            raise TracerConversionError("It has caught the error, and gone on without the value.")
     except Exception as error:
         is_lost = refusals.get() > before or type(error) is TracerConversionError
         is_refused = "TracedArray" in str(error) and holds_traced(arguments, book)

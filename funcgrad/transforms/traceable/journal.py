@@ -46,6 +46,8 @@ class Journal:
         """By an object's id, what to call before it is written to."""
         self.memos: dict[Hashable, Any] = {}
         """What functions with a cache have returned, kept out of those caches."""
+        self.shown: set[float] = outer.shown if outer else set()
+        """The values of the traced floats that have gone into texts."""
         self.converting: bool = is_body or bool(outer and outer.converting)
         self.records = any(not keeps_values(each) for each in open_traces())
         """A program is being recorded, in which a Python loop would unroll."""
@@ -63,6 +65,10 @@ class Journal:
             self.watchers[key](self)
         if key not in self.fresh and place.identity not in self.entries:
             self.entries[place.identity], place.holder = (place, place.get()), holder
+
+    def note_shown(self, value: Any) -> None:
+        if not value.shape and value.dtype.kind == "f":
+            self.shown.add(abs(float(value)))
 
     def allows(self, array: Any) -> bool:
         """Called before any write to a traced array. Another trace's is lent to this one."""

@@ -25,7 +25,7 @@ from funcgrad.primitives.casts import cast, make_complex
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import assume_not, is_doubted, may_fail, path_error
-from funcgrad.transforms.traceable import libraries
+from funcgrad.transforms.traceable import foreign, libraries
 from funcgrad.transforms.traceable.calls import special
 from funcgrad.transforms.traceable.journal import journal
 from funcgrad.transforms.traceable.shadows import ATOMS, ordinary
@@ -254,6 +254,8 @@ def _round(number: Any, ndigits: Any = None) -> Any:
 
 @swaps(float)
 def _float(*args: Any) -> Any:
+    if args and type(args[0]) is str:
+        foreign.warn_if_read_back(args[0], journal())
     if not args or type(x := args[0]) in ATOMS or (book := journal()) is None:
         return float(*args)
     if type(x := ordinary(x, book)) is TracedArray and x._weak and x.dtype.kind == "f":

@@ -75,7 +75,7 @@ _HOMES = {
     " _statistics optree",
     # These keep state of their own, such as a figure or a compiler's caches, that must stay.
     Home.OTHER: "matplotlib IPython ipykernel numba llvmlite torch jax jaxlib pytest _pytest"
-    " hypothesis rich sympy joblib dask h5py",
+    " hypothesis rich mpmath sympy joblib dask h5py",
     Home.FOLLOWED: "copy copyreg colorsys statistics dataclasses functools contextlib collections"
     " _collections_abc types heapq __main__",
 }

@@ -37,6 +37,24 @@ def _is_traced(labelled: Any, book: Journal) -> bool:
     return bool(has_objects) and holds_traced_numbers(labelled.to_numpy(), book)
 
 
+def _has_traced(labelled: Any) -> bool:
+    has_objects = columns.is_labelled(labelled) and np.any(labelled.dtypes == np.dtype("O"))
+    return bool(has_objects) and TracedArray in map(type, labelled.to_numpy().flat)
+
+
+def _takes_cells(indexer: Any, key: Any, value: Any, book: Journal) -> bool:
+    """For `table.loc[rows, name] = traced` in a new table. It makes that a column of objects."""
+    table: Any = getattr(indexer, "obj", None)
+    is_new = columns.is_table(table) and id(table) in book.fresh and not book.converting
+    if not is_new or type(value) not in (TracedArray, Column) or type(key) is not tuple:
+        return False
+    by_place = indexer.name.startswith("i")
+    if type(name := table.columns[key[1]] if by_place else key[1]) not in (str, int):
+        return False
+    table[name] = table.reindex(columns=[name])[name].astype(object)
+    return True
+
+
 def _is_floats(array: Any) -> bool:
     return array.ndim == 1 and array.dtype.kind in "fc"
 
@@ -87,7 +105,8 @@ def _refuse_traced(values: Any, book: Journal) -> None:
 
 def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
     """Only a new table takes traced values, since a store in an earlier one would not be undone."""
-    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    name = getattr(function, "__name__", "")
+    owner: Any = getattr(function, "__self__", None)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if foreign.holds_traced((args, kwargs), book) or Column in map(type, args):
@@ -95,11 +114,20 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
                 return callee(operator.matmul)(owner, *args)
             if columns.is_series(owner) and name in columns.COMPUTING:
                 return callee(callee(getattr)(callee(columns.column)(owner), name))(*args, **kwargs)
-        if name in columns.REDUCTIONS and columns.is_table(owner) and _is_traced(owner, book):
+        is_reduced = name in columns.REDUCTIONS and "numeric_only" not in kwargs
+        if is_reduced and columns.is_table(owner) and _is_traced(owner, book):
             return callee(columns.reduced_table)(owner, name, *args, **kwargs)
         if name == "Series" and args and type(args[0]) is TracedArray and _is_floats(args[0]):
             labels = function(np.zeros(len(args[0])), *args[1:], **kwargs)
             return callee(Column)(np.copy(args[0]), labels.index, labels.name)
+        goes_by_dtype = name in ("select_dtypes", "describe") or kwargs.get("numeric_only")
+        if goes_by_dtype and _has_traced(getattr(owner, "obj", owner)):
+            problem = f"has {name} choose columns by dtype, which would miss the traced ones"
+            raise TracerConversionError(explain(problem, "Choose the columns by name."))
+        if name == "mean" and hasattr(type(owner), "ngroups") and _has_traced(owner.obj):
+            return callee(operator.truediv)(callee(owner.sum)(), owner.count())
+        if name == "__setitem__" and _takes_cells(owner, args[0], args[1], book):
+            return function(args[0], _objects(_as_series(args[1]), book))
         is_new = name == "__setitem__" and id(owner) in book.fresh and not hasattr(owner, "obj")
         if name == "__setitem__" and not is_new:
             _refuse_traced(args[1:], book)

@@ -175,3 +175,9 @@ def test_compiled_functions_that_only_choose(transform):
 def test_floats_that_come_with_indices_are_withheld():
     with pytest.raises(TracerConversionError, match=r"test_errors.py:\d+ .*ConvexHull"):
         fg.grad(fg.traceable(lambda x: scipy.spatial.ConvexHull(x * CLOUD).volume + x))(1.0)
+
+
+def test_fallback_inside_code_that_is_not_followed_is_refused():
+    sine = pytest.importorskip("mpmath").sin
+    with pytest.raises(TracerConversionError, match=r"test_errors.py:\d+ passes a traced value"):
+        fg.grad(fg.traceable(lambda x: x * float(sine(x))))(0.5)

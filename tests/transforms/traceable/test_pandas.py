@@ -55,13 +55,24 @@ def made_inside(x):
     return named["a"] * history.value.mean() + np.exp(named).sum()
 
 
+def cells_and_groups(x):
+    table = TABLE.copy()
+    table["level"] = 1.0
+    for row in range(1, 4):
+        table.loc[row, "level"] = table.loc[row - 1, "level"] * x[0] + x[1]
+    table.iloc[5, 3] = x[2]
+    return np.sum(table.groupby("kind")["level"].mean() ** 2)
+
+
 def residuals_for_scipy(x):
     fit = optimize.least_squares(lambda p: TABLE.y * x[0] - p[0] * TABLE.t, [0.0], gtol=1e-14)
     return fit.x[0] ** 2
 
 
 @pytest.mark.parametrize("transform", [lambda f: f, fg.jit], ids=["grad", "jit"])
-@pytest.mark.parametrize("f", [reductions, labels, writes, callbacks, tables, made_inside])
+@pytest.mark.parametrize(
+    "f", [reductions, labels, writes, callbacks, tables, made_inside, cells_and_groups]
+)
 def test_gradient(f, transform):
     assert_right(transform(fg.value_and_grad(fg.traceable(f))), f, X)
 
@@ -77,3 +88,5 @@ def test_series_leaves_as_an_array():
 def test_what_only_pandas_could_compute_is_refused():
     with pytest.raises(TracerConversionError, match=r"(?s)test_pandas.py:\d+ .*to_numpy"):
         fg.grad(fg.traceable(lambda a: (DAYS * a).rolling(3).mean().sum()))(1.0)
+    with pytest.raises(TracerConversionError, match="by dtype"):
+        fg.grad(fg.traceable(lambda a: TABLE.assign(m=TABLE.t * a).sum(numeric_only=True)))(1.0)

@@ -265,3 +265,7 @@ def test_an_error_that_is_the_same_at_every_step_waits_for_its_turn():
         compiled(np.arange(-1.0, 7.0))
     with pytest.raises(ValueError, match="large"):
         compiled(np.arange(1.0, 9.0))
+
+
+def test_first_text_of_a_traced_value_is_read_as_it_truly_is():
+    assert fg.jit(fg.traceable(lambda x: x * len(f"{x:.4f}")))(0.5) == 3

@@ -3,6 +3,7 @@
 import builtins
 import collections
 import copy
+import decimal
 import functools
 import math
 import sys
@@ -206,3 +207,14 @@ def test_threads():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(fg.grad(fg.traceable(f)), points))
     np.testing.assert_allclose(found, [n @ np.cos(n * x) for x in points])
+
+
+@pytest.mark.parametrize("transform", [fg.grad, lambda f: fg.jit(fg.grad(f))], ids=["grad", "jit"])
+@pytest.mark.parametrize(
+    "through_text",
+    [lambda x: float(f"{x}"), lambda x: float(decimal.Decimal(str(x))), lambda x: eval(f"2*{x}")],
+)
+def test_number_read_back_from_a_text_is_warned_of(through_text, transform):
+    with pytest.warns(UserWarning, match=r"test_purity.py:\d+ reads from a text"):
+        transform(fg.traceable(lambda x: x * through_text(x)))(0.25)
+    assert transform(fg.traceable(lambda x: x * float(f"{x:.1f}")))(0.26) == 0.3

@@ -111,7 +111,10 @@ def realised(value: Any, book: Journal) -> Any:
     if type(value) is not str or "\ue000" not in value:
         return value
     fill, arrays = _captured(value, book)
-    return fill(_plain(x, concrete(contents(x), "makes a text of a traced value")) for x in arrays)
+    values = [concrete(contents(x), "makes a text of a traced value") for x in arrays]
+    for each in values:
+        book.note_shown(each)
+    return fill(map(_plain, arrays, values))
 
 
 def readable(value: Any) -> Any:
@@ -121,12 +124,12 @@ def readable(value: Any) -> Any:
 
 
 def reading_texts(function: Any) -> Any:
-    """What to call for a builtin such as `len`, or a method of a text, once there are markers."""
+    """What to call for a builtin such as `len`, or a method of a text."""
     if type(function) not in (BuiltinFunctionType, type) or function.__name__ in _PASSING_ON:
         return None
     owner = getattr(function, "__self__", None)
     is_reader = type(owner) is str or function in _READERS
-    if not is_reader or (book := journal()) is None or not _texts(book):
+    if not is_reader or journal() is None:  # Its arguments, still to come, may make a marker.
         return None
     if type(owner) is str:
         function = getattr(readable(owner), function.__name__)
