@@ -53,4 +53,5 @@ CASES = [
     ],
     Case(np.where, booleans(3, 1), floats(4), floats(3, 4)),
     Case(np.clip, floats(9), -1.0, floats(9, low=0)),
+    Case(lambda x, i: x[i : i + 3], floats(8), integers(low=0, high=6), name="moving_window"),
 ]

@@ -30,8 +30,6 @@ for _name in """
 
 lowers("maximum", is_real)(jnp.maximum)
 lowers("minimum", is_real)(jnp.minimum)
-lowers("end_masks")(lambda x: x)
-lowers("in_range")(lambda x: x)
 lowers("with_derivative")(lambda x, _: x)
 lowers("complex")(lambda real, imag: lax.complex(*jnp.broadcast_arrays(real, imag)))
 lowers("bitcast")(lambda x, dtype: x.view(dtype))
