@@ -40,7 +40,7 @@ def _outcome(f, x, n):
     try:
         return np.hstack([np.ravel(y) for y in fg.tree.leaves(f(x.copy(), n))]).astype(float)
     except fg.errors.RetraceWarning as warning:
-        raise Fault("not traced", str(warning).partition("(float)")[2].strip()) from None
+        raise Fault("not traced", str(warning).rpartition("(float)")[2].strip()) from None
     except Exception as error:
         return error
 
@@ -84,7 +84,7 @@ def check(program):
     """Raises `Fault`, or gives the report of what was not converted."""
     with warnings.catch_warnings(action="ignore"):
         warnings.simplefilter("error", fg.errors.RetraceWarning)
-        handlers = "".join(re.findall("except .*", program.body))
+        handlers = "".join(re.findall("(?:except|raise) .*", program.body))
         caught = [name for name in _RAISED if name in handlers or "Exception" in handlers]
         rng = np.random.default_rng(program.seed)
         return _checked(build(program.body), program.mode, rng, caught)
@@ -114,7 +114,7 @@ def _checked(f, mode, rng, caught):
 
 
 _RAISED = "ValueError", "IndexError", "ZeroDivisionError", "AssertionError"
-"""A program may raise these on purpose, and catch them."""
+"""A program may raise these on purpose: to catch them, or on a path that no point takes."""
 
 _PROGRAMS_OWN = {"NameError", "UnboundLocalError"}
 """A loop whose step would raise these may take no step."""
@@ -128,6 +128,8 @@ def _check_vmap(g, f, points):
     except fg.errors.ConcretizationError:
         return
     except Exception as error:
+        if any(type(_outcome(f, x, n)) is type(error) for x, n in zip(xs, ns, strict=True)):
+            return
         raise Fault(f"vmap, {type(error).__name__}", error) from error
     for x, n, value in zip(xs, ns, found, strict=True):  # Here `n` is NumPy's, and may wrap.
         _compare("vmap", np.array([value], float), f, x, n)
