@@ -371,3 +371,24 @@ def identity_of_a_carried_array(x):
         total += v * (chosen is first)
         chosen = first if v > 0 else second
     return total
+
+
+@converted
+def second_name_for_an_array_that_the_loop_writes(x):
+    u, latest = 2 * x, None
+    for v in x:
+        u[2] += v * u[3]
+        latest = u
+    latest[0] *= 3
+    return u @ TABLE
+
+
+@converted
+def long_list_replaced_by_a_short_one(x):
+    kept = [0.0, 1.0]
+    for _ in range(int(abs(x[0]) * 3)):
+        kept.extend([v * v for v in x])
+    for i in range(5):
+        for _ in x:
+            kept = [v * i for v in x]
+    return sum(kept)

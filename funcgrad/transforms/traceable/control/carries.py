@@ -220,8 +220,10 @@ class Sharing:
             ]
             is_dirty = id(copy) in dirty or (handed_on[n] and any(x in dirty for x in groups[n]))
             is_exposed = id(copy) in dirty and bool(reach or twins or _is_listed(groups[n]))
-            if is_exposed or any(id(x) in outside for x in reach):
+            if is_exposed:
                 raise Unconvertible(aliases.SHARED)
+            if any(id(x) in outside for x in reach):  # After one step it may hold that for good.
+                raise FirstStepDiffers(aliases.SHARED)
             firsts = [x for *_, x, _ in parts if x is not None]
             if first is not None and (
                 id(first) in outside or (id(copy) in dirty and sum(x is first for x in firsts) > 1)

@@ -23,7 +23,7 @@ from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import zeros_like
 from funcgrad.transforms.traceable.control import aliases, padded, windows
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, new
-from funcgrad.transforms.traceable.places import UNSET
+from funcgrad.transforms.traceable.places import UNSET, Contents
 from funcgrad.transforms.traceable.scalar_maths import LARGEST
 from funcgrad.transforms.traceable.shadows import Deferred, current
 from funcgrad.transforms.traceable.swaps import Home, home_of
@@ -197,6 +197,8 @@ def join(a: Form, b: Form, what: object, widens: bool = False) -> Form:
         a, b = _as_whole(a, b), _as_whole(b, a)
         if a.kind is b.kind and a.layout == b.layout and len(a.parts) == len(b.parts):
             parts = tuple(join(x, y, what, widens) for x, y in zip(a.parts, b.parts, strict=True))
+            if a.layout[0] is list and a.layout[1]:  # Held as arrays, it takes the larger room.
+                parts = tuple(x.parts[0] if x.kind is Kind.PADDED else x for x in parts)
             return Form(Kind.WHOLE, parts=parts, layout=a.layout, rebuild=a.rebuild)
     raise Unconvertible(f"makes {what} either {_name(a)} or {_name(b)}")
 
@@ -353,6 +355,7 @@ def memory_in(value: Any, book: Journal) -> Any:
 
 
 def is_made_in(memory: Any, books: Sequence[Journal]) -> bool:
-    if type(memory) is TracedArray:
-        return any(memory._owner is book.trace for book in books)
+    if type(memory) is TracedArray:  # An earlier one that a body writes to is only lent to it.
+        lent = Contents(memory).identity
+        return any(memory._owner is book.trace and lent not in book.entries for book in books)
     return any(id(memory) in book.fresh for book in books)

@@ -398,11 +398,7 @@ class Listed(Deferred):
         items, site = self.items, self.site
 
         def rebuild(parts: list[Any]) -> Any:
-            # Lists of unequal room join as padded arrays, whose padding is more room.
-            buffers = [
-                new_array(contents(x.data)) if type(x) is padded.Padded else x for x in parts[1:]
-            ]
-            return Listed(new([]), items, buffers, parts[0], site).register(journal())  # type: ignore[arg-type]
+            return Listed(new([]), items, parts[1:], parts[0], site).register(journal())  # type: ignore[arg-type]
 
         parts = tuple(describe(x, book) for x in (self.count, *self.buffers))
         layout = list, (items.nested, items.template.signature)
