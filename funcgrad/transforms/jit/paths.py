@@ -93,6 +93,14 @@ class PathTrace(RecordingTrace):
     def report(self) -> str:
         return "\n".join(self.notes)
 
+    def failed_check(self) -> Exception | None:
+        """The error of the first check so far that this call's arguments fail."""
+        try:
+            _Peek(self, self).evaluate([])
+        except Restart as restart:
+            return restart.error
+        return None
+
     def pin(self, tracer: Tracer, problem: str) -> Array | None:
         if not self.may_guard or (value := self.peek(tracer)) is None:
             return None
@@ -139,13 +147,17 @@ class _Peek:
         self.seen = 0
 
     def value_of(self, wanted: Var) -> Array | None:
+        self.evaluate([wanted])
+        return self.values[wanted]
+
+    def evaluate(self, wanted: list[Var]) -> None:
         equations, values = self.trace.equations, self.values
         needed = {n for n in range(self.seen, len(equations)) if equations[n][0] is check_primitive}
         for position in range(self.seen, len(equations)):
             self.producers.update(dict.fromkeys(equations[position].outputs, position))
         self.seen = len(equations)
         captured = {var: tracer for tracer, var in self.trace.captured.values()}
-        pending = [wanted, *(x for n in needed for x in equations[n].inputs)]
+        pending = [*wanted, *(x for n in needed for x in equations[n].inputs)]
         for var in pending:
             if type(var) is Var and var not in values:
                 if var in captured:
@@ -155,7 +167,6 @@ class _Peek:
                     pending += equations[self.producers[var]].inputs
         for position in sorted(needed):
             self._evaluate(equations[position])
-        return values[wanted]
 
     def _evaluate(self, equation: Equation) -> None:
         inputs = list({atom: None for atom in equation.inputs if type(atom) is Var})

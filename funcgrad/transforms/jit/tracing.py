@@ -86,7 +86,7 @@ def trace_call(
         except Exception as raised:
             if not trace.may_guard:
                 raise
-            error = raised
+            error = trace.failed_check() or raised  # A wrong assumption may have led there.
         if not (found := new_doubts([error], doubts)) or len(doubts) >= MOST_DOUBTS:
             raise Untraceable from error
         doubts |= found

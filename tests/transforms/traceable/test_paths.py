@@ -269,3 +269,15 @@ def test_an_error_that_is_the_same_at_every_step_waits_for_its_turn():
 
 def test_first_text_of_a_traced_value_is_read_as_it_truly_is():
     assert fg.jit(fg.traceable(lambda x: x * len(f"{x:.4f}")))(0.5) == 3
+
+
+def test_an_error_behind_a_wrong_assumption_does_not_stop_compiling():
+    def f(x):
+        try:
+            if x > 0:
+                raise KeyError(x)
+        except KeyError:
+            return 2 * x
+        raise ValueError("negative")
+
+    assert fg.jit(fg.grad(fg.traceable(f)))(1.0) == 2
