@@ -113,7 +113,7 @@ def _checked(f, mode, rng, caught):
     return report
 
 
-_RAISED = "ValueError", "IndexError", "ZeroDivisionError", "AssertionError"
+_RAISED = "ValueError", "IndexError", "ZeroDivisionError", "AssertionError", "KeyError"
 """A program may raise these on purpose: to catch them, or on a path that no point takes."""
 
 _PROGRAMS_OWN = {"NameError", "UnboundLocalError"}
