@@ -64,13 +64,13 @@ def _pickles_its_contents(kind: type) -> bool:
 
 
 class _Key:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program | str) -> None:
         self._digest = hashlib.sha256(_installation() + repr((processor(), THREADS)).encode())
         self.objects: list[Any] = []
         self.numbers: dict[int, int] = {}
         self.is_complete = True
         """False if the code may depend on an object whose contents we cannot see."""
-        self._add_program(program)
+        self._add(program)
         self.digest = self._digest.digest()
 
     def _note(self, *facts: Any) -> None:
@@ -201,12 +201,15 @@ def _drop_oldest(place: Path) -> None:
 
 
 def remembered(
-    program: Program, make: Callable[[], Entry], is_portable: Callable[..., bool]
+    program: Program | str, make: Callable[[], Entry], is_portable: Callable[..., bool]
 ) -> Entry:
-    """`make()`, or what it gave for an equal program before. Any trouble only costs that call."""
+    """`make()`, or what it gave for an equal program before. Any trouble only costs that call.
+
+    A text is the LLVM IR of a routine that programs share, such as the matrix kernel.
+    """
     if not (key := _Key(program)).is_complete:
         return make()
-    path = folder() / (key.digest.hex() + _SUFFIX)
+    path = folder() / ("routines" if type(program) is str else "") / (key.digest.hex() + _SUFFIX)
     with contextlib.suppress(OSError, ImportError, AttributeError, KeyError):
         if (entry := _read(path, key)) is not None:
             return entry

@@ -13,7 +13,7 @@ import numpy as np
 from funcgrad.compiler.caching import remembered
 from funcgrad.compiler.codegen.blocks import Writer
 from funcgrad.compiler.llvm.builder import Function, Module
-from funcgrad.compiler.llvm.machine import MachineCode, ObjectCode, assembled, vector_bytes
+from funcgrad.compiler.llvm.machine import MachineCode, ObjectCode, assembled, keeper, vector_bytes
 from funcgrad.compiler.loops.expressions import forget_nodes
 from funcgrad.compiler.loops.fusion import fuse
 from funcgrad.compiler.loops.literals import Literals
@@ -91,7 +91,7 @@ class _Built(NamedTuple):
     scratch_bytes: int
 
     def is_portable(self) -> bool:
-        return "inttoptr (" not in self.code.source
+        return self.code.is_portable()
 
 
 def _built(program: Program, is_frugal: bool) -> _Built:
@@ -117,7 +117,11 @@ class Executable:
             is_kept = cache and not is_frugal
             built = remembered(program, build, _Built.is_portable) if is_kept else build()
             self._object, self.callbacks, self.scratch_bytes = built
-            self.code = MachineCode(self._object)
+            token = keeper.set(remembered if is_kept else None)
+            try:
+                self.code = MachineCode(self._object)
+            finally:
+                keeper.reset(token)
             self._address = self.code.address("main")
         self._results = [(x.shape, x.dtype) for x in program.outputs]
         self._scalars = [n for n, x in enumerate(program.outputs) if not x.shape]

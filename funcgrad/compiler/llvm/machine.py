@@ -6,7 +6,8 @@ import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -94,6 +95,9 @@ class ObjectCode(NamedTuple):
     source: str
     is_thorough: bool
 
+    def is_portable(self) -> bool:
+        return "inttoptr (" not in self.source
+
     def text(self) -> str:
         """The optimised IR."""
         with _compiled(self.source, is_thorough=self.is_thorough) as (_, module):
@@ -119,9 +123,14 @@ def assembled(module: Module, effort: int = 2) -> ObjectCode:
         return ObjectCode(machine.emit_object(parsed), links, text, is_thorough)
 
 
+keeper: ContextVar[Callable[..., ObjectCode] | None] = ContextVar("keeper", default=None)
+"""`caching.remembered`, while a program from the cache loads the routines that it calls."""
+
+
 def permanent(module: Module, *names: str, effort: int = 2) -> dict[str, int]:
     """The addresses of functions that a thread may be running while the interpreter shuts down."""
-    code = MachineCode(assembled(module, effort))
+    make, keep = functools.partial(assembled, module, effort), keeper.get()
+    code = MachineCode(keep(module.text(), make, ObjectCode.is_portable) if keep else make())
     addresses = {name: code.address(name) for name in names}
     code.keep_forever()
     return addresses
