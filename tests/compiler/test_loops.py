@@ -83,3 +83,20 @@ def test_a_window_at_a_traced_place_is_moved_in_vectors():
     for i in np.array([0, 500, 935, -1000, -66]):
         assert_same(fg.jit(f)(x, i), f(x, i))
     assert all(nest.width > 1 for nest in nests(f, x, np.int64(3)) if nest.loops)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda a, b: (a + np.sin(b), b),
+        lambda a, b: (a + b, a * b / 9),
+        lambda a, b: (a + a[::-1], b - a),
+        lambda a, b: (np.concatenate([b[:100], a[100:]]), 2 * a),
+        lambda a, b: (a / a.sum(), a),
+    ],
+)
+def test_large_totals_in_place(step):
+    state = expected = tuple(draws(900, 900))
+    for _ in range(5):
+        expected = step(*expected)
+    assert_same(fg.jit(lambda s: fg.fori_loop(0, 5, lambda _, s: step(*s), s))(state), expected)

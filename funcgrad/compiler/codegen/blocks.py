@@ -6,17 +6,19 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from funcgrad.compiler.codegen.calls import CallSite
+from funcgrad.compiler.codegen.calls import CallSite, status_of
 from funcgrad.compiler.codegen.nests import emit_nest, emit_shared_nest, vectors_end
-from funcgrad.compiler.llvm.builder import Function
+from funcgrad.compiler.codegen.records import housed
+from funcgrad.compiler.llvm.builder import Function, Operand
 from funcgrad.compiler.llvm.links import Link, array_data
-from funcgrad.compiler.loops.steps import Block, Nest, Takeover
+from funcgrad.compiler.loops.steps import Block, Nest, Takeover, Unfused
 from funcgrad.compiler.loops.storage import Arena, byte_size, touched
 from funcgrad.compiler.runtime.entry import data_pointer
 from funcgrad.compiler.runtime.interrupts import LONG_STEP, WATCH, Countdown, watching
 from funcgrad.compiler.runtime.stack import Stack
 from funcgrad.compiler.runtime.threads import in_parallel
-from funcgrad.core.ir import Var
+from funcgrad.core.ir import Equation, Var
+from funcgrad.primitives import tapes
 
 _REGISTER_BYTES, _STACK_BYTES = 128, 32 << 10
 """In a loop, a buffer this small goes on the stack, from where LLVM lifts it into registers."""
@@ -75,15 +77,28 @@ class Writer:
             place = self._arrays.get(pointers[buffer])
             return pointers[buffer] if place is None else data_pointer(f, place)
 
+        def house(position: int, place: str) -> None:
+            for buffer, start in homes[position].items():
+                if buffer not in self.constants:
+                    pointers.setdefault(buffer, f.offset(self.stack.at(place), start))
+
+        calls = [n for n, step in enumerate(block.steps) if type(step) is Unfused]
+        homes = {n: found for n in calls if (found := housed(block, n))}
+        reserved = None
+        for position in homes:
+            if (equation := block.steps[position].equation).primitive is tapes.push:
+                house(position, reserved := self.reserve(tapes.offsets(equation.inputs[1:])[-1]))
         cycles = 1
         for position, step in enumerate(block.steps):
+            if position in homes and step.equation.primitive is tapes.pop:
+                house(position, f.load("i64", pointer(step.operands[0].buffer)))
             if position % _STEPS_IN_A_BASIC_BLOCK == _STEPS_IN_A_BASIC_BLOCK - 1:
                 f.begin()
             places, before = {var: pointer(var) for var in touched(step)}, cycles
             if type(step) is Nest:
                 cycles += self._nest(step, places, len(block.steps) <= _INLINED_STEPS)
             elif type(step) is not Takeover:
-                cycles += CallSite(self, step, places).emit()
+                cycles += CallSite(self, step, places, reserved).emit()
             elif buffers.of(step.source) is not buffers.of(step.target):
                 f.copy(places[step.target], places[step.source], byte_size(step.target))
                 cycles += step.target.size
@@ -98,6 +113,14 @@ class Writer:
         for remaining in spans.values():
             self.free(remaining)
         return cycles
+
+    def reserve(self, size: Operand) -> str:
+        """The place of a new record on the stack."""
+
+        def fail() -> None:
+            self.f.leave(f"ret i64 {status_of(self.f, Equation(tapes.top, (), (), {}), [])}")
+
+        return self.stack.reserve(size, fail)
 
     def free(self, spans: Collection[tuple[int, int]]) -> None:
         for span in spans:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from funcgrad.compiler.codegen.loops import LoopWriter
+from funcgrad.compiler.llvm.builder import Function
 from funcgrad.compiler.llvm.links import Link
 from funcgrad.compiler.loops.carrying import carried_operands
 from funcgrad.compiler.loops.steps import Unfused
-from funcgrad.compiler.loops.storage import byte_size
+from funcgrad.compiler.loops.storage import LARGE_BYTES, byte_size
 from funcgrad.compiler.passes.operations import raise_if
 from funcgrad.compiler.routines.table import ROUTINES
 from funcgrad.compiler.runtime.callbacks import CALL, Evaluator
@@ -19,10 +21,20 @@ if TYPE_CHECKING:
     from funcgrad.compiler.codegen.blocks import Writer
 
 
+def status_of(f: Function, equation: Equation, pointers: list[str]) -> str:
+    """Has Python evaluate an equation."""
+    function = f.linked(Link(id, (Evaluator(equation),)))
+    return f.call("i64", CALL, f"ptr {function}", f"ptr {f.table(pointers)}")
+
+
 class CallSite:
     """One `Unfused` being emitted. It is the `Site` that native routines are given."""
 
-    def __init__(self, writer: Writer, step: Unfused, places: dict[Var, str]) -> None:
+    def __init__(
+        self, writer: Writer, step: Unfused, places: dict[Var, str], reserved: str | None
+    ) -> None:
+        """`reserved`: the place of the record, if the block's one push has had it made early."""
+        self.reserved = reserved
         self.writer, self.f = writer, writer.f
         self.equation, self.operands, self.blocks = step
         self.inputs = [
@@ -36,11 +48,7 @@ class CallSite:
         return self.writer.allocate(size, self._spans)
 
     def evaluate_in_python(self) -> None:
-        self.f.return_if_failed(self._status_of(self.equation, self.inputs + self.outputs))
-
-    def _status_of(self, equation: Equation, pointers: list[str]) -> str:
-        function = self.f.linked(Link(id, (Evaluator(equation),)))
-        return self.f.call("i64", CALL, f"ptr {function}", f"ptr {self.f.table(pointers)}")
+        self.f.return_if_failed(status_of(self.f, self.equation, self.inputs + self.outputs))
 
     def emit(self) -> int:
         f, primitive, cycles = self.f, self.equation.primitive, 1
@@ -52,7 +60,7 @@ class CallSite:
         elif primitive is raise_if:
             with f.when(f.compare(f.load("i8", self.inputs[0]), "ne", 0, "i8"), rarely=True):
                 inputs = list(map(self._copied, self.equation.inputs, self.inputs))
-                f.leave(f"ret i64 {self._status_of(self.equation, inputs)}")
+                f.leave(f"ret i64 {status_of(self.f, self.equation, inputs)}")
         elif primitive in (tapes.push, tapes.pop) and self.equation.params.get("stretch"):
             cycles = self._move_stretch()
         elif primitive in (tapes.push, tapes.pop, tapes.top, tapes.release):
@@ -86,11 +94,13 @@ class CallSite:
         values, pointers = (inputs[1:], self.inputs[1:]) if is_push else (outputs, self.outputs)
         *starts, size = tapes.offsets(values)
         if is_push:
-            f.store("i64", place := stack.reserve(size, self._fail), self.outputs[0])
+            f.store("i64", place := self.reserved or self.writer.reserve(size), self.outputs[0])
         record = stack.at(place if is_push else f.load("i64", self.inputs[0]))
         for value, pointer, offset in zip(values, pointers, starts, strict=True):
             ends = f.offset(record, offset), pointer
-            f.copy(*ends[:: 1 if is_push else -1], byte_size(value))  # type: ignore[call-arg]
+            is_large = byte_size(value) >= LARGE_BYTES  # It may live there.
+            with f.when(f.compare(ends[0], "ne", pointer, "ptr")) if is_large else nullcontext():
+                f.copy(*ends[:: 1 if is_push else -1], byte_size(value))  # type: ignore[call-arg]
         return 1 + size // 16
 
     def _move_stretch(self) -> int:
@@ -102,7 +112,7 @@ class CallSite:
                 f.multiply(f.load("i64", x), vector.dtype.itemsize) for x in self.inputs[1:]
             )
             size = f.let(f"and i64 {f.add(f.subtract(stop, start), 16 + 7)}, -8")
-            f.store("i64", place := stack.reserve(size, self._fail), self.outputs[0])
+            f.store("i64", place := self.writer.reserve(size), self.outputs[0])
             f.store("i64", start, record := stack.at(place))
             f.store("i64", stop, f.offset(record, 8))
             ends = f.offset(record, 16), f.offset(self.inputs[0], start)
@@ -114,9 +124,6 @@ class CallSite:
             ends = f.offset(self.outputs[0], start), f.offset(record, 16)
         f.copy(*ends, f.subtract(stop, start))
         return 1 + byte_size(vector) // 16
-
-    def _fail(self) -> None:
-        self.f.leave(f"ret i64 {self._status_of(Equation(tapes.top, (), (), {}), [])}")
 
     def _branches(self) -> int:
         f, index, costs = self.f, self.f.load("i64", self.inputs[0]), []

@@ -12,11 +12,15 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from funcgrad.compiler.loops.carrying import carried_operands
-from funcgrad.compiler.loops.steps import Block, Nest, Takeover, Unfused
+from funcgrad.compiler.loops.indices import as_index, load
+from funcgrad.compiler.loops.steps import Block, Nest, Takeover, Unfused, nodes_of
 from funcgrad.core.ir import Var
 from funcgrad.primitives import control
 
 ALIGNMENT = 64
+
+LARGE_BYTES = 1 << 12
+"""From this size, it pays to spare an array a copy or a second buffer."""
 
 
 def byte_size(var: Var) -> int:
@@ -35,25 +39,55 @@ def touched(step: Any) -> Iterator[Var]:
 
 
 def plan_memory(
-    block: Block, constants: Collection[Var], overwritten: Collection[int] = ()
+    block: Block,
+    constants: Collection[Var],
+    overwritten: Collection[int] = (),
+    is_loop: bool = False,
 ) -> None:
     """Gives `block`, and those inside it, their `buffers`. It may overwrite those of its inputs."""
     read_only = {var for place, var in enumerate(block.inputs) if place not in overwritten}
-    block.buffers = Buffers(block, read_only, constants)
+    block.buffers = Buffers(
+        block, read_only, constants, _recycled(block, overwritten) if is_loop else {}
+    )
     for step in block.steps:
         if type(step) is Unfused and step.blocks:
             is_branch = step.equation.primitive is control.cond
             carried = {place - is_branch for place in carried_operands(step.equation).values()}
             for inner in step.blocks:
                 is_test = not is_branch and inner is not step.blocks[-1]
-                plan_memory(inner, constants, () if is_test else carried)
+                plan_memory(inner, constants, () if is_test else carried, not is_branch)
+
+
+def _recycled(block: Block, carried: Collection[int]) -> dict[int, list[tuple[Var, Var]]]:
+    """By the position of a nest, the carries that it replaces element by element, as a running
+    total is. Each comes with its result."""
+    found: dict[int, list[tuple[Var, Var]]] = {}
+    pairs = zip([block.inputs[n] for n in sorted(carried)], block.outputs, strict=False)
+    for old, new in pairs:
+        if byte_size(old) < LARGE_BYTES:
+            continue
+        nests = [(n, x) for n, x in enumerate(block.steps) if type(x) is Nest]
+        writes = [(n, x, store) for n, x in nests for store in x.stores if store.target is new]
+        if len(writes) != 1 or writes[0][2].combine or not writes[0][2].fresh:
+            continue
+        position, nest, store = writes[0]
+        own, later = load(old, as_index(store.place)), nest.stores[nest.stores.index(store) + 1 :]
+        loads = [x for x in nodes_of(nest.stores) if x.op == "load"]
+        reads = [x for x in loads if block.root(x.data[0]) is old]
+        if reads == [own] and own not in nodes_of(later):
+            found.setdefault(position, []).append((old, new))
+    return found
 
 
 class Buffers:
     """Names each variable's buffer after the first variable that lives in it."""
 
     def __init__(
-        self, block: Block, read_only: Collection[Var], constants: Collection[Var]
+        self,
+        block: Block,
+        read_only: Collection[Var],
+        constants: Collection[Var],
+        recycled: dict[int, list[tuple[Var, Var]]],
     ) -> None:
         self._block = block
         self._taken_over: dict[Var, Var] = {}
@@ -62,6 +96,9 @@ class Buffers:
         }
         last_use.update((block.root(var), len(block.steps)) for var in block.outputs)
         for position, step in enumerate(block.steps):
+            for old, new in recycled.get(position, ()):
+                if last_use[old] == position:
+                    self._taken_over[new] = old
             if type(step) is Takeover:
                 source = block.root(step.source)
                 is_ours = source not in read_only and source not in constants

@@ -271,3 +271,19 @@ def test_a_masked_cotangent_enters_a_nest_whose_inner_loop_may_be_idle():
 
     for x in (X, -X):
         assert_close(fg.grad(fg.jit(fg.traceable(f)))(x), differences(f, x))
+
+
+@pytest.mark.parametrize("budget", [stack.BUDGET, 1 << 17])
+def test_large_arrays_live_in_their_records(budget, monkeypatch):
+    def f(x, steps):
+        before, now = np.zeros_like(x), x.copy()
+        for _ in range(steps):
+            bend = np.tanh(np.roll(now, 1) - now)
+            before, now = now, 0.9 * now - 0.1 * before + x * bend
+            now[0] = bend.sum() / 999
+        return now @ now
+
+    monkeypatch.setattr(stack, "BUDGET", budget)
+    x, v = np.random.default_rng(2).uniform(0.1, 0.4, (2, 700))
+    slope = fg.jit(fg.grad(fg.traceable(f)))(x, 30) @ v
+    assert_close(slope, (f(x + 1e-6 * v, 30) - f(x - 1e-6 * v, 30)) / 2e-6)
