@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, unwrap
+from funcgrad.arrays.traced_array import TracedArray, is_unknown, unwrap
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Value
-from funcgrad.core.tracer import Tracer, known_contents
+from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import in_range
@@ -82,13 +82,8 @@ def remember_terms(result: Any, ufunc: np.ufunc, operands: Sequence[Any]) -> Non
         result._terms = _added({}, other, factor.get(None, 0))
 
 
-def _has_unknown_start(entry: Any) -> bool:
-    is_traced = type(entry) is slice and type(entry.start) is TracedArray
-    return is_traced and known_contents(unwrap(entry.start)) is None
-
-
 def _span(entry: Any) -> Span | None:
-    if not _has_unknown_start(entry):
+    if type(entry) is not slice or not is_unknown(entry.start):
         return None
     step = 1 if entry.step is None else entry.step
     start, stop = terms_of(entry.start), terms_of(entry.stop)

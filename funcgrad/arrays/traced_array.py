@@ -189,6 +189,11 @@ def known(traced: TracedArray, problem: str, *fix: str) -> Any:
     return concrete(value, problem, *fix)
 
 
+def is_unknown(value: Any) -> bool:
+    """Whether it is a traced array whose contents only the run will tell."""
+    return type(value) is TracedArray and known_contents(contents(value)) is None
+
+
 def constant(traced: TracedArray, target: str, fix: str) -> Value:
     """The contents, provided that taking them loses no derivative."""
     if not isinstance(value := contents(traced), Tracer):

@@ -75,11 +75,12 @@ def gathered(read: Reader, point: Point, shape: Shape, indices: Sequence[Atom]) 
 
 def _place(read: Reader, point: Point, index: Atom, size: int) -> Index:
     start, steps = read.made_from(index, "add") or (index, None)
-    is_promised = not start.shape and read.made_from(start, "in_range")
-    if is_promised and steps is None:
+    if start.shape or not read.made_from(start, "in_range"):
+        return wrapped(read.at(index, point), size)
+    if steps is None:
         return promised(read.at(index, ()), size)
     room = size - int(steps.max()) if type(steps) is np.ndarray and steps.min() >= 0 else 0
-    if is_promised and room > 0 and (step := read.at(steps, point)).op in ("const", "index"):
+    if room > 0 and (step := read.at(steps, point)).op in ("const", "index"):
         first = wrapped(read.at(start, ()), room)
         return weighted_sum([(first, 1), (as_index(step), 1)])
     return wrapped(read.at(index, point), size)

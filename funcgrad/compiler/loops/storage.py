@@ -63,10 +63,10 @@ def _recycled(block: Block, carried: Collection[int]) -> dict[int, list[tuple[Va
     total is. Each comes with its result."""
     found: dict[int, list[tuple[Var, Var]]] = {}
     pairs = zip([block.inputs[n] for n in sorted(carried)], block.outputs, strict=False)
+    nests = [(n, x) for n, x in enumerate(block.steps) if type(x) is Nest]
     for old, new in pairs:
         if byte_size(old) < LARGE_BYTES:
             continue
-        nests = [(n, x) for n, x in enumerate(block.steps) if type(x) is Nest]
         writes = [(n, x, store) for n, x in nests for store in x.stores if store.target is new]
         if len(writes) != 1 or writes[0][2].combine or not writes[0][2].fresh:
             continue

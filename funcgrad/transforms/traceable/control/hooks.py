@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, unwrap
+from funcgrad.arrays.traced_array import TracedArray, is_unknown, unwrap
 from funcgrad.core.errors import explain
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS
 from funcgrad.core.tracer import concrete
@@ -26,7 +26,6 @@ from funcgrad.transforms.traceable.control import (  # noqa: F401
     output,
     padded,
     padded_functions,
-    windows,
 )
 from funcgrad.transforms.traceable.control.bodies import bounds
 from funcgrad.transforms.traceable.control.branches import (  # noqa: F401
@@ -126,9 +125,7 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
 
 def _contains(value: Any, container: Any) -> Any:
     book = journal()
-    is_searched = type(container) in (list, tuple, set, frozenset, range) and windows.is_unknown(
-        value
-    )
+    is_searched = type(container) in (list, tuple, set, frozenset, range) and is_unknown(value)
     if book is not None and is_searched and not value.shape:
         return callee(in_python.is_among)(
             value, tuple(container) if isinstance(container, set | frozenset) else container
@@ -284,7 +281,7 @@ swaps(operator.not_)(lambda value, /: negation(truth(value)))
 @in_transform(np.vectorize.__call__)
 def _vectorized(original: Any, book: Journal, function: Any, *args: Any, **kwargs: Any) -> Any:
     is_simple = not (kwargs or function.excluded or function.signature or function.otypes)
-    if not (book.records and is_simple and any(map(windows.is_unknown, args))):
+    if not (book.records and is_simple and any(map(is_unknown, args))):
         return libraries.call(original.__get__(function), args, kwargs, book)
     arrays = callee(np.broadcast_arrays)(*args)
     flat = [callee(np.ravel)(x) for x in arrays]

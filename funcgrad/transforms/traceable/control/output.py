@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, contents, new_traced_array, unwrap
+from funcgrad.arrays.traced_array import TracedArray, contents, is_unknown, new_traced_array, unwrap
 from funcgrad.core.errors import explain
 from funcgrad.core.ir import Array
 from funcgrad.core.sources import Source
@@ -48,13 +48,9 @@ def _texts(book: Journal) -> dict[Any, Any]:
     return [*book.levels()][-1].memos
 
 
-def _is_unknown(value: Any) -> bool:
-    return type(value) is TracedArray and known_contents(contents(value)) is None
-
-
 def _has_unknown(value: Any) -> bool:
     found: list[bool] = []
-    mapped(lambda x: found.append(_is_unknown(x)) or x, value)  # type: ignore[func-returns-value]
+    mapped(lambda x: found.append(is_unknown(x)) or x, value)  # type: ignore[func-returns-value]
     return any(found)
 
 
@@ -193,7 +189,7 @@ def _reporting(function: Any, book: Journal) -> Any:
         if stream is not sys.stdout and stream is not sys.stderr:
             return foreign.as_it_is(function, book)(*args, **kwargs)
         fill, arrays = _captured(ordinary((args, kwargs), book), book)
-        if not book.converting and not any(map(_is_unknown, arrays)):
+        if not book.converting and not any(map(is_unknown, arrays)):
             args, kwargs = fill(_plain(x, known_contents(contents(x))) for x in arrays)
             return function(*args, **kwargs)
         is_logger = function.__module__ == "logging" and name != "log"

@@ -12,6 +12,7 @@ import numpy as np
 
 from funcgrad.arrays.dispatch import check
 from funcgrad.arrays.registry import normalize_axes
+from funcgrad.arrays.traced_array import is_unknown
 from funcgrad.core.errors import explain
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.control.bodies import bounds, integer, most
@@ -26,7 +27,7 @@ from funcgrad.transforms.traceable.control.padded import (
     moved,
     parts_of,
 )
-from funcgrad.transforms.traceable.control.windows import is_unknown, read, write
+from funcgrad.transforms.traceable.control.windows import read, write
 from funcgrad.transforms.traceable.journal import journal
 from funcgrad.transforms.traceable.libraries import RESIZABLE
 

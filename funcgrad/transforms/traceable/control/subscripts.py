@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.arrays.traced_array import TracedArray, is_unknown
 from funcgrad.core.sources import user_source
 from funcgrad.transforms.jit.paths import is_doubted
 from funcgrad.transforms.traceable import containers
@@ -18,7 +18,7 @@ from funcgrad.transforms.traceable.shadows import Deferred, current
 
 
 def _is_traced_index(held: Any, key: Any) -> bool:
-    is_index = windows.is_unknown(key) and key.dtype.kind in "iub" and not key.shape
+    is_index = is_unknown(key) and key.dtype.kind in "iub" and not key.shape
     return is_index and type(held) in (list, tuple) and not is_doubted(user_source())
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray, contents, is_traced, unwrap
+from funcgrad.arrays.traced_array import is_traced, is_unknown, unwrap
 from funcgrad.core.sources import user_source
-from funcgrad.core.tracer import known_contents
 from funcgrad.primitives.checks import check_index
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import assume_not, is_doubted, path_trace
@@ -42,10 +41,6 @@ from funcgrad.transforms.traceable.shadows import mapped
 
 _FIRST_GUESS = 32
 """The room for a slice whose bounds come from data, until a run has needed more."""
-
-
-def is_unknown(value: Any) -> bool:
-    return type(value) is TracedArray and known_contents(contents(value)) is None
 
 
 def _is_mask(entry: Any) -> bool:
