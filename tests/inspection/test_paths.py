@@ -27,6 +27,14 @@ def coarse_bisection(a):
     return low
 
 
+def short_bisection(a):
+    low, high = 0.0, a
+    for _ in range(12):
+        middle = (low + high) / 2
+        low, high = (middle, high) if middle**8 < a else (low, middle)  # at fault
+    return low
+
+
 def newton(a):
     x = 1.0
     while abs(x * x - a) > 1e-12:  # at fault
@@ -63,6 +71,7 @@ def moving_jump(switch):
     [
         (bisection, 2.0, 1, "loop"),
         (coarse_bisection, 2.0, 1, "loop"),
+        (short_bisection, 3.0, 1, "loop"),
         (newton, 1.0, 1, "loop"),
         (compiled_newton, 1.0, 1, "implicit"),
         (special_case, 0.0, 1, "branch"),

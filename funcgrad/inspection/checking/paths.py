@@ -111,7 +111,11 @@ def _missed_slope(path: Path, entry: int, longest: float, mode: str) -> Finding 
     claim = subject.pull(np.eye(1, len(missed), output)[0])[entry]
     is_large = abs(missed[output]) > abs(claim) / 100
     found, leaf = claim + missed[output], subject.inputs.leaf_of(entry)
-    is_sawtooth = abs(found) < abs(claim) / 3  # As when a loop wraps an angle, which is honest.
+    # A loop that wraps an angle is honest. Unlike a search, it has teeth as large as its result.
+    steps = np.multiply(longest * path.scales[entry], _FRACTIONS)
+    teeth = np.ptp([0, *(np.array(slopes)[:, output] - missed[output]) * steps])
+    size = abs(subject.value(subject.inputs.vector)[output])
+    is_sawtooth = abs(found) < abs(claim) / 3 and teeth > size / 10
     if is_sawtooth or not (is_large and path.may_mislead(path.first_changed(longest * direction))):
         return None
     return Finding("wrong", subject, mode, entry, output, claim, found, spread[output], leaf=leaf)
