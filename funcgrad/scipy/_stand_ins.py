@@ -60,10 +60,12 @@ def _plain(value: Any) -> Any:
     return np.array(value) if type(value) is TracedArray else value
 
 
-def _either(original: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
+def _either(
+    original: Callable[..., Any], traced: Callable[..., Any], is_changed: Any = None
+) -> Callable[..., Any]:
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if _meets_traced(args, kwargs):
+        if _meets_traced(args, kwargs) or (is_changed and is_changed(args[0])):
             return traced(*args, **kwargs)
         options = {key: _plain(option) for key, option in kwargs.items()}
         return _adopted(original(*map(_plain, args), **options))
@@ -85,11 +87,13 @@ def replace_class(
     convert: Callable[[Any], Any],
     methods: str,
     adopt: Callable[[Any, Any], Any] | None = None,
+    is_changed: Callable[[Any], bool] | None = None,
 ) -> None:
     """`make` takes the constructor's arguments, and `convert` an instance of SciPy's class.
 
     A static method among `methods` is looked for on `make`. `adopt(ours, instance)` gives an
-    instance of our subclass in place of one of SciPy's.
+    instance of our subclass in place of one of SciPy's. `is_changed(instance)` tells whether a
+    traced value has been stored in it.
     """
 
     def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:
@@ -106,7 +110,7 @@ def replace_class(
 
         function = getattr(original, name)
         if not isinstance(inspect.getattr_static(make, name, None), staticmethod):
-            return _either(function, traced)
+            return _either(function, traced, is_changed)
         static = _either(function, getattr(make, name))
         WHEN_CALLED[function] = static  # By equality, since a bound class method is new each time.
         return staticmethod(static)

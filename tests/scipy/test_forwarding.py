@@ -67,8 +67,8 @@ def test_a_write_to_a_traced_curve_is_not_lost():
         curve.c[0] = 0
         return curve(0.5)
 
-    with pytest.raises(fg.errors.MutationError, match=r"test_forwarding.py:\d+ "):
-        fg.grad(changed)(X)
+    expected = [changed(y) for y in np.eye(len(X))]
+    assert np.allclose(expected, fg.grad(changed)(X))
 
 
 def test_squared_distances_are_smooth_where_points_coincide():

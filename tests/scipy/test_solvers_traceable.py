@@ -82,3 +82,25 @@ def test_scipys_own_python_reaches_the_rules():
 def test_steps_that_would_give_a_wrong_derivative_are_not_followed(solve, words):
     with pytest.raises(UnsupportedError, match=rf"(?s)test_solvers_traceable.py:\d+ .*{words}"):
         fg.grad(fg.traceable(solve))(1.0)
+
+
+@pytest.mark.parametrize("compiled", [lambda f: f, fg.jit], ids=["python", "jit"])
+@pytest.mark.parametrize("starts_traced", [False, True])
+@pytest.mark.parametrize(
+    ("make", "table"),
+    [
+        (lambda y: interpolate.interp1d(X, y), "y"),
+        (lambda y: interpolate.interp1d(X, y, "cubic"), "y"),
+        (lambda y: interpolate.interp1d(X, y, copy=False, assume_sorted=True), None),
+        (lambda y: interpolate.RegularGridInterpolator([X], y), None),
+        (lambda y: interpolate.BSpline(np.arange(10) - 2.0, y, 2), None),
+        (lambda y: interpolate.CubicSpline(X, y), "c"),
+    ],
+)
+def test_a_table_that_is_written_to_later(make, table, starts_traced, compiled):
+    def f(p):
+        curve = make(y := np.cos(X * p) if starts_traced else np.cos(X))
+        (getattr(curve, table) if table else y)[...] *= p**2
+        return p * curve([0.8])[0]
+
+    assert_allclose(compiled(fg.grad(fg.traceable(f)))(1.0), differences(f), rtol=1e-3)

@@ -20,7 +20,7 @@ from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.gathering import gather, scatter
 from funcgrad.primitives.linalg.banded import banded_solve
-from funcgrad.scipy.interpolate._tables import Curve, inexact, ratio, samples, widened
+from funcgrad.scipy.interpolate._tables import Curve, inexact, kept, ratio, samples, widened
 from funcgrad.transforms.boundary.values import read_only
 
 Conditions = Sequence[tuple[int, Array]]
@@ -73,9 +73,10 @@ class Spline(Curve):
     """Stands in for `BSpline`."""
 
     def __init__(self, t: Any, c: Any, k: int, extrapolate: Any = True, axis: int = 0) -> None:
-        self._t, c, self.k = inexact(t), inexact(c), operator.index(k)
+        self._t, c, self.k = inexact(t), kept(c), operator.index(k)
         self.extrapolate, self.axis = extrapolate, normalize_axis(axis, c.ndim)
-        self._c, self._count = np.moveaxis(c, axis, 0), self._t.size - self.k - 1
+        self.c = kept(np.moveaxis(c, axis, 0), contiguous=True)
+        self._count = self._t.size - self.k - 1
         if self._t.ndim != 1 or not 0 <= self.k < self._count <= len(self._c):
             problem = (
                 f"makes a spline of degree {k} from {self._t.shape} knots and {c.shape} values"
@@ -85,7 +86,7 @@ class Spline(Curve):
         check(~(self._t[1:] >= self._t[:-1]) | np.isinf(self._t).any(), error=_bad_knots)
 
     t = property(lambda self: read_only(self._t))
-    c = property(lambda self: read_only(self._c))
+    _c = property(lambda self: inexact(self.c))
     tck = property(lambda self: (self.t, self.c, self.k))
 
     def _like(self, t: Array, c: Array, k: int, extrapolate: Any) -> Spline:

@@ -18,7 +18,7 @@ from funcgrad.primitives.gathering import gather
 from funcgrad.scipy._stand_ins import TracedObject
 from funcgrad.scipy.interpolate._bsplines import Spline, clamped, make_interp_spline
 from funcgrad.scipy.interpolate._pieces import Pieces, secants
-from funcgrad.scipy.interpolate._tables import inexact, samples, widened
+from funcgrad.scipy.interpolate._tables import inexact, kept, samples, widened
 from funcgrad.transforms.boundary.values import read_only
 
 _DEGREES = {"zero": 0, "quadratic": 2, "cubic": 3}
@@ -42,16 +42,18 @@ class Interp1d(TracedObject):
         fill_value: Any = np.nan,
         assume_sorted: bool = False,
     ) -> None:
-        x, y, self.axis = samples(x, y, axis, increasing=False)
+        given, (x, y, self.axis) = y, samples(x, y, axis, increasing=False)
         if not assume_sorted:
             order = np.argsort(x, kind="stable")
             x, y = gather(x, order), gather(y, order)
-        self._x, self._y, self._kind = x, y, kind
-        if kind in ("linear", "slinear", 1):
+        self._x, self._kind = x, kind
+        is_shared = assume_sorted and not copy
+        self.y = kept(given) if is_shared else wrap(np.moveaxis(y, 0, self.axis))
+        if kind in ("slinear", 1):
             self._curve: Any = Pieces(x, np.stack([secants(x, y)[1], y[:-1]]), True, 0)
         elif kind in _DEGREES or isinstance(kind, int):
             self._curve = make_interp_spline(x, y, _DEGREES.get(kind, kind))
-        elif kind not in _STEPS:
+        elif kind not in ("linear", *_STEPS):
             fix = f"Use a degree, or one of {', '.join(['linear', *_DEGREES, *_STEPS])}."
             raise unsupported_option(interpolate.interp1d, f"{kind=}", fix)
         extrapolates = isinstance(fill_value, str)
@@ -62,10 +64,14 @@ class Interp1d(TracedObject):
         self.bounds_error = not extrapolates if bounds_error is None else bounds_error
 
     x = property(lambda self: read_only(self._x))
-    y = property(lambda self: read_only(np.moveaxis(self._y, 0, self.axis)))
+    _y = property(lambda self: np.moveaxis(inexact(self.y), self.axis, 0))
 
     def _inside(self, x: Array) -> Array:
         knots, kind = self._x, self._kind
+        if kind == "linear":
+            place, y = cast(np.searchsorted(knots[1:-1], x, "right"), np.int64), self._y
+            (x0, y0), (x1, y1) = ((gather(knots, n), gather(y, n)) for n in (place, place + 1))
+            return (y1 - y0) / widened(x1 - x0, y0.ndim) * widened(x - x0, y0.ndim) + y0
         if kind not in _STEPS:
             return self._curve._inside(x, 0)
         steps = {"previous": knots[1:], "next": knots[:-1]}.get(

@@ -19,7 +19,7 @@ from funcgrad.primitives.gathering import gather
 from funcgrad.scipy._stand_ins import TracedObject
 from funcgrad.scipy.interpolate._bsplines import clamped, collocated, not_a_knot, tensor_product
 from funcgrad.scipy.interpolate._pieces import cubic_pieces, monotone_derivatives, pchip
-from funcgrad.scipy.interpolate._tables import inexact, samples, widened
+from funcgrad.scipy.interpolate._tables import inexact, kept, samples, widened
 from funcgrad.transforms.boundary.values import read_only
 
 _DEGREES = {"linear": 1, "slinear": 1, "cubic": 3, "quintic": 5}
@@ -79,19 +79,26 @@ class Grid(TracedObject):
         solver_args: Any = None,
     ) -> None:
         self.method, self.bounds_error, self.fill_value = method, bounds_error, fill_value
-        self._lines, self._values = [], inexact(values)
+        self._lines, self._given, self._flips = [], kept(values), {}
         self._splines: dict[str, Array] = {}
         for axis, line in enumerate(map(inexact, points)):
             descends = line[-1] < line[0]
             if isinstance(descends, Tracer) or descends:
                 line = np.where(descends, line[::-1], line)
-                self._values = np.where(descends, np.flip(self._values, axis), self._values)
+                self._flips[axis] = descends
             self._lines.append(samples(line, self._values, axis)[0])
-        if method in _DEGREES:  # Once, and not in each step of a loop that calls it.
+        if method in _DEGREES and method != "linear":  # Once, and not in each step of a loop.
             self._splines[method] = self._spline(method)
 
     grid = property(lambda self: tuple(map(read_only, self._lines)))
-    values = property(lambda self: read_only(self._values))
+    values = property(lambda self: read_only(self._values) if self._flips else self._given)
+
+    @property
+    def _values(self) -> Array:
+        values = inexact(self._given)
+        for axis, descends in self._flips.items():
+            values = np.where(descends, np.flip(values, axis), values)
+        return values
 
     def _spline(self, method: str) -> Array:
         if method in self._splines:

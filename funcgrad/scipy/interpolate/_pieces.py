@@ -20,7 +20,7 @@ from funcgrad.scipy.interpolate._bsplines import (
     tensor_product,
     with_ends,
 )
-from funcgrad.scipy.interpolate._tables import Curve, inexact, ratio, samples, widened
+from funcgrad.scipy.interpolate._tables import Curve, inexact, kept, ratio, samples, widened
 from funcgrad.transforms.boundary.values import read_only
 
 
@@ -28,11 +28,11 @@ class Pieces(Curve):
     """Stands in for `PPoly`, and lays out its coefficients in the same way."""
 
     def __init__(self, x: Array, c: Array, extrapolate: Any, axis: int) -> None:
-        self._x, self._c, self.axis = x, c, axis
+        self._x, self.c, self.axis = x, kept(c, contiguous=True), axis
         self.extrapolate = extrapolate is None or extrapolate
 
     x = property(lambda self: read_only(self._x))
-    c = property(lambda self: read_only(self._c))
+    _c = property(lambda self: inexact(self.c))
 
     def _span(self) -> tuple[Array, Array]:
         return np.minimum(self._x[0], self._x[-1]), np.maximum(self._x[0], self._x[-1])
@@ -75,7 +75,7 @@ class Pieces(Curve):
 
 
 def ppoly(c: Any, x: Any, extrapolate: Any = None, axis: int = 0) -> Pieces:
-    c, x = inexact(c), inexact(x)
+    c, x = kept(c), inexact(x)
     if x.ndim != 1 or not 0 <= axis < c.ndim - 1 or c.shape[axis + 1] != len(x) - 1:
         problem = f"gives PPoly coefficients of shape {c.shape} for knots of shape {x.shape}"
         raise StructureError(explain(problem, "Give a column of coefficients for each interval."))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
+from funcgrad.arrays.traced_array import is_traced
 from funcgrad.scipy._stand_ins import reclassed, replace_class, replace_function
 from funcgrad.scipy.interpolate import _barycentric, _bsplines, _curves, _grids, _pieces
-from funcgrad.scipy.interpolate._tables import inexact
+from funcgrad.scipy.interpolate._tables import as_written, inexact
 from funcgrad.transforms.traceable.swaps import converts
 
 _MODULE = "funcgrad.scipy.interpolate"
@@ -33,7 +34,10 @@ def _as_univariate(curve: Any) -> Any:
 def _as_interp1d(curve: Any) -> Any:
     kind = curve._spline.k if curve._kind == "spline" else curve._kind
     options = curve.axis, False, curve.bounds_error, curve.fill_value, True
-    return _curves.Interp1d(curve.x, curve.y, kind, *options)
+    y = curve.y
+    if curve._kind == "spline" and is_traced(as_written(y)):  # It has been fitted to the old ones.
+        y = np.moveaxis(curve._spline(curve.x).reshape(-1, *curve._y_extra_shape), 0, curve.axis)
+    return _curves.Interp1d(curve.x, y, kind, *options)
 
 
 def _as_grid(table: Any) -> Any:
@@ -54,7 +58,13 @@ def _as_barycentric(curve: Any) -> Any:
     return _barycentric.Barycentric(curve.xi, y, curve._y_axis, wi=curve.wi)
 
 
-_CURVE, _FITPACK = "__call__ integrate", "__call__ integral derivative antiderivative"
+def _has_traced_table(curve: Any) -> bool:
+    """Whether one of SciPy's own has been given traced values since it was made."""
+    return any(is_traced(as_written(getattr(curve, name, None))) for name in ("c", "y", "values"))
+
+
+_CURVE = "__call__ integrate derivative antiderivative"
+_FITPACK = "__call__ integral derivative antiderivative"
 
 for _name, _make, _convert, _methods in [
     ("PPoly", _pieces.ppoly, _as_pieces, _CURVE),
@@ -71,7 +81,8 @@ for _name, _make, _convert, _methods in [
     ("RectBivariateSpline", _grids.surface, _as_surface, "__call__ ev"),
 ]:
     _adopt = reclassed if _name in ("BSpline", "UnivariateSpline") else None
-    replace_class(getattr(interpolate, _name), _MODULE, _make, _convert, _methods, _adopt)
+    _class = getattr(interpolate, _name)
+    replace_class(_class, _MODULE, _make, _convert, _methods, _adopt, _has_traced_table)
 
 for _traced in (
     _bsplines.make_interp_spline,

@@ -6,19 +6,35 @@ from typing import Any
 
 import numpy as np
 
+import funcgrad.numpy as fnp
 from funcgrad.arrays.registry import normalize_axis
 from funcgrad.arrays.traced_array import unwrap, wrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
+from funcgrad.core.trace import open_traces
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.shapes import asarray
 from funcgrad.scipy._stand_ins import TracedObject
+from funcgrad.transforms.traceable.shadows import current
+
+
+def as_written(given: Any) -> Any:
+    """With the traced values that `traceable` code has since stored in it."""
+    book = next((trace.journal for trace in open_traces() if trace.journal), None)
+    return given if book is None else current(given, book)
 
 
 def inexact(given: Any) -> Array:
-    value = asarray(unwrap(given))
+    value = asarray(unwrap(as_written(given)))
     return cast(value, np.result_type(value.dtype, np.float64))
+
+
+def kept(given: Any, contiguous: bool = False) -> Any:
+    """An array that the user may write to later. As in SciPy, it is no copy unless it must be."""
+    if not isinstance(given, np.ndarray) or given.dtype.kind not in "fc":
+        return wrap(inexact(given))
+    return fnp.ascontiguousarray(as_written(given)) if contiguous else given
 
 
 def _not_increasing() -> Exception:
