@@ -65,8 +65,8 @@ class _JudgedByInstance(type):
 class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     """Behaves as an ndarray does. `operators` and `dispatch` supply most of its methods."""
 
-    __slots__ = ("__weakref__", "_boxed", "_counts", "_ordered", "_owner", "_root", "_squared",
-                 "_terms", "_transposed", "_value", "_version", "_view", "_weak",
+    __slots__ = ("__weakref__", "_boxed", "_counts", "_maybe_boxed", "_ordered", "_owner", "_root",
+                 "_squared", "_terms", "_transposed", "_value", "_version", "_view", "_weak",
                  "_writes")  # fmt: skip
     _value: Value
     _view: View | None
@@ -85,6 +85,8 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     """Set once it has or is a view: a count of writes that the whole family shares."""
     _boxed: bool
     """Set only for a 0-d array, which unlike a scalar is changed in place by `+=`."""
+    _maybe_boxed: bool
+    """Set only for a scalar that stands for a 0-d array on some path of `traceable` code."""
     _counts: bool
     """Set only for what would be Python's bool, which counts as an int among Python's numbers."""
     _squared: Callable[[], Value] | None

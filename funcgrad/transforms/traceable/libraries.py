@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.arrays.traced_array import TracedArray, boxed
 from funcgrad.core.dispatch import IMPLEMENTATIONS, PROVIDERS, REFUSALS
 from funcgrad.core.errors import TracerConversionError, UnsupportedError
 from funcgrad.core.sources import user_source
@@ -48,6 +48,8 @@ from funcgrad.transforms.traceable.swaps import (
 )
 
 _EQUALITIES = (np.array_equal, np.array_equiv, np.allclose, np.isclose, np.equal)
+_NEVER_SCALAR = (np.where, np.select, np.piecewise, np.tensordot, np.cov)
+"""These give a 0-d array, whose other names see a `+=`."""
 _IMPURE = ("random", "lib._npyio", "lib.npyio", "io.", "stats._qmc", "datasets")
 UNREPEATABLE = frozenset(["rvs", "random", "random_array", "rand", "tofile", "dump", "fromfile"])
 
@@ -76,6 +78,13 @@ def load_rules(module: str) -> None:
 
 
 def _counterpart(function: Any) -> Any:
+    ours = _rule(function)
+    if any(function is each for each in _NEVER_SCALAR) and ours is not None:
+        return lambda *args, **kwargs: boxed(ours(*args, **kwargs))
+    return ours
+
+
+def _rule(function: Any) -> Any:
     if (ours := replacement(function)) is not None:
         return ours
     if type(function) is np.ufunc:
@@ -267,11 +276,18 @@ def stand_in(instance: Any, book: Journal) -> Any:
     is_heir = isinstance(ours, type) and issubclass(ours, kind)
     if state and is_heir and not issubclass(kind, np.ndarray):
         twin = kind.__new__(ours)
+        for name, value in _slots(instance).items():
+            setattr(twin, name, value)
         twin.__dict__ = mapped(
             lambda x: calls.followed(x) if calls.is_users_callable(x) else x, state
         )
         return twin
     return instance
+
+
+def _slots(instance: Any) -> dict[str, Any]:
+    state = object.__getstate__(instance)
+    return state[1] if type(state) is tuple else {}
 
 
 def _library(function: Any, book: Journal) -> Callable[..., Any]:

@@ -652,3 +652,41 @@ def none_or_a_number(x):
         if v > 1:
             best = v
     return x[0] if best is None else best
+
+
+@falls_back
+def zero_dimensional_array_turns_scalar(x):
+    first = total = np.array(x[0])
+    for v in x:
+        total += v
+        total = total * 0.5
+    return total + first
+
+
+@falls_back
+def result_of_where_has_two_names(x):
+    level, total = 0.0, 0.0
+    for v in x[:6]:
+        before = level
+        level += v
+        total += before
+        level = np.where(level > 1, 0.0, level)
+    return total
+
+
+@converted
+def result_of_where_is_carried(x):
+    level = 0.0
+    for v in x:
+        level += v
+        level = np.where(level > 1, 0.1 * level, level)
+    return level * x[0]
+
+
+@converted
+def generator_reads_a_later_value(x):
+    scale = 1.0
+    terms = (scale * v for v in x)
+    if x[0] > 0:
+        scale = x[1]
+    return sum(terms)

@@ -13,8 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.arrays.traced_array import TracedArray, new_traced_array
 from funcgrad.arrays.views import View
+from funcgrad.core.ir import Array
+from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.transforms.jit.paths import restart
 from funcgrad.transforms.traceable.journal import Journal
@@ -22,6 +24,8 @@ from funcgrad.transforms.traceable.places import Contents
 from funcgrad.transforms.traceable.shadows import Shadow, root_of, shadowed
 
 SHARED = "changes an object that two variables may or may not share"
+SCALARS = "may or may not change a number in place"
+"""The site of the assumption that it is never seen whether a number is a 0-d array."""
 
 
 class Stale(Tracer):
@@ -102,6 +106,19 @@ def _link(first: Any, second: Any, site: Hashable, book: Journal) -> None:
         if id(a) not in book.watchers:
             book.watchers[id(a)] = _Ties(a, book)
         book.watchers[id(a)].others[id(b)] = _reference(b), site
+
+
+def maybe_boxed(value: Array) -> TracedArray:
+    made = new_traced_array(value, current_trace.get())
+    made._maybe_boxed = True
+    return made
+
+
+def updated(old: TracedArray, value: Array, book: Journal) -> TracedArray:
+    """The result of `+=` on what may be a 0-d array. Other names may or may not see it."""
+    for other, site in [(old, SCALARS), *tied_to(old, book)]:
+        spoil(other, site, book)
+    return maybe_boxed(value)
 
 
 def spoil(memory: Any, site: Hashable, book: Journal) -> None:

@@ -21,6 +21,7 @@ from funcgrad.core.trace import current_trace
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import zeros_like
+from funcgrad.transforms.jit.paths import is_doubted
 from funcgrad.transforms.traceable.control import aliases, padded, windows
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, new
 from funcgrad.transforms.traceable.places import UNSET, Contents
@@ -29,6 +30,9 @@ from funcgrad.transforms.traceable.shadows import Deferred, current
 from funcgrad.transforms.traceable.swaps import Home, home_of
 
 _MOST_PARTS, DEEPEST = 256, 6
+_MAYBE_BOXED = "a scalar or a 0-d array"
+"""The layout of a number that is one on some paths and the other on others. It has a memory."""
+
 _NUMBERS = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 
 
@@ -99,6 +103,8 @@ def describe(value: Any, book: Journal, depth: int = 0) -> Form:
         return Form(Kind.NUMBER, value, held)
     if kind is TracedArray or (kind is np.ndarray and held.dtype.kind in "biufc"):
         inside = contents(held) if kind is TracedArray else snapshot(held)
+        if hasattr(held, "_maybe_boxed"):
+            return Form(Kind.NUMBER, value, inside, layout=_MAYBE_BOXED, memory=held)
         if not isinstance(held, np.ndarray):
             return Form(Kind.NUMBER, value, inside, held._weak or hasattr(held, "_counts"))
         return Form(Kind.ARRAY, value, inside, memory=aliases.memory_of(value, book))
@@ -256,8 +262,11 @@ def _joined_numbers(a: Form, b: Form, widens: bool) -> Form | None:
     real = [x for x in (a, b) if x.value.dtype.kind != "c"]
     if dtype.kind == "c" and not widens and any(isinstance(x.value, Tracer) for x in real):
         return None
-    kind = Kind.ARRAY if a.kind is b.kind is Kind.ARRAY else Kind.NUMBER
-    return Form(kind, None, Var((), dtype), a.is_weak and b.is_weak)
+    layout = a.layout or b.layout or (None if a.kind is b.kind else _MAYBE_BOXED)
+    if layout and is_doubted(aliases.SCALARS):
+        return None
+    kind = Kind.NUMBER if layout else a.kind
+    return Form(kind, None, Var((), dtype), a.is_weak and b.is_weak, layout=layout)
 
 
 def _joined_arrays(a: Form, b: Form) -> Form | None:
@@ -305,6 +314,8 @@ def leaf_for(like: Form, value: Array) -> Any:
     """The user's form of a leaf."""
     if like.kind is Kind.ARRAY:
         return boxed(new_traced_array(value, current_trace.get(), ordered=True))
+    if like.layout:
+        return aliases.maybe_boxed(value)
     if not isinstance(value, Tracer):
         return value.item() if like.is_weak else value[()]
     if like.is_weak and value.dtype.kind == "b":
@@ -348,9 +359,8 @@ def memory_in(value: Any, book: Journal) -> Any:
         return aliases.memory_of(held.data, book)
     if issubclass(type(held), Deferred):
         return held
-    is_number = type(held) in _NUMBERS or (
-        type(held) is TracedArray and not isinstance(held, np.ndarray)
-    )
+    is_scalar = type(held) is TracedArray and not isinstance(held, np.ndarray)
+    is_number = type(held) in _NUMBERS or (is_scalar and not hasattr(held, "_maybe_boxed"))
     return None if is_number else aliases.memory_of(value, book)
 
 

@@ -104,6 +104,12 @@ def _of_integers(name: str, operate: Callable[[Any, Any], Any], a: Any, b: Any) 
     return operate(*[x if type(x) is int else int(concrete(unwrap(x), _HUGE)) for x in (a, b)])
 
 
+def _updated(old: TracedArray, found: Any) -> Any:
+    if type(found) is not TracedArray or found.shape or (book := journal()) is None:
+        return found  # On a 0-d array it would have failed.
+    return aliases.updated(old, unwrap(found), book)
+
+
 def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
     general, ufunc = operators.HOOKS[f"op_{'i' * in_place}{name}"], (ARITHMETIC | COMPARISONS)[name]
 
@@ -114,6 +120,8 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
                 callee(ufunc)(a, b, out=a)
                 return a
             return callee(ufunc)(a, b)
+        if in_place and type(a) is TracedArray and hasattr(a, "_maybe_boxed"):
+            return _updated(a, general(a, b))
         if name in COMPARISONS and type(a) is type(b) is str and (book := journal()):
             a, b = output.realised((a, b), book)
         if TracedArray in (type(a), type(b)) and {a.__class__, b.__class__} <= {int, bool}:

@@ -424,7 +424,8 @@ def is_local(real: Any, book: Journal) -> bool:
 
 
 def _tie_items(listed: Listed, values: Any, book: Journal) -> None:
-    if listed.items.template.kind is Kind.NUMBER and not listed.items.nested:
+    template = listed.items.template
+    if template.kind is Kind.NUMBER and not (template.layout or listed.items.nested):
         return
     for value in values:
         parts = [value] if listed.items.nested else [x.memory for x in describe(value, book).walk()]

@@ -43,6 +43,8 @@ NEXT, CONTINUE, BREAK, RETURN, PAST_ELSE = range(5)
 """The ways out of a block. The last is a `break` that has left its loop, which has an `else`."""
 
 _SEE_FRAMES = frozenset(["locals", "vars", "eval", "exec", "dir", "breakpoint"])
+_DRAINING = frozenset(["sum", "fsum", "prod", "min", "max", "any", "all", "next", "list", "tuple",
+                       "sorted", "set", "dict", "join", "extend", "fromiter"])  # fmt: skip
 
 
 def outline(node: ast.AST, owner: str | None) -> None:
@@ -63,6 +65,16 @@ def _sees_its_frame(function: Any) -> bool:
     return not names.isdisjoint(_SEE_FRAMES)
 
 
+def _lazy_generators(body: list[Any]) -> list[ast.AST]:
+    """The generator expressions that may outlive their statement."""
+    nodes = list(in_scope(body))
+    calls = [x for x in nodes if type(x) is ast.Call and x.args]
+    used_up = {
+        x.args[0] for x in calls if getattr(x.func, "id", getattr(x.func, "attr", "")) in _DRAINING
+    }
+    return [x for x in nodes if type(x) is ast.GeneratorExp and x not in used_up]
+
+
 class _Outliner:
     def __init__(self, function: Any, owner: str | None) -> None:
         self.function, self.owner = function, owner
@@ -70,8 +82,8 @@ class _Outliner:
         self.nonlocals = declared(function.body, ast.Nonlocal)
         self.own = bound_names(function.body) - self.globals - self.nonlocals
         inner = [x for x in in_scope(function.body) if isinstance(x, (*FUNCTIONS, ast.ClassDef))]
-        self.captured = read_names(*inner)
-        """Inner functions may read these at any time."""
+        self.captured = read_names(*inner, *_lazy_generators(function.body))
+        """Inner functions and generators may read these at any time."""
         parameters = {x.arg for x in ast.walk(function.args) if type(x) is ast.arg}
         self.unsure = self.own.intersection(live_before(function.body, Live())) - parameters
         self.unsure -= self.captured
