@@ -37,6 +37,9 @@ ATOMS = frozenset([
 class Deferred:
     """A list or an array that is held in another form, since only the run will tell its size."""
 
+    stands_for: type | None = None
+    """`list`, for a list that is held as arrays."""
+
     def exact(self) -> Any:
         """The value in its ordinary form, for which its size is guarded."""
         raise NotImplementedError

@@ -46,7 +46,7 @@ class Body(RecordingTrace):
         self.bounds: dict[Var, Bounds] = {}
         self.counters: set[Var] = set()
         self.wishes: dict[int, Any] = {}
-        """By a list's id, what it must be able to take. See `lists`."""
+        """By a list's id, what it must be able to take. See `wishes`."""
         self._integers: dict[Hashable, Any] = {}
         self._stores: list[tuple[Place, Any]] = []
 

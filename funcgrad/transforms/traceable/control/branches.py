@@ -24,7 +24,7 @@ from funcgrad.transforms.control.residuals import is_cheap
 from funcgrad.transforms.control.staging import make_cond
 from funcgrad.transforms.jit.paths import NotTaken, assume_not, doubt_of, path_trace
 from funcgrad.transforms.traceable.calls import special
-from funcgrad.transforms.traceable.control import aliases, forms, output, wishes
+from funcgrad.transforms.traceable.control import aliases, forms, grants, output
 from funcgrad.transforms.traceable.control.bodies import Body, open_bodies
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
 from funcgrad.transforms.traceable.control.variables import (
@@ -186,7 +186,7 @@ class _Side:
                 self._die(error)
             self.places = [] if self.is_dead else list(changes(book, self.resized))
             for real, old in self.resized:
-                wishes.note_growth(self.body, real, old, book)
+                grants.note_growth(self.body, real, old, book)
 
     def _die(self, error: Exception | None) -> None:
         """The program is to fail if it takes this side: as the side does, or to be traced again."""
@@ -211,7 +211,7 @@ class _Branch:
 
     def convert(self) -> Any:
         """The outcome; or if one side only fails, the other one, which is still to be run."""
-        for _ in range(wishes.MOST_TRIALS):
+        for _ in range(grants.MOST_TRIALS):
             sides: list[_Side] = []
             for number in (1, 0):
                 side = _Side(self.blocks[number], self.tests[number], self.variables, self.site)
@@ -219,7 +219,7 @@ class _Branch:
                     self._fail_if(number, side)
                     return lambda other=self.blocks[1 - number]: _run(other)
                 sides.insert(0, side)
-            if wishes.are_granted([side.body for side in sides], 1, self.site, self.book):
+            if grants.are_granted([side.body for side in sides], 1, self.site, self.book):
                 return self._merged(sides)
         raise Unconvertible("keeps changing the type of a list's items")
 
@@ -293,7 +293,7 @@ class _Branch:
             if template.kind is not Kind.ANYTHING or place in stale:
                 store(place, stale.get(place, value), book)
         self._tie(templates, described, made, books)
-        wishes.hand_up([side.body for side in sides], 1, book)
+        grants.hand_up([side.body for side in sides], 1, book)
         value = UNSET if templates[-1].kind is Kind.ANYTHING else results[-1]
         return None if ways == {NEXT} else Exit(ways, results[-2], value)
 

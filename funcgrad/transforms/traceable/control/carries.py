@@ -14,8 +14,8 @@ from funcgrad.transforms.jit.paths import assume_not, is_doubted
 from funcgrad.transforms.traceable.control import aliases, forms
 from funcgrad.transforms.traceable.control.bodies import Body, constant_difference
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind
-from funcgrad.transforms.traceable.control.lists import room_for
 from funcgrad.transforms.traceable.control.variables import store
+from funcgrad.transforms.traceable.control.wishes import room_for
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.places import UNSET, Contents, Place
 from funcgrad.transforms.traceable.scalar_maths import LARGEST

@@ -1,15 +1,9 @@
-"""Lists that a converted loop appends to, or indexes with a traced integer: held as arrays.
-
-A body cannot change the form of a list that is older than it. It leaves a wish, and goes on as
-well as it can. The loop or branch nearest to the list's own level grants it, and tries again.
-"""
+"""Lists that a converted loop appends to, or indexes with a traced integer: held as arrays."""
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,108 +17,23 @@ from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray
-from funcgrad.transforms.jit.paths import assume_not, is_doubted, restart
+from funcgrad.transforms.jit.paths import assume_not, restart
 from funcgrad.transforms.traceable import containers, libraries
 from funcgrad.transforms.traceable.control import aliases, forms, padded, windows
 from funcgrad.transforms.traceable.control.bodies import (
-    Body,
     bounds,
     guarded_size,
     integer,
     narrowed,
 )
 from funcgrad.transforms.traceable.control.forms import Form, Kind, describe
+from funcgrad.transforms.traceable.control.items import JOINING, Items
+from funcgrad.transforms.traceable.control.wishes import Wish, is_local, leave_wish, room_for
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal, new
 from funcgrad.transforms.traceable.places import Entry, Members
-from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, mapped
+from funcgrad.transforms.traceable.shadows import Deferred, current, mapped
 
 _FEW_ITEMS = 16
-_SURE_ROOM, _FIRST_GUESS = 1 << 22, 1024
-"""Items. Room for more than the first is not made unless a run has needed it."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Items:
-    """The type of a list's items."""
-
-    template: Form
-    nested: tuple[int, ...] = ()
-    """The lengths of lists within lists, whose innermost items are of the template."""
-
-    @classmethod
-    def of(cls, value: Any, book: Journal) -> Items:
-        if type(value) is list and type(held := current(value, book)) is Listed:
-            if type(held.count) is not int:
-                raise Unconvertible("puts a list of a traced length into another")
-            return cls(held.items.template, (held.count, *held.items.nested))
-        if type(value) is list and value:
-            inner = cls.common(value, book)
-            if inner.template.kind is Kind.NUMBER:
-                return cls(inner.template, (len(value), *inner.nested))
-        form = describe(value, book)
-        if any(forms.has_identity(x) and not book.is_made_in_body(x.memory) for x in form.walk()):
-            raise Unconvertible("runs over objects that it would have to copy")
-        return cls(forms.widest(form))
-
-    @classmethod
-    def common(cls, values: Sequence[Any], book: Journal) -> Items:
-        kinds = set(map(type, values))
-        if kinds <= {float, int, np.float64}:
-            values = [
-                kind(max(map(abs, values)) if kind is int and kinds == {int} else 0)
-                for kind in kinds
-            ]
-        return functools.reduce(cls.joined, [cls.of(x, book) for x in values])
-
-    def joined(self, other: Items | None) -> Items:
-        if other is None:
-            return self
-        template = forms.join(self.template, other.template, "a list's item", widens=True)
-        if self.nested != other.nested or any(x.kind is Kind.PADDED for x in template.walk()):
-            raise Unconvertible("has a list whose items differ in size")
-        is_same = template.signature == self.template.signature
-        return self if is_same else Items(template, self.nested)
-
-    def flattened(self, value: Any, book: Journal) -> list[Array]:
-        if not self.nested:
-            return forms.flattened(self.template, describe(value, book))
-        return Items(self.template, self.nested[1:]).stacked(value, book)
-
-    def stacked(self, values: Any, book: Journal) -> list[Array]:
-        """For each leaf, an array with a row for each of `values`."""
-        types = self.types(len(values) if type(current(values, book)) is not Listed else 0)
-        if type(held := current(values, book)) is Listed:
-            return [
-                unwrap(x)[: held.count].astype(like.dtype)
-                for x, like in zip(held.buffers, types, strict=True)
-            ]
-        if self.template.kind is Kind.NUMBER and ATOMS.issuperset(map(type, values)):
-            return [np.array(values, types[0].dtype).reshape(types[0].shape)]
-        rows = [self.flattened(value, book) for value in values]
-        return (
-            [np.stack(column) for column in zip(*rows, strict=True)]
-            if rows
-            else list(map(zeros_like, types))
-        )
-
-    def types(self, count: int) -> list[Var]:
-        leaves = [x.value for x in self.template.leaves]
-        return [Var((count, *self.nested, *x.shape), x.dtype) for x in leaves]
-
-
-@dataclasses.dataclass
-class Wish:
-    real: list[Any]
-    items: Items | None = None
-    growth: int = 0
-    writes_rows: bool = False
-    shrinks: bool = False
-
-    def include(self, other: Wish, growth: int) -> None:
-        self.items = other.items.joined(self.items) if other.items else self.items
-        self.growth = growth
-        self.writes_rows |= other.writes_rows
-        self.shrinks |= other.shrinks
 
 
 class _Gone:
@@ -162,6 +71,8 @@ def _outside() -> Exception:
 
 class Listed(Deferred):
     """The contents of the list `real`."""
+
+    stands_for = list
 
     def __init__(self, real: Any, items: Items, buffers: list[Any], count: Any, site: Any) -> None:
         self.real, self.items, self.buffers, self.count, self.site = (
@@ -359,38 +270,18 @@ class Listed(Deferred):
 
     def as_array(self) -> Any:
         """As `np.array` would give it."""
-        template = self.items.template
         check_alive(self.token._value)
-        if template.kind is Kind.WHOLE:
-            is_flat = (
-                template.layout[0] in (tuple, list)
-                and len(template.parts) == len(template.leaves) == len(list(template.walk())) - 1
-            )
-            if not is_flat or len({x.shape for x in self.buffers}) != 1:
-                return self.exact()
-        elif template.kind is Kind.SAME:
-            return self.exact()
-        whole = np.stack(self.buffers, 1) if template.parts else self.buffers[0].copy()
-        return windows.read(whole, slice(None, self.count))
+        whole = self.items.as_array(self.buffers)
+        return self.exact() if whole is None else windows.read(whole, slice(None, self.count))
 
     def given_to(self, function: Any, args: Any, kwargs: Any) -> Any:
-        book: Any = journal()
-        if (
-            args
-            and args[0] is self
-            and function in _JOINING
-            and len(args) == 1
-            and type(self.count) is int
-        ):
+        is_alone = len(args) == 1 and args[0] is self and kwargs.keys() <= {"axis"}
+        if is_alone and function in JOINING and type(self.count) is int:
             whole, axis = self.as_array(), kwargs.get("axis", 0)
-            if (
-                type(whole) is TracedArray
-                and kwargs.keys() <= {"axis"}
-                and (found := _JOINING[function](whole, axis)) is not None
-            ):
+            if type(whole) is TracedArray and (found := JOINING[function](whole, axis)) is not None:
                 return found
         args, kwargs = mapped(lambda x: x.as_array() if type(x) is Listed else x, (args, kwargs))
-        return libraries.call(function, args, kwargs, book)
+        return libraries.call(function, args, kwargs, journal())  # type: ignore[arg-type]
 
     def describe(self, book: Journal) -> Form:
         if self.parent is not None or aliases.tied_to(self.token, book):
@@ -405,24 +296,6 @@ class Listed(Deferred):
         return Form(Kind.WHOLE, self.real, None, False, parts, layout, rebuild, self)
 
 
-def _rows_joined(whole: Any, axis: int) -> Any:
-    return whole.reshape(-1, *whole.shape[2:]) if whole.ndim > 1 and axis == 0 else None
-
-
-_JOINING: dict[Any, Any] = {
-    np.stack: lambda whole, axis: np.moveaxis(whole, 0, axis),
-    np.concatenate: _rows_joined,
-    np.vstack: lambda x, _: x.reshape(len(x), -1) if x.ndim < 3 else _rows_joined(x, 0),
-    np.hstack: lambda whole, _: whole.reshape(-1) if whole.ndim < 3 else None,
-    np.column_stack: lambda whole, _: whole.T if whole.ndim == 2 else None,
-}  # fmt: skip
-"""These would take an array's rows one by one."""
-
-
-def is_local(real: Any, book: Journal) -> bool:
-    return not book.is_body or id(real) in book.fresh
-
-
 def _tie_items(listed: Listed, values: Any, book: Journal) -> None:
     template = listed.items.template
     if template.kind is Kind.NUMBER and not (template.layout or listed.items.nested):
@@ -432,21 +305,6 @@ def _tie_items(listed: Listed, values: Any, book: Journal) -> None:
         for memory in parts:
             if memory is not None:
                 aliases.hold(listed.token, memory, listed.site, book)
-
-
-def leave_wish(body: Body, wish: Wish) -> None:
-    known = body.wishes.setdefault(id(wish.real), Wish(wish.real))
-    known.include(wish, known.growth + wish.growth)
-
-
-def room_for(growth: int, used: int, site: Hashable) -> int:
-    """How many more items to make room for, if there may be as many as `growth`."""
-    if growth <= _SURE_ROOM:
-        return growth
-    guess = _FIRST_GUESS
-    while is_doubted((site, used + guess)):
-        guess *= 8
-    return guess
 
 
 def grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:

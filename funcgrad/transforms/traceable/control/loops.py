@@ -28,7 +28,7 @@ from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.control.running import work
 from funcgrad.transforms.control.staging import make_scan, make_while
 from funcgrad.transforms.jit.paths import doubt_of, report
-from funcgrad.transforms.traceable.control import aliases, branches, forms, wishes
+from funcgrad.transforms.traceable.control import aliases, branches, forms, grants
 from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, Body, bounds, counter
 from funcgrad.transforms.traceable.control.carries import Carry, FirstStepDiffers, Sharing
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
@@ -304,7 +304,7 @@ class _Conversion:
     def convert(self) -> Exit | None:
         history = _history(self.site, self.book)
         self._expect(history.changed)
-        for _ in range(wishes.MOST_TRIALS):
+        for _ in range(grants.MOST_TRIALS):
             body = Body(self.site)
             with body.opened() as inner:
                 places, is_news = self._trial(body, inner)
@@ -314,7 +314,7 @@ class _Conversion:
             self._add(places)
             if self.loop.may_be_plain:
                 self._require_tracer(body)
-            is_granted = wishes.are_granted([body], self.most, self.site, self.book)
+            is_granted = grants.are_granted([body], self.most, self.site, self.book)
             if is_granted and not is_news and not places:
                 history.changed = set(self.carries)
                 return self._emitted(prune(program), captured, body)
@@ -359,7 +359,7 @@ class _Conversion:
         resized: list[Any] = []
         changed = {x.identity: x for x in changes(book, resized)}
         for real, old in resized:
-            wishes.note_growth(body, real, old, book)
+            grants.note_growth(body, real, old, book)
         outcome = _renamed(outcome, CONTINUE, NEXT) or ENDED
         self.ways = outcome.ways
         if self.loop.steps is not None:
@@ -481,7 +481,7 @@ class _Conversion:
             if carry.template.kind is not Kind.ANYTHING or carry.stale:
                 store(carry.place, result, book)  # type: ignore[arg-type]
         self.sharing.finish(book)
-        wishes.hand_up([body], self.most, book)
+        grants.hand_up([body], self.most, book)
         if self.ways == {NEXT}:
             return None
         ways = self.ways - {NEXT} if self.loop.is_endless else self.ways

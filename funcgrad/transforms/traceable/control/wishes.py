@@ -1,62 +1,55 @@
-"""What a loop or a branch does about the lists that its trial has wished to change."""
+"""What a body needs of a list that is older than it: a type for its items, and room for more.
+
+A body cannot change the form of such a list. It leaves a wish, and goes on as well as it can. The
+loop or branch nearest to the list's own level grants it, and tries again.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
-from funcgrad.primitives.families import zeros_like
+from funcgrad.transforms.jit.paths import is_doubted
 from funcgrad.transforms.traceable.control.bodies import (
     Body,
 )
-from funcgrad.transforms.traceable.control.lists import (
-    Items,
-    Listed,
-    Wish,
-    grant,
-    is_local,
-    leave_wish,
-    new_array,
-)
-from funcgrad.transforms.traceable.journal import Journal, Unconvertible
-from funcgrad.transforms.traceable.places import Members
-from funcgrad.transforms.traceable.shadows import current
+from funcgrad.transforms.traceable.control.items import Items
+from funcgrad.transforms.traceable.journal import Journal
 
-MOST_TRIALS = 8
+_SURE_ROOM, _FIRST_GUESS = 1 << 22, 1024
+"""Items. Room for more than the first is not made unless a run has needed it."""
 
 
-def _merged(bodies: Sequence[Body]) -> dict[int, Wish]:
-    """The wishes of the sides of a branch, or of one loop's body."""
-    found: dict[int, Wish] = {}
-    for key, wish in [pair for body in bodies for pair in body.wishes.items()]:
-        known = found.setdefault(key, dataclasses.replace(wish))
-        known.include(wish, max(known.growth, wish.growth))
-    return found
+@dataclasses.dataclass
+class Wish:
+    real: list[Any]
+    items: Items | None = None
+    growth: int = 0
+    writes_rows: bool = False
+    shrinks: bool = False
+
+    def include(self, other: Wish, growth: int) -> None:
+        self.items = other.items.joined(self.items) if other.items else self.items
+        self.growth = growth
+        self.writes_rows |= other.writes_rows
+        self.shrinks |= other.shrinks
 
 
-def are_granted(bodies: Sequence[Body], steps: int, site: Hashable, book: Journal) -> bool:
-    """Grants the wishes that can be granted here. Returns whether all of those already were."""
-    local = [wish for wish in _merged(bodies).values() if is_local(wish.real, book)]
-    return not any([grant(wish, steps, site, book) for wish in local])  # noqa: C419
+def is_local(real: Any, book: Journal) -> bool:
+    return not book.is_body or id(real) in book.fresh
 
 
-def hand_up(bodies: Sequence[Body], steps: int, book: Journal) -> None:
-    """Passes the other wishes on. The trial around will be repeated if that changes a list, so
-    until then one that is not held as an array just gets an item of the right type."""
-    for wish in _merged(bodies).values():
-        if not is_local(wish.real, book):
-            leave_wish(book.trace, dataclasses.replace(wish, growth=wish.growth * steps))  # type: ignore[arg-type]
-            if wish.growth and wish.items and type(current(wish.real, book)) is list:
-                blanks = [new_array(zeros_like(x)) for x in wish.items.types(1)]
-                book.note(Members(wish.real))
-                wish.real.append(Listed([], wish.items, blanks, 1, None)[0])
+def leave_wish(body: Body, wish: Wish) -> None:
+    known = body.wishes.setdefault(id(wish.real), Wish(wish.real))
+    known.include(wish, known.growth + wish.growth)
 
 
-def note_growth(body: Body, real: list[Any], old: list[Any], book: Journal) -> None:
-    """For a list whose length a body has changed."""
-    if not all(map(operator.is_, old, real)):
-        raise Unconvertible("inserts into a list, or removes from it")
-    added = real[len(old) :]
-    leave_wish(body, Wish(real, Items.common(added, book) if added else None, len(added)))
+def room_for(growth: int, used: int, site: Hashable) -> int:
+    """How many more items to make room for, if there may be as many as `growth`."""
+    if growth <= _SURE_ROOM:
+        return growth
+    guess = _FIRST_GUESS
+    while is_doubted((site, used + guess)):
+        guess *= 8
+    return guess
