@@ -191,9 +191,12 @@ def allow_guards() -> None:
         paths.may_guard = True
 
 
-def report(what: str, reason: str, source: Source | None = None) -> None:
+def report(what: str, reason: str, source: Source | None = None, retract: bool = False) -> None:
     if (paths := path_trace()) is not None:
-        paths.notes[f"{source or user_source()}: {what}, because it {advised(reason)}"] = None
+        line = f"{source or user_source()}: {what}, because it {advised(reason)}"
+        paths.notes[line] = None
+        if retract:
+            del paths.notes[line]
 
 
 def path_error(doubt: Hashable, problem: str, *_: Any) -> PathError:

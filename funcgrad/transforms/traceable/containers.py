@@ -16,7 +16,7 @@ from funcgrad.arrays.operators import is_sparse
 from funcgrad.arrays.traced_array import TracedArray, constant_array, is_traced, unwrap
 from funcgrad.core.tracer import Tracer
 from funcgrad.numpy.forwarding import replacement
-from funcgrad.transforms.traceable import carriers, foreign, libraries
+from funcgrad.transforms.traceable import carriers, foreign, in_python, libraries
 from funcgrad.transforms.traceable.arguments import Arguments
 from funcgrad.transforms.traceable.calls import callee, followed, special
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new, new
@@ -208,6 +208,9 @@ def method(owner: Any, bound: Any, book: Journal) -> Callable[..., Any]:
     name = bound.__name__
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if name in ("extend", "__iadd__") and type(owner) is list and _is_long(*args, owner, book):
+            callee(in_python.extend)(owner, *args)
+            return owner if name == "__iadd__" else None
         if issubclass(type(held := current(owner, book)), Deferred):
             return getattr(held, name)(*args, **kwargs)
         if book.converting:
@@ -230,6 +233,11 @@ def method(owner: Any, bound: Any, book: Journal) -> Callable[..., Any]:
         return result
 
     return call
+
+
+def _is_long(more: Any, owner: list[Any], book: Journal) -> bool:
+    """Whether a list is better extended by a loop that can be converted."""
+    return more is not owner and issubclass(type(current(more, book)), Deferred)
 
 
 def sort_key(items: Any, key: Any) -> Any:

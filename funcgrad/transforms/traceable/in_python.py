@@ -37,6 +37,17 @@ def distance(first: Any, second: Any) -> Any:
     return math.hypot(*[a - b for a, b in zip(first, second, strict=True)])
 
 
+def extend(items: list[Any], more: Any) -> None:
+    for item in more:
+        items.append(item)  # noqa: PERF402
+
+
+def concatenated(first: list[Any], second: list[Any]) -> list[Any]:
+    made = first[:]
+    made.extend(second)
+    return made
+
+
 def extreme(items: Any, is_largest: bool) -> Any:
     best = items[0]
     for item in items[1:]:

@@ -55,6 +55,10 @@ class Deferred:
         raise NotImplementedError
 
 
+def is_listed(value: Any) -> bool:
+    return issubclass(type(value), Deferred) and value.stands_for is list
+
+
 def root_of(array: np.ndarray) -> np.ndarray:
     """The array that owns the memory."""
     root, base = array, array.base

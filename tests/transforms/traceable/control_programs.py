@@ -690,3 +690,45 @@ def generator_reads_a_later_value(x):
     if x[0] > 0:
         scale = x[1]
     return sum(terms)
+
+
+@converted
+def list_that_is_emptied(x):
+    batch, total = [], 0.0
+    for v in x:
+        batch.append(v * v)
+        if v > 0.3:
+            total += sum(batch) ** 2
+            batch = []
+    return total + len(batch)
+
+
+@converted
+def list_filled_by_two_loops(x):
+    kept = []
+    for v in x:
+        if v > 0:
+            kept.append(v * v)
+    for v in x[:6]:
+        kept.extend([v * w for w in x if w < 0])
+    return sum(kept) + len(kept)
+
+
+@converted
+def windows_that_fill_first(x):
+    window, path, total = collections.deque(maxlen=3), [0.0], 0.0
+    for n in range(60):
+        window.append(x[n % 12])
+        path = path + [0.5 * path[-1] + sum(window)]
+        total += path[-1] ** 2
+    return total + path[30]
+
+
+@falls_back
+def emptied_list_has_another_name(x):
+    first = batch = [x[0]]
+    for v in x[:6]:
+        batch.append(v * v)
+        if v > 0.3:
+            batch = []
+    return sum(first) + len(batch)

@@ -281,3 +281,19 @@ def test_an_error_behind_a_wrong_assumption_does_not_stop_compiling():
         raise ValueError("negative")
 
     assert fg.jit(fg.grad(fg.traceable(f)))(1.0) == 2
+
+
+def test_a_nest_whose_trials_keep_failing_runs_uncompiled(monkeypatch):
+    def f(x):
+        total = 0.0
+        for v in x:
+            grid = np.ones(1)
+            for w in x:
+                grid = grid[None] * w
+            total += v * grid.sum()
+        return total
+
+    monkeypatch.setattr("funcgrad.transforms.traceable.control.effort.MOST_WASTED", 1)
+    x = np.linspace(1, 2, 6)
+    with pytest.warns(fg.errors.RetraceWarning, match="inside the loops around it"):
+        assert np.isclose(fg.jit(fg.traceable(f))(x), x.sum() * x.prod())

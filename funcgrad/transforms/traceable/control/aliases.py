@@ -21,7 +21,7 @@ from funcgrad.core.tracer import Tracer
 from funcgrad.transforms.jit.paths import restart
 from funcgrad.transforms.traceable.journal import Journal
 from funcgrad.transforms.traceable.places import Contents
-from funcgrad.transforms.traceable.shadows import Shadow, root_of, shadowed
+from funcgrad.transforms.traceable.shadows import Shadow, is_listed, root_of, shadowed
 
 SHARED = "changes an object that two variables may or may not share"
 SCALARS = "may or may not change a number in place"
@@ -58,6 +58,16 @@ def is_array(value: Any) -> bool:
     return type(value) is TracedArray or issubclass(type(value), np.ndarray)
 
 
+def arrays_of(memory: Any, book: Journal) -> list[Any]:
+    """Those that hold a list."""
+    arrays = [memory.token, *memory.buffers] if is_listed(memory) else []
+    return [memory_of(array, book) for array in arrays]
+
+
+def can_spoil(memory: Any) -> bool:
+    return is_array(memory) or is_listed(memory)
+
+
 class _Ties:
     """What one object may be the same as. It is that object's watcher."""
 
@@ -68,7 +78,7 @@ class _Ties:
 
     def __call__(self, book: Journal) -> None:
         for other, site in self.alive():
-            if not is_array(other):
+            if not can_spoil(other):
                 raise restart(site, SHARED)
             spoil(other, site, book)
 
@@ -123,6 +133,10 @@ def updated(old: TracedArray, value: Array, book: Journal) -> TracedArray:
 
 def spoil(memory: Any, site: Hashable, book: Journal) -> None:
     """Makes an array stale, and no other that is tied to it."""
+    if is_listed(memory):
+        for array in arrays_of(memory, book):
+            spoil(array, site, book)
+        return
     if type(memory) is not TracedArray:
         if not memory.flags.writeable:
             return

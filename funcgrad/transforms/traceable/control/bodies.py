@@ -22,6 +22,7 @@ from funcgrad.core.recording import RecordedTracer, RecordingTrace
 from funcgrad.core.trace import current_trace, open_traces
 from funcgrad.core.tracer import Tracer, concrete
 from funcgrad.primitives.gathering import in_range
+from funcgrad.transforms.traceable.control.effort import count_body
 from funcgrad.transforms.traceable.journal import Journal
 from funcgrad.transforms.traceable.places import Place
 
@@ -54,7 +55,8 @@ class Body(RecordingTrace):
     def opened(self) -> Iterator[Journal]:
         """Its stores are undone when it is left, and made again when it is opened again."""
         with self:
-            book = self.journal or Journal(self, is_body=True)
+            if (book := self.journal) is None:
+                count_body(book := Journal(self, is_body=True))
             for place, value in self._stores:
                 book.entries[place.identity] = place, place.get()
                 place.set(value)

@@ -19,6 +19,7 @@ from funcgrad.transforms.traceable.control.wishes import room_for
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.places import UNSET, Contents, Place
 from funcgrad.transforms.traceable.scalar_maths import LARGEST
+from funcgrad.transforms.traceable.shadows import is_listed
 
 _GROWTHS = 2
 """What so many trials have found larger is taken to grow at every step."""
@@ -46,6 +47,10 @@ class Carry:
         self.growths = 0
         """How many trials have found it larger."""
 
+    @property
+    def is_stale(self) -> bool:
+        return self.stale is not None
+
     def _leaves(self, values: Iterator[Array], steps: Any) -> Iterator[Any]:
         pairs = forms.leaf_pairs(self.template, self.initial)
         for (like, first), stride in zip(pairs, self.strides, strict=True):
@@ -62,12 +67,12 @@ class Carry:
         return [x for x, stride in zip(values, self.strides, strict=True) if stride is None]
 
     def flattened(self, form: Form) -> list[Array]:
-        return [] if self.stale else self._moving(forms.flattened(self.template, form))
+        return [] if self.is_stale else self._moving(forms.flattened(self.template, form))
 
     def value(self, values: Iterator[Array], steps: Any) -> Any:
         """What it holds after so many steps."""
         if type(self.place) is Contents:
-            return self.stale or next(values)
+            return self.stale if self.is_stale else next(values)
         self.made = {}
         return forms.build(self.template, self._leaves(values, steps), self.made)
 
@@ -82,13 +87,12 @@ class Carry:
 
     def _cut(self, end: Form) -> Form:
         """An array that has room for all the steps is assumed to need no more."""
-        if self.growths < _GROWTHS or end.kind is not Kind.PADDED:
+        if self.growths < _GROWTHS or (at := _data_place(end)) is None:
             return end
-        (data, length, *others), room = end.parts, self.template.parts[0].value.shape[0]
+        room = self.template.parts[at].value.shape[0]
         site = user_source(), room
-        assume_not(length.value > room, site, f"keeps growing {self.place}")
-        data = dataclasses.replace(data, value=data.value[:room])
-        return dataclasses.replace(end, parts=(data, length, *others))
+        assume_not(end.parts[1 - at].value > room, site, f"keeps growing {self.place}")
+        return _with_data(end, end.parts[at].value[:room])
 
     def _with_room(self, template: Form, steps: int) -> Form:
         """For an array that every step makes longer, as `np.append` does."""
@@ -98,15 +102,15 @@ class Carry:
         self.growths += 1
         if self.growths < _GROWTHS:
             return template
-        if self.growths > _GROWTHS or template.kind is not Kind.PADDED:
+        if self.growths > _GROWTHS or (at := _data_place(template)) is None:
             raise Unconvertible(f"keeps growing {self.place}")
-        data, *lengths = template.parts
-        rows, *rest = data.value.shape
-        room = rows + room_for((new - old) // max(math.prod(rest), 1) * steps, rows, user_source())
+        rows, *rest = (data := template.parts[at].value).shape
+        growth = (new - old) // max(math.prod(rest), 1) * steps
+        is_emptied = template.item is not None and not _rises(self.head, self.end)
+        room = rows + room_for(growth, rows, user_source(), is_likely=not is_emptied)
         if is_doubted((user_source(), room)):
             raise Unconvertible(f"keeps growing {self.place}")
-        data = dataclasses.replace(data, value=Var((room, *rest), data.value.dtype))
-        return dataclasses.replace(template, parts=(data, *lengths))
+        return _with_data(template, Var((room, *rest), data.dtype))
 
     def absorb(self, end: Form, steps: int) -> bool:
         """Takes note of what a step has left. Returns whether the trial has to be repeated."""
@@ -143,6 +147,24 @@ class Carry:
         if is_news:
             self.template, self.strides = template, gaps
         return is_news
+
+
+def _data_place(form: Form) -> int | None:
+    """Which part holds the rows of an array or a list whose length varies."""
+    return 0 if form.kind is Kind.PADDED else 1 if form.item is not None else None
+
+
+def _with_data(form: Form, data: Array) -> Form:
+    parts, at = list(form.parts), _data_place(form) or 0
+    parts[at] = dataclasses.replace(parts[at], value=data)
+    return dataclasses.replace(form, parts=tuple(parts))
+
+
+def _rises(first: Form, last: Form) -> bool:
+    """Whether a step surely makes a list longer."""
+    if first.item is None or last.item is None:
+        return False
+    return (constant_difference(last.parts[0].source, first.parts[0].source) or 0) > 0
 
 
 def _room(template: Form) -> int:
@@ -230,10 +252,10 @@ class Sharing:
             ):
                 raise FirstStepDiffers(aliases.SHARED)
             if first is not None and (id(copy) in dirty or (dirty and handed_on[n] and is_dirty)):
-                if not aliases.is_array(first):
+                if not aliases.can_spoil(first):
                     raise FirstStepDiffers(aliases.SHARED)
                 is_news |= id(first) not in self.spoiled
-                self.spoiled[id(first)] = first
+                self.spoiled.update({id(x): x for x in (first, *aliases.arrays_of(first, book))})
             origins = firsts if handed_on[n] else [first] * (may_skip and first is not None)
             sources = [x for x in (*reach, *origins) if id(x) not in self.spoiled]
             self.links.append((carry, like, [*sources, *(parts[m][:2] for m in twins)]))
@@ -265,4 +287,6 @@ def _state(memory: Any, book: Journal) -> Any:
     """Changes with every write."""
     if type(memory) is TracedArray:
         return memory._version
+    if is_listed(memory):
+        return [memory.token._version, *map(id, (memory.count, *memory.buffers))]
     return [id(x.source) for x in forms.describe(memory, book, forms.DEEPEST - 1).parts]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -63,6 +64,8 @@ class Form:
     rebuild: Callable[[list[Any]], Any] | None = None
     memory: Any = None
     """Of a mutable value: what a write to it would change."""
+    item: Form | None = None
+    """Of a list of numbers that is held as a count and an array: their template."""
 
     def walk(self) -> Iterator[Form]:
         yield self
@@ -84,6 +87,9 @@ class Form:
 
 
 ANYTHING = Form(Kind.ANYTHING)
+
+LISTS: dict[str, Callable[..., Form]] = {}
+"""`lists` fills it: how to describe a list of numbers as a count and an array."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -199,6 +205,8 @@ def join(a: Form, b: Form, what: object, widens: bool = False) -> Form:
     elif kinds <= {Kind.ARRAY, Kind.PADDED}:
         if (joined := _joined_arrays(a, b)) is not None:
             return joined
+    elif (a.item or b.item) and (joined := _joined_lists(a, b, what, widens)) is not None:
+        return joined
     elif Kind.WHOLE in kinds:
         a, b = _as_whole(a, b), _as_whole(b, a)
         if a.kind is b.kind and a.layout == b.layout and len(a.parts) == len(b.parts):
@@ -253,7 +261,48 @@ def _as_whole(form: Form, other: Form) -> Form:
     """`form` in the layout of `other`, where that has a more general one."""
     if other.kind is Kind.WHOLE and other.layout[0] is Unsure:
         return unsure(form)
-    return form
+    return as_listed(form, other.item) if other.item else form
+
+
+def _numbers_in(form: Form) -> Sequence[Form] | None:
+    """Those of a list that holds nothing else."""
+    if form.item is not None:
+        return [form.item]
+    is_list = form.kind is Kind.WHOLE and form.layout == (list, None)
+    is_flat = is_list and all(x.kind is Kind.NUMBER and not x.layout for x in form.parts)
+    return form.parts if is_flat else None
+
+
+def as_listed(form: Form, item: Form | None = None) -> Form:
+    """A list of numbers, as if it were held as an array. Any other form stays as it is."""
+    if form.item is not None or (numbers := _numbers_in(form)) is None or not (numbers or item):
+        return form
+    item = item or _common(numbers)
+    dtype, count = item.value.dtype, len(numbers)
+
+    def stacked() -> Array:
+        """Only the body that the numbers belong to can do this."""
+        return np.stack([cast(x.value, dtype) for x in numbers]) if count else np.zeros(0, dtype)
+
+    length = Form(Kind.NUMBER, count, np.int64(count), is_weak=True)
+    data = Form(Kind.ARRAY, None, Var((count,), dtype), rebuild=lambda _: stacked())
+    listed = LISTS["numbers"](item, (length, data))
+    return dataclasses.replace(listed, source=form.source, memory=form.memory)
+
+
+def _common(numbers: Sequence[Form]) -> Form:
+    return functools.reduce(lambda a, b: _joined_numbers(a, b, True), numbers, widest(numbers[0]))  # type: ignore[arg-type, return-value]
+
+
+def _joined_lists(a: Form, b: Form, what: object, widens: bool) -> Form | None:
+    if (first := _numbers_in(a)) is None or (second := _numbers_in(b)) is None:
+        return None
+    item = _common([*first, *second])
+    (count, data), (other, more) = (as_listed(x, item).parts for x in (a, b))
+    if Kind.SAME in (data.kind, more.kind):
+        return None
+    room = Var((max(data.value.size, more.value.size),), item.value.dtype)
+    return LISTS["numbers"](item, (join(count, other, what, widens), Form(Kind.ARRAY, None, room)))
 
 
 def _joined_numbers(a: Form, b: Form, widens: bool) -> Form | None:
@@ -305,9 +354,13 @@ def flattened(template: Form, form: Form) -> list[Array]:
     return [
         zeros_like(like.value)
         if leaf.kind is Kind.ANYTHING
-        else padded.widened(cast(leaf.value, like.value.dtype), like.value.shape)
+        else padded.widened(cast(_contents(leaf), like.value.dtype), like.value.shape)
         for like, leaf in leaf_pairs(template, form)
     ]
+
+
+def _contents(leaf: Form) -> Array:
+    return leaf.value if leaf.rebuild is None else leaf.rebuild([])
 
 
 def leaf_for(like: Form, value: Array) -> Any:

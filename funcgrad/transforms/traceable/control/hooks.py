@@ -72,7 +72,7 @@ from funcgrad.transforms.traceable.hooks import (  # noqa: F401
 )
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
-from funcgrad.transforms.traceable.shadows import current
+from funcgrad.transforms.traceable.shadows import current, is_listed
 from funcgrad.transforms.traceable.swaps import swaps
 from funcgrad.transforms.traceable.syntax.outlining import RETURN
 
@@ -104,6 +104,10 @@ def _of_integers(name: str, operate: Callable[[Any, Any], Any], a: Any, b: Any) 
     return operate(*[x if type(x) is int else int(concrete(unwrap(x), _HUGE)) for x in (a, b)])
 
 
+def _has_listed(*values: Any) -> bool:
+    return (book := journal()) is not None and any(is_listed(current(x, book)) for x in values)
+
+
 def _updated(old: TracedArray, found: Any) -> Any:
     if type(found) is not TracedArray or found.shape or (book := journal()) is None:
         return found  # On a 0-d array it would have failed.
@@ -120,6 +124,8 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
                 callee(ufunc)(a, b, out=a)
                 return a
             return callee(ufunc)(a, b)
+        if name == "add" and not in_place and type(a) is type(b) is list and _has_listed(a, b):
+            return callee(in_python.concatenated)(a, b)
         if in_place and type(a) is TracedArray and hasattr(a, "_maybe_boxed"):
             return _updated(a, general(a, b))
         if name in COMPARISONS and type(a) is type(b) is str and (book := journal()):

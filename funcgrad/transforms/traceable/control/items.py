@@ -15,7 +15,7 @@ from funcgrad.primitives.families import zeros_like
 from funcgrad.transforms.traceable.control import forms
 from funcgrad.transforms.traceable.control.forms import Form, Kind, describe
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
-from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current
+from funcgrad.transforms.traceable.shadows import ATOMS, current, is_listed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Items:
 
     @classmethod
     def of(cls, value: Any, book: Journal) -> Items:
-        if type(value) is list and _is_listed(held := current(value, book)):
+        if type(value) is list and is_listed(held := current(value, book)):
             if type(held.count) is not int:
                 raise Unconvertible("puts a list of a traced length into another")
             return cls(held.items.template, (held.count, *held.items.nested))
@@ -68,8 +68,8 @@ class Items:
     def stacked(self, values: Any, book: Journal) -> list[Array]:
         """For each leaf, an array with a row for each of `values`."""
         held = current(values, book)
-        types = self.types(0 if _is_listed(held) else len(values))
-        if _is_listed(held):
+        types = self.types(0 if is_listed(held) else len(values))
+        if is_listed(held):
             return [
                 unwrap(x)[: held.count].astype(like.dtype)
                 for x, like in zip(held.buffers, types, strict=True)
@@ -95,10 +95,6 @@ class Items:
             is_even = is_flat and len({x.shape for x in buffers}) == 1
             return np.stack(buffers, 1) if is_even and template.layout[0] in (tuple, list) else None
         return None if template.kind is Kind.SAME else buffers[0].copy()
-
-
-def _is_listed(held: Any) -> bool:
-    return issubclass(type(held), Deferred) and held.stands_for is list
 
 
 def _rows_joined(whole: Any, axis: int) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -18,7 +19,8 @@ from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import assume_not, restart
-from funcgrad.transforms.traceable import containers, libraries
+from funcgrad.transforms.traceable import containers, in_python, libraries
+from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.control import aliases, forms, padded, windows
 from funcgrad.transforms.traceable.control.bodies import (
     bounds,
@@ -85,6 +87,7 @@ class Listed(Deferred):
         self.token = new_array(np.zeros(0))
         """Tied to the mutable items, and so stale once one of those has been written to."""
         self.parent: Listed | None = None
+        self.bounded: tuple[Any, int] = None, 0
         self.owns_rows = self.is_provisional = self.is_copy = False
         self.room = buffers[0].shape[0] if buffers else 1 << 62
 
@@ -97,6 +100,12 @@ class Listed(Deferred):
         self.forget = lambda: (book.shadows.pop(id(self.real)), self.real.__init__(self.start[0]))
         return self.real
 
+    def most_used(self) -> int:
+        """A bound on the count, which stays when more room is made."""
+        if self.bounded[0] is not self.count or type(self.count) is int:
+            self.bounded = self.count, min(bounds(self.count)[1], self.room)
+        return self.bounded[1]
+
     def _state(self) -> list[Any]:
         return [self.count, *(x._value for x in self.buffers)]
 
@@ -105,10 +114,11 @@ class Listed(Deferred):
         return not self.owns_rows and all(map(operator.is_, self._state(), self.start[1]))
 
     def length(self) -> Any:
+        check_alive(self.token._value)
         return self.count
 
     def __len__(self) -> int:
-        return guarded_size(self.count)
+        return guarded_size(self.length())
 
     def __iter__(self) -> Iterator[Any]:
         number = 0
@@ -203,6 +213,7 @@ class Listed(Deferred):
             self._put(self._place(key), value, book)
 
     def _set_count(self, count: Any, book: Journal) -> None:
+        check_alive(self.token._value)
         book.note(Entry(vars(self), "count"), self)
         self.count = count
 
@@ -221,8 +232,10 @@ class Listed(Deferred):
         self._set_count(self.count + 1, book)
 
     def extend(self, values: Any) -> None:
-        for value in list(containers.iterable(values)):
-            containers.method(self.real, self.real.append, journal())(value)  # type: ignore[arg-type]
+        is_sequence = type(values) in (list, tuple) or isinstance(values, np.ndarray)
+        if values is self.real or not is_sequence:
+            values = new(list(containers.iterable(values)))
+        callee(in_python.extend)(self.real, values)
 
     __iadd__ = extend
 
@@ -235,6 +248,14 @@ class Listed(Deferred):
             leave_wish(book.trace, Wish(self.real, shrinks=True))
         self._set_count(self.count - 1, book)
         return value
+
+    def clear(self) -> None:
+        book: Any = journal()
+        if self.parent is not None or self.items.nested or not book.converting:
+            return containers.method(self.spilled(book), self.real.clear, book)()
+        if not is_local(self.real, book):
+            leave_wish(book.trace, Wish(self.real, shrinks=True))
+        self._set_count(0, book)
 
     def copy(self) -> Any:
         return self[:]
@@ -286,14 +307,26 @@ class Listed(Deferred):
     def describe(self, book: Journal) -> Form:
         if self.parent is not None or aliases.tied_to(self.token, book):
             return Form(Kind.SAME, self.real)
-        items, site = self.items, self.site
+        count = self.count if self.buffers else self.length()  # Stale buffers fail when used.
+        parts = tuple(describe(x, book) for x in (count, *self.buffers))
+        form = _form(self.items, parts, self.site)
+        return dataclasses.replace(form, source=self.real, memory=self)
 
-        def rebuild(parts: list[Any]) -> Any:
-            return Listed(new([]), items, parts[1:], parts[0], site).register(journal())  # type: ignore[arg-type]
 
-        parts = tuple(describe(x, book) for x in (self.count, *self.buffers))
-        layout = list, (items.nested, items.template.signature)
-        return Form(Kind.WHOLE, self.real, None, False, parts, layout, rebuild, self)
+def _form(items: Items, parts: tuple[Form, ...], site: Hashable) -> Form:
+    """Of a list whose count and arrays are `parts`."""
+
+    def rebuild(parts: list[Any]) -> Any:
+        count = narrowed(parts[0], 0, len(parts[1])) if parts[1:] else parts[0]
+        return Listed(new([]), items, parts[1:], count, site).register(journal())  # type: ignore[arg-type]
+
+    template = items.template
+    is_flat = template.kind is Kind.NUMBER and not (items.nested or template.layout)
+    layout, item = (list, (items.nested, template.signature)), template if is_flat else None
+    return Form(Kind.WHOLE, None, None, False, parts, layout, rebuild, None, item)
+
+
+forms.LISTS["numbers"] = lambda item, parts: _form(Items(item), parts, user_source())
 
 
 def _tie_items(listed: Listed, values: Any, book: Journal) -> None:
@@ -313,9 +346,7 @@ def grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
     is_listed = type(held) is Listed
     known = held.items if is_listed else Items.common(held, book) if held else None
     items: Any = known.joined(wish.items) if known else wish.items
-    used, room = (
-        (min(bounds(held.count)[1], held.room), held.room) if is_listed else (len(held), -1)
-    )
+    used, room = (held.most_used(), held.room) if is_listed else (len(held), -1)
     site = held.site if is_listed else site
     growth = room_for(wish.growth * steps, used, site)
     takes_rows = wish.writes_rows and not (is_listed and held.owns_rows)

@@ -28,7 +28,7 @@ from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.control.running import work
 from funcgrad.transforms.control.staging import make_scan, make_while
 from funcgrad.transforms.jit.paths import doubt_of, report
-from funcgrad.transforms.traceable.control import aliases, branches, forms, grants
+from funcgrad.transforms.traceable.control import aliases, branches, effort, forms, grants
 from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, Body, bounds, counter
 from funcgrad.transforms.traceable.control.carries import Carry, FirstStepDiffers, Sharing
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
@@ -70,6 +70,8 @@ it has more than this to do."""
 _MOST_PEELED, _MOST_NESTED, _QUIET = 2, 32, 8
 _copies: ContextVar[int] = ContextVar("copies", default=1)
 _FEW_STEPS = 50
+_WAITS = 16, 112
+"""Steps that Python takes before a long loop is tried again. A window may have filled by then."""
 _carried: ContextVar[tuple[Carry, ...]] = ContextVar("carried", default=())
 """By the loops around, whose trials are running."""
 
@@ -179,6 +181,7 @@ class _Loop:
         self.site = user_source()
         self.obstacle = doubt_of(self.site)
         self.peeled = self.resume = 0
+        self.waits = [] if self.obstacle else list(_WAITS)
         self.is_unreported = False
         self.may_be_plain = True
         self.is_endless = False
@@ -262,11 +265,13 @@ class _Loop:
         if self.obstacle is None and is_brief and max(len(here), len(obstacles)) >= 2:
             self.resume = index + _FEW_STEPS  # It is met often, and its trials are wasted.
             raise Unconvertible
+        if self.obstacle is not None and index < self.resume:
+            raise Unconvertible
         try:
-            if self.obstacle is not None:
+            if self.obstacle is not None and not self.peeled:
                 raise Unconvertible(self.obstacle)
-            with provisional_shadows(book):
-                return _Conversion(self, index, goes_on, book).convert()
+            with provisional_shadows(book), effort.attempt(book, _HasNoTracer):
+                outcome = _Conversion(self, index, goes_on, book).convert()
         except _HasNoTracer as plain:
             self.resume, self.may_be_plain = index + plain.args[0], False
             here.append(None)
@@ -275,10 +280,20 @@ class _Loop:
             self.peeled += 1
             if type(obstacle) is FirstStepDiffers and self.peeled <= _MOST_PEELED:
                 raise
-            self.obstacle, self.resume = str(obstacle), MOST_STEPS
+            is_first, self.obstacle = self.obstacle is None, self.obstacle or str(obstacle)
+            self.resume = index + self._wait(index, book)
             anywhere.append(self.obstacle)
-            self.is_unreported = self.steps is None or (self._left(0) or math.inf) > SHORT
+            is_long = self.steps is None or (self._left(0) or math.inf) > SHORT
+            self.is_unreported |= is_first and is_long
             raise Unconvertible from None
+        if self.obstacle is not None and index < _FEW_STEPS:
+            report("unrolled", self.obstacle, self.site, retract=True)
+        return outcome
+
+    def _wait(self, index: int, book: Journal) -> int:
+        """How many steps Python is to take before the next attempt."""
+        wait = self.waits.pop(0) if self.waits and not book.converting else MOST_STEPS
+        return wait if (self._left(index) or math.inf) > 2 * wait else MOST_STEPS
 
 
 class _Conversion:
@@ -325,7 +340,7 @@ class _Conversion:
     def _expect(self, changed: Collection[Hashable]) -> None:
         """Starts with the arrays and totals that it changed before, and that a loop around it
         carries. Else each level of a nest would double the number of trials."""
-        known = {x.place.identity: x.place for x in _carried.get() if x.place and not x.stale}
+        known = {x.place.identity: x.place for x in _carried.get() if x.place and not x.is_stale}
         for place in [known[identity] for identity in known if identity in changed]:
             is_read = place.identity in self.variables.cells and place.key in self.variables.needed
             if type(place) is not Contents and not is_read:
@@ -384,10 +399,10 @@ class _Conversion:
 
     def _is_written(self, place: Place, carry: Carry | None) -> bool:
         now = place.get()[0]
-        if carry is not None:
-            return now is not carry.head.value
         is_spoiled = id(aliases.memory_of(place.owner, self.book)) in self.sharing.spoiled
-        return not (is_spoiled and type(now) is aliases.Stale)
+        if is_spoiled and type(now) is aliases.Stale:
+            return False
+        return carry is None or now is not carry.head.value
 
     def _tested(self, stays: Any) -> Any:
         """Whether a `while` takes another step. Its test may assign, and a break skips it."""
@@ -433,6 +448,8 @@ class _Conversion:
                 is_read &= is_unsure
             elif not is_read and (self.surely_runs or not is_final):
                 initial = ANYTHING
+            if self.loop.obstacle is not None and len(initial.parts) != len(end.parts):
+                initial = forms.as_listed(initial)
             self.carries[place.identity] = carry = Carry(place, initial, is_read)
             carry.absorb(end, self.most)
 
@@ -478,7 +495,7 @@ class _Conversion:
         values = iter(outs[1:])
         _, way, value, *results = [carry.value(values, taken) for carry in carries]
         for carry, result in zip(self.carries.values(), results, strict=True):
-            if carry.template.kind is not Kind.ANYTHING or carry.stale:
+            if carry.template.kind is not Kind.ANYTHING or carry.is_stale:
                 store(carry.place, result, book)  # type: ignore[arg-type]
         self.sharing.finish(book)
         grants.hand_up([body], self.most, book)

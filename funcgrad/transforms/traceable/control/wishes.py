@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Hashable
 from typing import Any
 
-from funcgrad.transforms.jit.paths import is_doubted
+from funcgrad.transforms.jit.paths import is_doubted, path_trace
 from funcgrad.transforms.traceable.control.bodies import (
     Body,
 )
@@ -19,6 +19,9 @@ from funcgrad.transforms.traceable.journal import Journal
 
 _SURE_ROOM, _FIRST_GUESS = 1 << 22, 1024
 """Items. Room for more than the first is not made unless a run has needed it."""
+
+_FEW = 32
+"""The first guess for a list that some steps empty."""
 
 
 @dataclasses.dataclass
@@ -45,11 +48,11 @@ def leave_wish(body: Body, wish: Wish) -> None:
     known.include(wish, known.growth + wish.growth)
 
 
-def room_for(growth: int, used: int, site: Hashable) -> int:
+def room_for(growth: int, used: int, site: Hashable, is_likely: bool = True) -> int:
     """How many more items to make room for, if there may be as many as `growth`."""
-    if growth <= _SURE_ROOM:
+    guess = _FIRST_GUESS if is_likely else _FEW
+    if growth <= (_SURE_ROOM if is_likely or path_trace() is None else guess):
         return growth
-    guess = _FIRST_GUESS
     while is_doubted((site, used + guess)):
         guess *= 8
     return guess
