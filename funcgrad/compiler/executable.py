@@ -13,6 +13,7 @@ import numpy as np
 from funcgrad.compiler.caching import remembered
 from funcgrad.compiler.codegen.blocks import Writer
 from funcgrad.compiler.llvm.builder import Function, Module
+from funcgrad.compiler.llvm.links import found
 from funcgrad.compiler.llvm.machine import MachineCode, ObjectCode, assembled, keeper, vector_bytes
 from funcgrad.compiler.loops.expressions import forget_nodes
 from funcgrad.compiler.loops.fusion import fuse
@@ -31,6 +32,7 @@ from funcgrad.compiler.routines import (  # noqa: F401
     sorting,
     sparse,
 )
+from funcgrad.compiler.routines.table import kernels_of
 from funcgrad.compiler.runtime import stack
 from funcgrad.compiler.runtime.callbacks import take_exception
 from funcgrad.compiler.runtime.entry import BAD_LAYOUT, data_pointer, enter, refuse_bad_layouts
@@ -38,11 +40,14 @@ from funcgrad.compiler.runtime.fork import fork_safe
 from funcgrad.core.heap import LARGEST_HEAP_BLOCK, keep_on_heap
 from funcgrad.core.ir import Array, Program
 from funcgrad.core.programs import is_observable
+from funcgrad.core.sharing import count_threads, meanwhile
 from funcgrad.core.trace import untraced
 from funcgrad.primitives.tapes import TapeFull
 
 _STACK_ARENA = 32 << 10
 _LARGEST_KEPT_BLOCK = 512 << 20
+_AS_IT_IS = "noinline optnone"
+"""For a function that is only a list of calls, on which LLVM would spend a third of its time."""
 
 _kept_scratch: WeakKeyDictionary[Executable, np.ndarray] = WeakKeyDictionary()
 """The latest block that was too large for the heap, and would have to be faulted in again. A call
@@ -52,7 +57,7 @@ compiling = fork_safe(threading.RLock(), waits=True)
 
 
 def planned(program: Program, literals: Literals) -> Block:
-    block = fuse(simplified(program), literals)
+    block = fuse(program, literals)
     schedule(block, vector_bytes())
     plan_memory(block, literals.arrays)
     return block
@@ -75,13 +80,12 @@ def _written(block: Block, literals: Literals, stack_limit: int) -> Writer:
         start = main.offset(data_pointer(main, total), ALIGNMENT - 1)
         arena = main.call("ptr", "llvm.ptrmask.p0.i64", f"ptr {start}", f"i64 {-ALIGNMENT}")
     holder = stack.borrow(main) if stack_limit else "null"
-    # With no loop it is only a list of calls, on which LLVM would spend a third of its time.
-    name = module.define(body, attributes="" if body.has_loops else "noinline optnone")
+    name = module.define(body, attributes="" if body.has_loops else _AS_IT_IS)
     status = main.call("i64", name, "ptr %arrays", f"ptr {arena}", f"ptr {holder}")
     if stack_limit:
         stack.give_back(main, holder)
     main.do(f"ret i64 {status}")
-    module.define(main, "main")
+    module.define(main, "main", "" if module.walks_arrays else _AS_IT_IS)
     return writer
 
 
@@ -96,13 +100,14 @@ class _Built(NamedTuple):
 
 def _built(program: Program, is_frugal: bool) -> _Built:
     limit = has_loop_vjp(program) and (1 << 60 if is_frugal else stack.BUDGET)
-    program = expand_loop_vjps(program, is_frugal)
-    try:
-        literals = Literals()
-        writer = _written(planned(program, literals), literals, limit)
-    finally:
-        forget_nodes()
-    return _Built(assembled(writer.f.module), writer.callbacks, writer.arena.size)
+    program, literals = simplified(expand_loop_vjps(program, is_frugal)), Literals()
+    kernels = dict.fromkeys(kernels_of(program))
+    with meanwhile(functools.partial(found, kernels), bool(kernels) and count_threads() > 1):
+        try:
+            writer = _written(planned(program, literals), literals, limit)
+        finally:
+            forget_nodes()
+        return _Built(assembled(writer.f.module), writer.callbacks, writer.arena.size)
 
 
 class Executable:
@@ -115,14 +120,14 @@ class Executable:
             # A program that has filled its stack starts again, and must not repeat its output.
             build = functools.partial(_built, program, is_frugal or is_observable(program))
             is_kept = cache and not is_frugal
-            built = remembered(program, build, _Built.is_portable) if is_kept else build()
-            self._object, self.callbacks, self.scratch_bytes = built
             token = keeper.set(remembered if is_kept else None)
             try:
+                built = remembered(program, build, _Built.is_portable) if is_kept else build()
+                self._object, self.callbacks, self.scratch_bytes = built
                 self.code = MachineCode(self._object)
             finally:
                 keeper.reset(token)
-            self._address = self.code.address("main")
+            self._address = self.code.addresses["main"]
         self._results = [(x.shape, x.dtype) for x in program.outputs]
         self._scalars = [n for n, x in enumerate(program.outputs) if not x.shape]
         self._scratch = self.scratch_bytes + ALIGNMENT if self.scratch_bytes > _STACK_ARENA else 0

@@ -33,11 +33,12 @@ Params: TypeAlias = dict[str, Any]
 class Var:
     """A variable of a program, compared by identity. It also serves as a bare type."""
 
-    __slots__ = ("dtype", "shape")
+    __slots__ = ("dtype", "shape", "size")
 
     def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
         self.shape = shape
         self.dtype = dtype
+        self.size: int = math.prod(shape)
 
     @classmethod
     def like(cls, value: Array) -> Var:
@@ -46,10 +47,6 @@ class Var:
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     def __repr__(self) -> str:
         return describe(self)
@@ -84,7 +81,7 @@ class Program:
         self.inputs = tuple(inputs)
         self.equations = tuple(equations)
         self.outputs = tuple(outputs)
-        self.has_effects = any(equation.has_effects for equation in self.equations)
+        self.has_effects = any(x.primitive.has_effects(x.params) for x in self.equations)
 
     def __len__(self) -> int:
         return len(self.equations)

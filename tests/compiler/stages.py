@@ -33,7 +33,7 @@ def rewritten(f, *args):
 
 
 def steps(f, *args):
-    return planned(program_of(f, *args), Literals()).steps
+    return planned(rewritten(f, *args), Literals()).steps
 
 
 def nests(f, *args):

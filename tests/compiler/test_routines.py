@@ -67,11 +67,12 @@ def test_sorting_is_stable(dtype):
 
 
 OTHER_PROCESSOR = """
-import sys
+import collections, os, sys
 import llvmlite.binding as llvm
 import numpy as np
 import funcgrad as fg
 from funcgrad.compiler.llvm import machine
+from funcgrad.compiler.llvm.parts import split
 from funcgrad.compiler.runtime import entry  # Numba compiles this, for the real processor.
 
 triple, cpu, features, instruction = sys.argv[1:]
@@ -81,16 +82,18 @@ llvm.get_process_triple, machine._host = lambda: triple, lambda: (cpu, features)
 emitted = []
 
 def assembled(module, effort=2):
-    with machine._compiled(module.text(), effort) as (target, parsed):
-        emitted.append(target.emit_assembly(parsed))
+    emitted.append("")
+    for part in split(module, 2):
+        with machine._compiled(part.text, effort) as (target, parsed):
+            emitted[-1] += target.emit_assembly(parsed)
 
 class Unloaded:
     __init__ = keep_forever = lambda self, code=None: None
-    address = lambda self, name: 64
+    addresses = collections.defaultdict(lambda: 64)
 
 machine.assembled, machine.MachineCode = assembled, Unloaded
 from funcgrad.compiler.runtime import threads
-threads.THREADS = 1
+threads.THREADS, os.environ["NUMBA_NUM_THREADS"] = 1, "1"
 
 def f(w, x, i):
     step = lambda h, row: (np.tanh(h @ w) + np.sin(row), np.sort(np.log(np.exp(h[i]) + 1)))

@@ -20,6 +20,7 @@ PRIVATE = {
     "scipy.integrate._ivp.ivp:MESSAGES": "_ivp.ivp",
     "scipy.special.cython_special:__pyx_capi__": "__pyx_capi__",
     "llvmlite.binding.ffi:lib._lock._lock.acquire": "lib._lock",
+    "llvmlite.binding.ffi:lib.LLVMPY_TargetMachineEmitToMemory._cfn": "._cfn",
 }
 
 

@@ -128,6 +128,7 @@ class Writer:
 
     def _nest(self, nest: Nest, places: dict[Var, str], is_short_block: bool) -> int:
         is_cold = not is_short_block and nest.cycles <= _INLINED_CYCLES
+        places = {name: places[var] for name, var in nest.variables.items() if var in places}
         if self.depth and is_short_block:
             name, buffers = emit_nest(self.f.module, nest)
         else:

@@ -81,6 +81,14 @@ def emit_shared_nest(
 ) -> tuple[str, list[tuple[Var, int]]]:
     """Like `emit_nest`, for unrolled code, in which most nests are like an earlier one but for
     their buffers and where they start in them. Gives each buffer with that start."""
+    if (key := (is_cold, id(nest.stores))) not in module.named:
+        module.named[key] = _emit_from_origins(module, nest, is_cold)
+    return module.named[key]
+
+
+def _emit_from_origins(
+    module: Module, nest: Nest, is_cold: bool
+) -> tuple[str, list[tuple[Var, int]]]:
     parameters: dict[Var, tuple[Var, int]] = {}
 
     def moved(buffer: Var, place: Index) -> tuple[Var, Index]:
@@ -94,8 +102,8 @@ def emit_shared_nest(
     for number, store in enumerate(stores):
         target, place = moved(store.target, as_index(store.place))
         stores[number] = Store(target, as_node(place), *store[2:])
-    nest = nest._replace(stores=stores, reads=reads)
-    if (key := (is_cold, *stores, nest.loops, *nest[2:])) not in module.named:
+    nest = Nest(nest.loops, stores, *nest[2:-2], reads)
+    if (key := (is_cold, *stores, nest.loops, *nest[2:-1])) not in module.named:
         module.named[key] = emit_nest(module, nest, is_cold)[0]
     buffers = [(buffer, origin) for buffer, (_, origin) in parameters.items()]
     return module.named[key], buffers + [(WATCH, 0)] * (nest.cycles > LONG_KERNEL)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import Any
 
 from funcgrad.compiler.llvm.links import Link, c_library
@@ -16,10 +16,16 @@ def address(location: int) -> str:
     return f"inttoptr (i64 {location} to ptr)"
 
 
+def link_load(place: int) -> str:
+    """The instruction that reads an entry of the table of links."""
+    return f"load ptr, ptr getelementptr (ptr, ptr @links, i64 {place}), !invariant.load !{{}}"
+
+
 class Module:
     def __init__(self) -> None:
         self.declarations: dict[str, None] = {}
-        self.definitions: list[str] = []
+        self.definitions: dict[str, str] = {}
+        """Each function's text from its result type on, by its name. Private ones are `@f0`..."""
         self.named: dict[Hashable, Any] = {}
         """Functions that have been defined, by any key that their makers choose."""
         self.links: dict[Hashable, tuple[int, Link]] = {}
@@ -38,18 +44,18 @@ class Module:
         """Adds a function and returns its name. An unnamed one is private, and is added once."""
         body = f"({', '.join(function.parameters)}) nounwind {attributes} {{\n{function.text()}\n}}"
         if body not in self.named:
-            self.named[body] = f"@{name or f'f{len(self.definitions)}'}"
-            linkage = "" if name else "internal "
-            self.definitions.append(f"define {linkage}{function.returns} {self.named[body]}{body}")
+            self.named[body] = name = f"@{name or f'f{len(self.definitions)}'}"
+            self.definitions[name] = f"{function.returns} {name}{body}"
         return self.named[body]
 
-    def text(self) -> str:
+    def text(self, definitions: dict[str, str], exports: Container[str], count: int) -> str:
+        """A module of these functions, with room for `count` links."""
         # The memory manager reserves whole pages up front, by sizes that leave out its own table
         # of functions such as memcpy. Ours ends early in a page, so that that one fits after it.
-        count = len(self.links)
         count = count if 0 < count % 512 <= 256 else count + -count % 512 + 1
         table = f"@links = dso_local externally_initialized global [{count} x ptr] zeroinitializer"
-        return "\n".join([table, *self.declarations, *self.definitions])
+        texts = [f"define {'internal ' * (x not in exports)}{y}" for x, y in definitions.items()]
+        return "\n".join([table, *self.declarations, *texts])
 
 
 class Function:
@@ -141,8 +147,7 @@ class Function:
     def linked(self, link: Link, key: Hashable = None) -> str:
         """A pointer to something outside the code. `key` names a link that cannot be hashed."""
         place, _ = self.module.links.setdefault(key or link, (len(self.module.links), link))
-        entry = f"getelementptr (ptr, ptr @links, i64 {place})"
-        return self.let(f"load ptr, ptr {entry}, !invariant.load !{{}}")
+        return self.let(link_load(place))
 
     def call(
         self, returns: str, callee: str | int | Link, *arguments: str, attributes: str = ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,10 @@ class Link(NamedTuple):
 
     find: Callable[..., int]
     arguments: tuple[Any, ...] = ()
+
+
+def found(links: Iterable[Link]) -> list[int]:
+    return [find(*arguments) for find, arguments in links]
 
 
 def address_of(function: Any) -> int:

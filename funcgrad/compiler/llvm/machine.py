@@ -6,15 +6,18 @@ import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from funcgrad.compiler.llvm.builder import Module
-from funcgrad.compiler.llvm.links import Link
+from funcgrad.compiler.llvm.links import Link, found
+from funcgrad.compiler.llvm.parts import Part, split
 from funcgrad.compiler.runtime.fork import fork_safe
+from funcgrad.core.sharing import count_threads, shared_map
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -90,73 +93,98 @@ def optimised(text: str, machine: Any, context: Any, is_thorough: bool = False) 
 class ObjectCode(NamedTuple):
     """A module after LLVM, and before it has a place in memory."""
 
-    binary: bytes
+    parts: list[Part]
+    binaries: list[bytes]
     links: list[Link]
-    source: str
     is_thorough: bool
 
     def is_portable(self) -> bool:
-        return "inttoptr (" not in self.source
+        return all("inttoptr (" not in part.text for part in self.parts)
 
     def text(self) -> str:
         """The optimised IR."""
-        with _compiled(self.source, is_thorough=self.is_thorough) as (_, module):
-            return str(module)
+        texts = []
+        for part in self.parts:
+            with _compiled(part.text, is_thorough=self.is_thorough) as (_, module):
+                texts.append(str(module))
+        return "\n".join(texts)
+
+
+_idle_machines: defaultdict[Hashable, list[Any]] = defaultdict(list)
+"""A machine serves one thread at a time, and a new one takes 2 ms to learn its processor."""
 
 
 @contextlib.contextmanager
 def _compiled(text: str, effort: int = 2, is_thorough: bool = False) -> Iterator[tuple[Any, Any]]:
+    idle = _idle_machines[processor(), effort]
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = target_machine(effort)
     # A context of its own, since LLVM frees constants and types only with their context.
-    with (
-        llvm.create_context() as context,
-        target_machine(effort) as machine,
-        optimised(text, machine, context, is_thorough) as module,
-    ):
+    with llvm.create_context() as context, optimised(text, machine, context, is_thorough) as module:
         yield machine, module
+    idle.append(machine)
+
+
+def _binary(effort: int, is_thorough: bool, part: Part) -> bytes:
+    """`machine.emit_object`, without llvmlite's lock. LLVM itself needs none between threads
+    that each have their own context and machine."""
+    lib = llvm.ffi.lib
+    with _compiled(part.text, effort, is_thorough) as made, llvm.ffi.OutputString() as error:
+        if not (buffer := lib.LLVMPY_TargetMachineEmitToMemory._cfn(*made, 1, error)):
+            raise RuntimeError(str(error))
+    binary = ctypes.string_at(lib.LLVMPY_GetBufferStart(buffer), lib.LLVMPY_GetBufferSize(buffer))
+    lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return binary
 
 
 def assembled(module: Module, effort: int = 2) -> ObjectCode:
-    links = [link for _, link in module.links.values()]
-    text = module.text()
-    is_thorough = module.walks_arrays and len(text) <= _LONGEST_FOR_ALL_PASSES
-    with _compiled(text, effort, is_thorough) as (machine, parsed):
-        return ObjectCode(machine.emit_object(parsed), links, text, is_thorough)
+    length = sum(map(len, module.definitions.values()))
+    is_thorough = module.walks_arrays and length <= _LONGEST_FOR_ALL_PASSES
+    parts = split(module, count_threads())
+    binaries = shared_map(functools.partial(_binary, effort, is_thorough), parts)
+    return ObjectCode(parts, binaries, [link for _, link in module.links.values()], is_thorough)
 
 
 keeper: ContextVar[Callable[..., ObjectCode] | None] = ContextVar("keeper", default=None)
 """`caching.remembered`, while a program from the cache loads the routines that it calls."""
 
 
-def permanent(module: Module, *names: str, effort: int = 2) -> dict[str, int]:
+def permanent(module: Module, effort: int = 2) -> dict[str, int]:
     """The addresses of functions that a thread may be running while the interpreter shuts down."""
     make, keep = functools.partial(assembled, module, effort), keeper.get()
-    code = MachineCode(keep(module.text(), make, ObjectCode.is_portable) if keep else make())
-    addresses = {name: code.address(name) for name in names}
+    text = module.text(module.definitions, (), 0)
+    code = MachineCode(keep(text, make, ObjectCode.is_portable) if keep else make())
     code.keep_forever()
-    return addresses
+    return code.addresses
 
 
 class MachineCode:
     """Object code in memory, freed with this object."""
 
     def __init__(self, code: ObjectCode) -> None:
-        addresses = [find(*arguments) for find, arguments in code.links]
-        self._links, self._context, machine = code.links, llvm.create_context(), target_machine()
-        empty = llvm.parse_assembly("", self._context)
-        empty.triple = machine.triple
-        self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.binary))
-        self._engine.finalize_object()
-        table = self._engine.get_global_value_address("links")
-        (ctypes.c_size_t * len(addresses)).from_address(table)[:] = [*addresses]
-
-    def address(self, name: str) -> int:
-        return self._engine.get_function_address(name)
+        self._engines: list[Any] = []
+        table = found(code.links)
+        self._links, self._context = code.links, llvm.create_context()
+        self.addresses: dict[str, int] = {}
+        """Of the functions, by name."""
+        for part, binary in zip(code.parts, code.binaries, strict=True):
+            empty, machine = llvm.parse_assembly("", self._context), target_machine()
+            empty.triple = machine.triple
+            self._engines.append(engine := llvm.create_mcjit_compiler(empty, machine, use_lmm=True))
+            engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
+            engine.finalize_object()
+            self.addresses |= {name: engine.get_function_address(name) for name in part.exports}
+        table += self.addresses.values()
+        for engine in self._engines:
+            place = engine.get_global_value_address("links")
+            (ctypes.c_size_t * len(table)).from_address(place)[:] = [*table]
 
     def keep_forever(self) -> None:
-        self._engine.detach()
-        self._context.detach()
+        for each in (*self._engines, self._context):
+            each.detach()
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        if hasattr(self, "_engine") and not is_finalizing():
-            self._engine.close()  # Before the context, whichever order the collector would pick.
+        for engine in () if is_finalizing() else self._engines:
+            engine.close()  # Before the context, whichever order the collector would pick.

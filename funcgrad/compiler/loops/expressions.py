@@ -116,7 +116,13 @@ def forget_nodes() -> None:
 
 
 def constant(value: Any, dtype: np.dtype[Any]) -> Node:
-    return node("const", dtype, (), dtype.type(value).tobytes())
+    is_exact = type(value) is int or type(value) is bool  # Unlike 0.0, which equals -0.0.
+    return node("const", dtype, (), (_encoded if is_exact else _encoded.__wrapped__)(value, dtype))
+
+
+@functools.lru_cache(1024)
+def _encoded(value: Any, dtype: np.dtype[Any]) -> bytes:
+    return dtype.type(value).tobytes()
 
 
 def value_of(x: Node) -> Any:

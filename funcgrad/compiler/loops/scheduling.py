@@ -6,7 +6,7 @@ for i < 512, k < 64: y[k] += x[k, i]     ->     for k: for i, 16 lanes at a time
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from funcgrad.compiler.loops.expressions import Node, cycles
@@ -39,7 +39,7 @@ from funcgrad.compiler.loops.steps import (
 )
 from funcgrad.compiler.loops.storage import byte_size
 from funcgrad.compiler.loops.survey import traffic
-from funcgrad.core.ir import Var
+from funcgrad.core.ir import Shape, Var
 
 CHUNK_CYCLES = 5_000
 """The least work that is worth handing to another thread."""
@@ -51,13 +51,7 @@ _PARTIAL_BYTES = 16 << 20
 
 def schedule(block: Block, vector_bytes: int) -> None:
     """Replaces the kernels of `block`, and of the blocks inside it, with nests."""
-    scheduler = _Scheduler(block, vector_bytes)
-    steps: list[Any] = []
-    for step in block.steps:
-        for inner in step.blocks if type(step) is Unfused else ():
-            schedule(inner, vector_bytes)
-        steps += scheduler.nests(step) if type(step) is Kernel else [step]
-    block.steps = steps
+    _Schedules(vector_bytes).apply(block)
 
 
 def _size(loops: Sequence[Node]) -> int:
@@ -83,23 +77,67 @@ def _is_worth_packing(place: Index, loops: Sequence[Node]) -> bool:
     return abs(stride_of(place, loops[-1])) > 1 and _is_packable(place, loops)
 
 
-class _Scheduler:
-    def __init__(self, block: Block, vector_bytes: int) -> None:
-        self.block, self.vector_bytes = block, vector_bytes
+class _Schedules:
+    """A long program repeats itself, so kernels that differ only in their variables share nests."""
+
+    def __init__(self, vector_bytes: int) -> None:
+        self.vector_bytes = vector_bytes
         self.layouts: dict[Var, list[int]] = {}
+        self._stand_ins: dict[Hashable, Var] = {}
+        self._known: dict[Hashable, tuple[list[Nest], _Scheduler]] = {}
 
-    def _load(self, op: str, var: Var, place: Any) -> Node:
-        if op == "reference":
-            place = offset(place, self.layouts.get(var) or row_major(var.shape))
-        return load(var, place)
+    def apply(self, block: Block) -> None:
+        steps: list[Any] = []
+        for step in block.steps:
+            for inner in step.blocks if type(step) is Unfused else ():
+                self.apply(inner)
+            steps += self._nests(step, block.row_major) if type(step) is Kernel else [step]
+        block.steps = steps
 
-    def nests(self, kernel: Kernel) -> list[Nest]:
-        # Offsets in C order stand in for those of the targets whose layout is still open.
+    def _nests(self, kernel: Kernel, in_c_order: set[Var]) -> list[Nest]:
+        names: dict[Var, Var] = {}
+
+        def stand_in(var: Var) -> Var:
+            if var not in names:
+                key = len(names), var.shape, var.dtype
+                names[var] = self._stand_ins.setdefault(key, Var.like(var))
+            return names[var]
+
+        def read(op: str, var: Var, place: Any) -> Node:
+            if op == "reference":
+                place = offset(place, self.layouts.get(var) or row_major(var.shape))
+            return load(stand_in(var), place)
+
+        # Offsets in C order serve for now for the targets whose layout is still open.
         stores = [
-            s._replace(place=as_node(offset(s.place, row_major(s.target.shape))))
-            for s in kernel.stores
+            Store(stand_in(target), as_node(offset(point, row_major(target.shape))), *rest)
+            for target, point, *rest in kernel.stores
         ]
-        stores = rebuilt(stores, definitions=kernel.definitions, memory=self._load)
+        stores = rebuilt(stores, definitions=kernel.definitions, memory=read)
+        fixed = frozenset(names[x.target] for x in kernel.stores if x.target in in_c_order)
+        if (key := (kernel.loops, kernel.ordered, fixed, *stores)) not in self._known:
+            scheduler = _Scheduler(fixed, self.vector_bytes)
+            self._known[key] = scheduler.nests(kernel, stores), scheduler
+        nests, scheduler = self._known[key]
+        variables = {name: var for var, name in names.items()}
+        variables |= {var: Var.like(var) for var in scheduler.temporaries}
+        self.layouts |= {variables[name]: layout for name, layout in scheduler.layouts.items()}
+        return [nest._replace(variables=variables) for nest in nests]
+
+
+class _Scheduler:
+    """For one kernel. The targets that are `fixed` must be in C order."""
+
+    def __init__(self, fixed: frozenset[Var], vector_bytes: int) -> None:
+        self.fixed, self.vector_bytes = fixed, vector_bytes
+        self.layouts: dict[Var, list[int]] = {}
+        self.temporaries: list[Var] = []
+
+    def _temporary(self, shape: Shape, like: Var) -> Var:
+        self.temporaries.append(Var(shape, like.dtype))
+        return self.temporaries[-1]
+
+    def nests(self, kernel: Kernel, stores: list[Store]) -> list[Nest]:
         if not kernel.loops:
             return [self._nest((), stores)]
         nodes = nodes_of(stores)
@@ -151,7 +189,7 @@ class _Scheduler:
             if not store.place.loops & counter.loops:
                 per_row += 8
             else:
-                is_fixed = store.target in self.block.row_major
+                is_fixed = store.target in self.fixed
                 cost = access(store.target, as_index(store.place)) if is_fixed else 1
                 per_vector += cost * (2 if store.combine else 1)
         return (per_vector * math.ceil(size_of(counter) / lanes) + per_row) / size_of(counter)
@@ -159,7 +197,7 @@ class _Scheduler:
     def _laid_out(self, original: Store, store: Store, loops: list[Node]) -> Store:
         """Lays the target out in the order in which it is written, unrolled axes outermost."""
         target, point = store.target, original.place
-        if target in self.block.row_major:
+        if target in self.fixed:
             return store
         ranks = [loops.index(terms(index)[0][0]) if terms(index) else -1 for index in point]
         order = sorted(range(target.ndim), key=ranks.__getitem__)
@@ -175,7 +213,7 @@ class _Scheduler:
             if not _is_worth_packing(place, loops):
                 return load(buffer, place)
             own = tuple(each for each in loops if stride_of(place, each))
-            copy = Var(tuple(map(size_of, own)), buffer.dtype)
+            copy = self._temporary(tuple(map(size_of, own)), buffer)
             there = offset(tuple(map(as_index, own)), row_major(copy.shape))
             copies.setdefault(own, []).append(Store(copy, as_node(there), load(buffer, place)))
             return load(copy, there)
@@ -214,7 +252,8 @@ class _Scheduler:
                 target, start = store.target, identity(store.combine, store.target.dtype)
                 if nest.chunks > 1 and _sums_along(store, nest.loops[nest.divided]):
                     row = -(-target.size // 16) * 16  # No two threads share a cache line.
-                    partial = partials.setdefault(target, Var((nest.chunks, row), target.dtype))
+                    partial = partials.get(target) or self._temporary((nest.chunks, row), target)
+                    partials[target] = partial
                     parts = [
                         (as_index(store.place), 1),
                         (as_index(chunk_counter(nest.chunks)), row),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -58,6 +58,8 @@ class Nest(NamedTuple):
     """Which loop that is."""
     cycles: int = 0
     reads: tuple[Var, ...] = ()
+    variables: Mapping[Var, Var] = {}
+    """Its reads and stores name stand-ins, which equal kernels share. These are its own."""
 
 
 class Takeover(NamedTuple):

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from funcgrad.compiler.loops.carrying import carried_operands
-from funcgrad.compiler.loops.indices import as_index, load
+from funcgrad.compiler.loops.indices import as_index
 from funcgrad.compiler.loops.steps import Block, Nest, Takeover, Unfused, nodes_of
 from funcgrad.core.ir import Var
 from funcgrad.primitives import control
@@ -29,8 +29,8 @@ def byte_size(var: Var) -> int:
 
 def touched(step: Any) -> Iterator[Var]:
     if type(step) is Nest:
-        yield from step.reads
-        yield from (store.target for store in step.stores)
+        yield from map(step.variables.__getitem__, step.reads)
+        yield from (step.variables[store.target] for store in step.stores)
     elif type(step) is Takeover:
         yield from step
     else:
@@ -67,14 +67,15 @@ def _recycled(block: Block, carried: Collection[int]) -> dict[int, list[tuple[Va
     for old, new in pairs:
         if byte_size(old) < LARGE_BYTES:
             continue
-        writes = [(n, x, store) for n, x in nests for store in x.stores if store.target is new]
+        writes = [(n, x, s) for n, x in nests for s in x.stores if x.variables[s.target] is new]
         if len(writes) != 1 or writes[0][2].combine or not writes[0][2].fresh:
             continue
         position, nest, store = writes[0]
-        own, later = load(old, as_index(store.place)), nest.stores[nest.stores.index(store) + 1 :]
         loads = [x for x in nodes_of(nest.stores) if x.op == "load"]
-        reads = [x for x in loads if block.root(x.data[0]) is old]
-        if reads == [own] and own not in nodes_of(later):
+        reads = [x for x in loads if block.root(nest.variables[x.data[0]]) is old]
+        places = [(nest.variables[x.data[0]], x.data[1]) for x in reads]
+        later = nodes_of(nest.stores[nest.stores.index(store) + 1 :])
+        if places == [(old, as_index(store.place))] and reads[0] not in later:
             found.setdefault(position, []).append((old, new))
     return found
 

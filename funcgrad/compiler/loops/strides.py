@@ -23,6 +23,8 @@ def strided_view(var: Var, producers: Mapping[Var, Equation]) -> Strided:
     while var in producers and producers[var].primitive in VIEWS:
         chain.append(producers[var])
         var = chain[-1].inputs[0]
+    if not chain:
+        return whole(var)
     # NumPy does the arithmetic, on an array of one-byte elements that is never read.
     origin = np.zeros(1, np.int8)
     view = as_strided(origin, var.shape, row_major(var.shape))

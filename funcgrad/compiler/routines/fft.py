@@ -68,6 +68,16 @@ def _cycles(equation: Equation) -> int:
 
 
 def _emit(site: Site) -> None:
+    named, (_, inputs, _, params, _) = site.f.module.named, site.equation
+    if (
+        key := ("fft", len(inputs), inputs[0].shape, inputs[0].dtype, *params.values())
+    ) not in named:
+        named[key] = _define_task(site)
+    task, chunks, work_bytes = named[key]
+    in_parallel(site.f, task, [*site.inputs, *site.outputs, site.scratch(work_bytes)], chunks)
+
+
+def _define_task(site: Site) -> tuple[str, int, int]:
     equation, (outer, _, inner) = site.equation, site.equation.inputs[0].shape
     dtype, length = equation.inputs[0].dtype, equation.params["length"]
     reads, writes, lanes, by_rows = len(site.inputs), len(site.outputs), lanes_of(dtype), inner == 1
@@ -103,8 +113,7 @@ def _emit(site: Site) -> None:
             panels.to_spectrum(points)
         copy(arrays[reads:], equation.outputs[0].shape[1], layer, first, outward=True)
     f.do("ret void")
-    scratch = site.scratch(2 * panel_bytes * chunks)
-    in_parallel(site.f, f.module.define(f), [*site.inputs, *site.outputs, scratch], chunks)
+    return f.module.define(f), chunks, 2 * panel_bytes * chunks
 
 
 ROUTINES["many_ffts"] = Routine(_emit, cycles=_cycles)

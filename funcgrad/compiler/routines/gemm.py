@@ -26,7 +26,7 @@ from funcgrad.compiler.routines.gemm_kernel import (
 )
 from funcgrad.compiler.routines.lapack import has_narrow_integers
 from funcgrad.compiler.routines.table import ROUTINES, Routine, Site
-from funcgrad.compiler.runtime.threads import THREADS, in_parallel, new_task, share
+from funcgrad.compiler.runtime.threads import RUN, THREADS, in_parallel, new_task, share
 from funcgrad.core.ir import Equation
 
 _BLAS_PRODUCTS = 1 << 29
@@ -106,9 +106,20 @@ def _blas_layout(strides: tuple[int, ...], shape: tuple[int, ...]) -> tuple[str,
     return ("T", strides[1]) if strides[0] == 1 and shape[0] <= strides[1] < 2**31 else None
 
 
+def _is_large(equation: Equation) -> bool:
+    a, out = equation.inputs[0], equation.outputs[0]
+    return not equation.params and out.ndim == 2 and out.size * a.shape[-1] >= _BLAS_PRODUCTS
+
+
+def _kernels(equation: Equation) -> list[Link]:
+    makers = [tiled_product, *[pack_by_tables] * bool(equation.params)]
+    own = [Link(make, (equation.outputs[0].dtype,)) for make in makers]
+    return [] if _is_large(equation) else own + [RUN] * (_cycles(equation) >= 2 * CHUNK_CYCLES)
+
+
 def _emit(site: Site) -> None:
     f, (a, b), out = site.f, site.equation.inputs, site.equation.outputs[0]
-    is_large = out.ndim == 2 and out.size * a.shape[-1] >= _BLAS_PRODUCTS
+    is_large = _is_large(site.equation)
     left = is_large and _blas_layout(site.operands[0].strides, a.shape)
     right = is_large and _blas_layout(site.operands[1].strides, b.shape)
     if not left or not right or max(*a.shape, *b.shape) >= 2**31 or not has_narrow_integers():
@@ -125,5 +136,5 @@ def _emit(site: Site) -> None:
     f.call("void", routine, *[f"ptr {argument}" for argument in arguments])
 
 
-ROUTINES["gemm"] = Routine(_emit, cycles=_cycles)
-ROUTINES["windowed_gemm"] = Routine(_emit_own, cycles=_cycles)
+ROUTINES["gemm"] = Routine(_emit, cycles=_cycles, kernels=_kernels)
+ROUTINES["windowed_gemm"] = Routine(_emit_own, cycles=_cycles, kernels=_kernels)

@@ -208,7 +208,7 @@ def pack_by_tables(dtype: np.dtype[Any]) -> int:
             f.store(kind, value, f.offset("%panel", each, kind), vector_bytes())
     f.do("ret void")
     module.define(f, "pack")
-    return permanent(module, "pack")["pack"]
+    return permanent(module)["pack"]
 
 
 class _Blocks:
@@ -323,4 +323,4 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     blocks.free()
     f.do("ret void")
     module.define(f, "product")
-    return permanent(module, "product")["product"]
+    return permanent(module)["product"]

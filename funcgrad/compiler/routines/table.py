@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from funcgrad.compiler.llvm.builder import Function
+from funcgrad.compiler.llvm.links import Link
 from funcgrad.compiler.loops.steps import Strided
-from funcgrad.core.ir import Equation
+from funcgrad.core.ir import Equation, Program, inner_programs
+from funcgrad.primitives.control import FLOW
 
 
 class Site(Protocol):
@@ -38,7 +40,17 @@ class Routine(NamedTuple):
     accepts: Callable[[Equation], bool] = lambda equation: True
     cycles: Callable[[Equation], int] = _operand_size
     """Its cost, to within a factor of ten, which says how often a loop looks for Ctrl-C."""
+    kernels: Callable[[Equation], list[Link]] = lambda equation: []
+    """What it will probably call that is compiled on first use."""
 
 
 ROUTINES: dict[str, Routine] = {}
 """By the primitive's name."""
+
+
+def kernels_of(program: Program) -> Iterator[Link]:
+    for equation in program.equations:
+        if (routine := ROUTINES.get(equation.primitive.name)) is not None:
+            yield from routine.kernels(equation)
+        for inner in inner_programs(equation.params) if equation.primitive in FLOW else ():
+            yield from kernels_of(inner)

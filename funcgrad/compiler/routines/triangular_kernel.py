@@ -183,7 +183,7 @@ def _addresses() -> dict[str, int]:
     parts = _define_move(module, True), _define_sweep(module), _define_move(module, False)
     _define_substitute(module, *parts)
     _define_cholesky(module, *parts)
-    return permanent(module, "substitute", "cholesky")
+    return permanent(module)
 
 
 def _address(name: str) -> int:

@@ -59,7 +59,7 @@ def _bridge() -> dict[str, int]:
     module = Module()
     _define(module, "call", ["ptr %function", "ptr %pointers"], _call)
     _define(module, "poll", [], _poll)
-    return permanent(module, "call", "poll", effort=0)
+    return permanent(module, effort=0)
 
 
 def _bridge_address(name: str) -> int:

@@ -39,7 +39,7 @@ class _Pool:
         self.help = self._define_help(module)
         self._define_run(module)
         self._define_worker(module)
-        self.run, self.worker = permanent(module, "run", "worker").values()
+        self.run, self.worker = map(permanent(module).__getitem__, ("run", "worker"))
         self.start()
         after_fork(self.start)
 
@@ -144,6 +144,9 @@ def _run_address() -> int:
     return _pool().run
 
 
+RUN = Link(_run_address)
+
+
 def new_task(module: Module, buffers: int) -> tuple[Function, list[str]]:
     """The start of a function for `in_parallel`, and the first pointers of its table."""
     f = Function(module, ["ptr %buffers", "i64 %chunk"])
@@ -162,4 +165,4 @@ def in_parallel(f: Function, task: str, pointers: list[str], chunks: int) -> Non
     if chunks == 1:
         f.call("void", task, table, "i64 0")
     else:
-        f.call("void", Link(_run_address), f"ptr {task}", table, f"i64 {chunks}")
+        f.call("void", RUN, f"ptr {task}", table, f"i64 {chunks}")
