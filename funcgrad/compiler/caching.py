@@ -11,7 +11,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-import importlib.metadata
+import importlib
 import io
 import os
 import pickle
@@ -49,12 +49,13 @@ def folder() -> Path:
 def _installation() -> bytes:
     """Our own source counts in full, as a checkout changes without changing its version."""
     digest = hashlib.sha256(sys.version.encode())
-    for name in ("numpy", "scipy", "llvmlite"):
+    for library in map(importlib.import_module, ("numpy", "scipy", "llvmlite")):
         # With its place, since two builds of one version of SciPy may have different BLASes.
-        found = importlib.metadata.distribution(name)
-        digest.update(f"{found.version} {found.locate_file('')}".encode())
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(file.read_bytes())
+        digest.update(ascii((library.__version__, library.__file__)).encode())
+    for place, _, names in sorted(os.walk(Path(__file__).parents[1])):
+        for name in sorted(name for name in names if name.endswith(".py")):
+            with open(os.path.join(place, name), "rb", buffering=0) as file:
+                digest.update(file.read())
     return digest.digest()
 
 
@@ -65,35 +66,36 @@ def _pickles_its_contents(kind: type) -> bool:
 
 class _Key:
     def __init__(self, program: Program | str) -> None:
-        self._digest = hashlib.sha256(_installation() + repr((processor(), THREADS)).encode())
+        self._facts: list[Any] = [_installation(), processor(), THREADS]
+        self._note = self._facts.append
         self.objects: list[Any] = []
         self.numbers: dict[int, int] = {}
         self.is_complete = True
         """False if the code may depend on an object whose contents we cannot see."""
         self._add(program)
-        self.digest = self._digest.digest()
-
-    def _note(self, *facts: Any) -> None:
-        self._digest.update(repr(facts).encode())
+        self.digest = hashlib.sha256(repr(self._facts).encode()).digest()
 
     def _number(self, value: Any) -> None:
         if id(value) not in self.numbers:
             self.numbers[id(value)] = len(self.objects)
             self.objects.append(value)
-        self._note("object", self.numbers[id(value)])
+        self._note(["object", self.numbers[id(value)]])
 
     def _add_program(self, program: Program) -> None:
         places: dict[Var, int] = {}
 
         def add_atoms(atoms: tuple[Any, ...]) -> None:
-            self._note("atoms", len(atoms))
+            self._note(len(atoms))
             for x in atoms:
-                if type(x) is Var:
-                    self._note(places.setdefault(x, len(places)), x.shape, x.dtype.str)
-                else:
+                if type(x) is not Var:
                     self._add(x)
+                elif x in places:
+                    self._note(places[x])
+                else:
+                    places[x] = len(places)
+                    self._note((x.shape, x.dtype.str))
 
-        self._note("program", len(program))
+        self._note(["program", len(program)])
         add_atoms(program.inputs)
         for equation in program.equations:
             add_atoms(equation.inputs)
@@ -103,7 +105,7 @@ class _Key:
 
     def _add_operation(self, equation: Equation) -> None:
         primitive, _, _, params, source = equation
-        self._note(primitive, list(params), source is None)
+        self._note([primitive.name, source is None, *params])
         if source is not None:
             self._number(source)
         # The compiler neither runs these, nor reads more than the programs among their parameters.
@@ -112,21 +114,26 @@ class _Key:
             self._add(value, is_passed_on)
 
     def _add(self, value: Any, is_passed_on: bool = False) -> None:
-        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-            self._note(value.dtype.str, value.shape, value.strides, value.flags.aligned)
+        if type(value) is int or (type(value) is tuple and set(map(type, value)) == {int}):
+            self._note([value])
+        elif isinstance(value, np.number | np.bool_):
+            self._note([value.dtype.str, value.tobytes()])
+        elif isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+            self._note([value.dtype.str, value.shape, value.strides, value.flags.aligned])
             is_new = id(value) not in self.numbers
             if value.shape:
                 self._number(value)
             if is_new:
-                self._digest.update(np.ascontiguousarray(unbroadcast(value)).view(np.uint8).data)
+                contents = np.ascontiguousarray(unbroadcast(value)).view(np.uint8)
+                self._note(hashlib.sha256(contents.data).digest())
         elif isinstance(value, _PLAIN):
-            self._note(type(value).__name__, value)
+            self._note([type(value).__name__, value])
         elif type(value) is Program:
             self._add_program(value)
         elif type(value) is slice:
             self._add((value.start, value.stop, value.step))
         elif type(value) in (tuple, list) or (isinstance(value, tuple) and not is_passed_on):
-            self._note(type(value).__name__, len(value))
+            self._note([type(value).__name__, len(value)])
             for item in value:
                 self._add(item, is_passed_on)
         elif dataclasses.is_dataclass(type(value)) and not is_passed_on:

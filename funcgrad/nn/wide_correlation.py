@@ -13,6 +13,7 @@ import numpy as np
 
 from funcgrad.compiler.loops.indices import row_major
 from funcgrad.compiler.passes.operations import Axes, windowed_gemm
+from funcgrad.nn import paired_rows
 from funcgrad.nn.arguments import Array
 from funcgrad.nn.windows import Geometry, fold, padded
 from funcgrad.transforms.boundary.values import to_user, to_value
@@ -44,6 +45,8 @@ def _by_channels(y: Array, groups: int) -> Array:
 
 
 def _output(x: Array, w: Array, geometry: Geometry) -> Array:
+    if paired_rows.pays(x, len(w), geometry):
+        return paired_rows.output(_output, x, w, geometry)
     source, within, between = _windows(x, geometry)
     matrices = w.reshape(geometry.groups, len(w) // geometry.groups, -1)
     y = windowed_gemm(matrices, source, rows=within, columns=between)
@@ -51,6 +54,8 @@ def _output(x: Array, w: Array, geometry: Geometry) -> Array:
 
 
 def _weight(x: Array, y: Array, geometry: Geometry) -> Array:
+    if paired_rows.pays(x, y.shape[1], geometry):
+        return paired_rows.weight(_weight, x, y, geometry)
     source, within, between = _windows(x, geometry)
     w = windowed_gemm(_by_channels(y, geometry.groups), source, rows=between, columns=within)
     return w.reshape(y.shape[1], *[size for size, _ in within])

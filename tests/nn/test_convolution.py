@@ -9,6 +9,7 @@ from scipy import signal
 
 import funcgrad as fg
 from funcgrad import nn
+from funcgrad.nn import paired_rows
 from tests.nn.references import KEY, assert_close, check, floats
 
 
@@ -86,6 +87,38 @@ def test_wide_convolutions_are_compiled_without_an_array_of_windows(shape, kerne
         assert_close(list(map(np.vdot, cotangents, units)), slopes, tolerance)
     lowered = with_cotangents.lower(x, w, y)
     assert "concatenate" not in str(lowered.program) and not lowered.callbacks
+
+
+PAIRED = [
+    ((3, 64, 9, 10), (66, 64, 3, 3), {"padding": 1}),
+    ((2, 128, 10, 37), (128, 64, 3, 2), {"padding": ((0, 2), 0), "stride": (1, 2), "groups": 2}),
+]
+
+
+@pytest.mark.parametrize("shape, kernel, options", PAIRED)
+def test_rows_in_pairs_are_exact_for_whole_numbers(shape, kernel, options, monkeypatch):
+    rng, used, pays = np.random.default_rng(0), [], paired_rows.pays
+    monkeypatch.setattr(paired_rows, "pays", lambda *given: used.append(pays(*given)) or used[-1])
+    x, dx, w, dw = (rng.integers(-3, 4, s).astype("f") for s in (shape, shape, kernel, kernel))
+
+    @fg.jit
+    def with_cotangents(x, w, y):
+        found, pullback = fg.vjp(functools.partial(nn.conv, **options), x, w)
+        return found, pullback(y)
+
+    expected = correlate(x, w, **options)
+    y = rng.integers(-3, 4, expected.shape).astype("f")
+    found, cotangents = with_cotangents(x, w, y)
+    np.testing.assert_array_equal(found, expected)
+    for cotangent, unit, moved in zip(cotangents, (dx, dw), ((dx, w), (x, dw)), strict=True):
+        slope = np.vdot(correlate(*moved, **options), y.astype("d"))
+        assert np.vdot(cotangent, unit.astype("d")) == slope
+    assert sum(used) >= 2
+    for row in (3, 4):  # A NaN stays in the windows that hold it.
+        spoiled = x.copy()
+        spoiled[1, 5, row, 4] = np.nan
+        found = with_cotangents(spoiled, w, y)[0]
+        np.testing.assert_array_equal(found, correlate(spoiled, w, **options))
 
 
 def test_wide_convolutions_under_other_transforms():
