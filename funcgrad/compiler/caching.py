@@ -13,6 +13,7 @@ import functools
 import hashlib
 import importlib
 import io
+import marshal
 import os
 import pickle
 import sys
@@ -33,6 +34,8 @@ from funcgrad.primitives.control import FLOW
 Entry = TypeVar("Entry")
 
 MOST_BYTES = 1 << 30
+_BY_VALUE = 2
+"""The last version of `marshal` whose bytes do not depend on which objects are shared."""
 _SUFFIX = ".funcgrad"
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, Primitive, np.dtype)
 
@@ -73,7 +76,7 @@ class _Key:
         self.is_complete = True
         """False if the code may depend on an object whose contents we cannot see."""
         self._add(program)
-        self.digest = hashlib.sha256(repr(self._facts).encode()).digest()
+        self.digest = hashlib.sha256(marshal.dumps(self._facts, _BY_VALUE)).digest()
 
     def _number(self, value: Any) -> None:
         if id(value) not in self.numbers:
@@ -93,7 +96,7 @@ class _Key:
                     self._note(places[x])
                 else:
                     places[x] = len(places)
-                    self._note((x.shape, x.dtype.str))
+                    self._note((x.dtype.str, *map(int, x.shape)))
 
         self._note(["program", len(program)])
         add_atoms(program.inputs)
@@ -127,7 +130,7 @@ class _Key:
                 contents = np.ascontiguousarray(unbroadcast(value)).view(np.uint8)
                 self._note(hashlib.sha256(contents.data).digest())
         elif isinstance(value, _PLAIN):
-            self._note([type(value).__name__, value])
+            self._note([type(value).__name__, repr(value)])
         elif type(value) is Program:
             self._add_program(value)
         elif type(value) is slice:
@@ -207,9 +210,7 @@ def _drop_oldest(place: Path) -> None:
                 path.unlink()
 
 
-def remembered(
-    program: Program | str, make: Callable[[], Entry], is_portable: Callable[..., bool]
-) -> Entry:
+def remembered(program: Program | str, make: Callable[[], Entry]) -> Entry:
     """`make()`, or what it gave for an equal program before. Any trouble only costs that call.
 
     A text is the LLVM IR of a routine that programs share, such as the matrix kernel.
@@ -220,7 +221,7 @@ def remembered(
     with contextlib.suppress(OSError, ImportError, AttributeError, KeyError):
         if (entry := _read(path, key)) is not None:
             return entry
-    if is_portable(entry := make()):
-        with contextlib.suppress(OSError, AttributeError, TypeError, pickle.PicklingError):
-            _write(path, key, entry)
+    entry = make()
+    with contextlib.suppress(OSError, AttributeError, TypeError, pickle.PicklingError):
+        _write(path, key, entry)
     return entry

@@ -12,7 +12,7 @@ import numpy as np
 
 from funcgrad.compiler.caching import remembered
 from funcgrad.compiler.codegen.blocks import Writer
-from funcgrad.compiler.llvm.builder import Function, Module
+from funcgrad.compiler.llvm.builder import AS_IT_IS, Function, Module
 from funcgrad.compiler.llvm.links import found
 from funcgrad.compiler.llvm.machine import MachineCode, ObjectCode, assembled, keeper, vector_bytes
 from funcgrad.compiler.loops.expressions import forget_nodes
@@ -46,8 +46,6 @@ from funcgrad.primitives.tapes import TapeFull
 
 _STACK_ARENA = 32 << 10
 _LARGEST_KEPT_BLOCK = 512 << 20
-_AS_IT_IS = "noinline optnone"
-"""For a function that is only a list of calls, on which LLVM would spend a third of its time."""
 
 _kept_scratch: WeakKeyDictionary[Executable, np.ndarray] = WeakKeyDictionary()
 """The latest block that was too large for the heap, and would have to be faulted in again. A call
@@ -60,6 +58,7 @@ def planned(program: Program, literals: Literals) -> Block:
     block = fuse(program, literals)
     schedule(block, vector_bytes())
     plan_memory(block, literals.arrays)
+    block.buffers.lodge_in_results(literals.arrays)
     return block
 
 
@@ -80,12 +79,12 @@ def _written(block: Block, literals: Literals, stack_limit: int) -> Writer:
         start = main.offset(data_pointer(main, total), ALIGNMENT - 1)
         arena = main.call("ptr", "llvm.ptrmask.p0.i64", f"ptr {start}", f"i64 {-ALIGNMENT}")
     holder = stack.borrow(main) if stack_limit else "null"
-    name = module.define(body, attributes="" if body.has_loops else _AS_IT_IS)
+    name = module.define(body, attributes="" if body.has_loops else AS_IT_IS)
     status = main.call("i64", name, "ptr %arrays", f"ptr {arena}", f"ptr {holder}")
     if stack_limit:
         stack.give_back(main, holder)
     main.do(f"ret i64 {status}")
-    module.define(main, "main", "" if module.walks_arrays else _AS_IT_IS)
+    module.define(main, "main", "" if module.walks_arrays else AS_IT_IS)
     return writer
 
 
@@ -93,9 +92,6 @@ class _Built(NamedTuple):
     code: ObjectCode
     callbacks: list[str]
     scratch_bytes: int
-
-    def is_portable(self) -> bool:
-        return self.code.is_portable()
 
 
 def _built(program: Program, is_frugal: bool) -> _Built:
@@ -122,7 +118,7 @@ class Executable:
             is_kept = cache and not is_frugal
             token = keeper.set(remembered if is_kept else None)
             try:
-                built = remembered(program, build, _Built.is_portable) if is_kept else build()
+                built = remembered(program, build) if is_kept else build()
                 self._object, self.callbacks, self.scratch_bytes = built
                 self.code = MachineCode(self._object)
             finally:

@@ -8,7 +8,7 @@ import numpy as np
 import funcgrad as fg
 from funcgrad.compiler import executable
 from funcgrad.compiler.loops.survey import Survey
-from tests.compiler.stages import draws, lengths, nests
+from tests.compiler.stages import draws, lengths, nests, scratch
 from tests.harness import assert_same
 
 
@@ -23,6 +23,27 @@ def test_one_formula_on_arrays_of_many_lengths_shares_kernels():
         return [np.exp(x[::-1]) / np.sum(x * x) for x in xs]
 
     assert count_functions(f, *draws(*range(3, 400, 8), 7, 40, 333, 256)) < 40
+
+
+def test_equal_steps_are_scheduled_once_and_keep_their_own_temporaries():
+    def f(x, *weights):
+        for w in weights:
+            x = np.tanh(np.sum(x[:, None] * w.T, 0) / 300)[:, None] * np.sum(w * x.T, 0)
+            x = x[:, 0] / np.sum(x * x)
+        return x
+
+    found = nests(f, *draws(300, *[(300, 300)] * 8))
+    assert len({id(nest.stores) for nest in found}) < len(found) / 3
+
+
+def test_large_results_hold_temporaries_until_they_are_written():
+    def f(x):
+        first = np.cumsum(x, 0)
+        total = np.sum(np.cumsum(first[::-1], 1) * first)
+        return x / total, total - x
+
+    (x,) = draws((1100, 1000))
+    assert scratch(f, x) < x.nbytes / 10
 
 
 def test_small_complex_products_share_kernels():

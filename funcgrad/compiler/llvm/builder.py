@@ -10,10 +10,8 @@ from funcgrad.compiler.llvm.links import Link, c_library
 
 Operand = str | int
 
-
-def address(location: int) -> str:
-    """A pointer that holds in this process only. A program's code uses `Function.linked`."""
-    return f"inttoptr (i64 {location} to ptr)"
+AS_IT_IS = "noinline optnone"
+"""For a function that only makes long calls. LLVM would spend five times as long to improve it."""
 
 
 def link_load(place: int) -> str:
@@ -149,14 +147,10 @@ class Function:
         place, _ = self.module.links.setdefault(key or link, (len(self.module.links), link))
         return self.let(link_load(place))
 
-    def call(
-        self, returns: str, callee: str | int | Link, *arguments: str, attributes: str = ""
-    ) -> Any:
-        """`callee` is an address, a link, a value, or the name of an intrinsic or a C function.
+    def call(self, returns: str, callee: str | Link, *arguments: str, attributes: str = "") -> Any:
+        """`callee` is a link, a value, or the name of an intrinsic or a C function.
         Each argument is a type, a space and a value."""
-        if isinstance(callee, int):
-            callee = address(callee)
-        elif isinstance(callee, Link):
+        if isinstance(callee, Link):
             callee = self.linked(callee)
         elif callee.startswith("llvm."):
             kinds = ", ".join(map(_type_of, arguments))

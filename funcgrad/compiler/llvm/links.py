@@ -38,6 +38,10 @@ def c_api(name: str) -> int:
     return address_of(getattr(ctypes.pythonapi, name))
 
 
+def python_api(name: str) -> Link:
+    return Link(c_api, (name,))
+
+
 @functools.cache
 def c_library(name: str) -> int:
     """A function of the C library, by its POSIX name."""

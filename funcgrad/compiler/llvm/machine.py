@@ -98,9 +98,6 @@ class ObjectCode(NamedTuple):
     links: list[Link]
     is_thorough: bool
 
-    def is_portable(self) -> bool:
-        return all("inttoptr (" not in part.text for part in self.parts)
-
     def text(self) -> str:
         """The optimised IR."""
         texts = []
@@ -155,7 +152,7 @@ def permanent(module: Module, effort: int = 2) -> dict[str, int]:
     """The addresses of functions that a thread may be running while the interpreter shuts down."""
     make, keep = functools.partial(assembled, module, effort), keeper.get()
     text = module.text(module.definitions, (), 0)
-    code = MachineCode(keep(text, make, ObjectCode.is_portable) if keep else make())
+    code = MachineCode(keep(text, make) if keep else make())
     code.keep_forever()
     return code.addresses
 

@@ -9,9 +9,10 @@ memory. A function that is inlined goes with each of its callers.
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
-from funcgrad.compiler.llvm.builder import Module, link_load
+from funcgrad.compiler.llvm.builder import AS_IT_IS, Module, link_load
 
 _FEWEST_LINES, _MOST_LINES = 100, 1500
 """A part costs as much as 50 lines. Several for each thread make up for wrong estimates."""
@@ -21,7 +22,7 @@ _LINES_FOR_A_FUNCTION, _LINES_FOR_A_LOOP = 15, 12
 _LINES_LEFT_AS_THEY_ARE = 5
 """So many lines of a function that is not optimised cost as much as one."""
 
-_PRIVATE = re.compile(r"@f\d+")
+_NAME, _PRIVATE = re.compile(r"@\w+"), re.compile(r"@f\d+")
 
 
 class Part(NamedTuple):
@@ -36,9 +37,11 @@ class _Uses(NamedTuple):
     """The functions that it calls or passes on, each with the start of that line."""
 
 
-def _uses(definition: str) -> _Uses:
+def _uses(definition: str, functions: Container[str]) -> _Uses:
     found = _Uses([], [])
-    for match in _PRIVATE.finditer(definition, definition.index("\n")):
+    for match in _NAME.finditer(definition, definition.index("\n")):
+        if match[0] not in functions:
+            continue
         if definition.endswith("alwaysinline", 0, definition.index("\n", match.end())):
             found.inlined.append(match[0])
         else:
@@ -75,12 +78,12 @@ def _shares(weights: dict[str, int], threads: int) -> list[list[str]]:
 
 def split(module: Module, threads: int) -> list[Part]:
     definitions = module.definitions
-    uses = {name: _uses(text) for name, text in definitions.items()}
+    uses = {name: _uses(text, definitions) for name, text in definitions.items()}
     lines: dict[str, int] = {}
     bodies: dict[str, set[str]] = {}
     for name, text in definitions.items():  # A function is defined before those that use it.
         own = text.count("\n") + _LINES_FOR_A_LOOP * text.count("add nsw")
-        own //= _LINES_LEFT_AS_THEY_ARE if "optnone" in text[: text.index("\n")] else 1
+        own //= _LINES_LEFT_AS_THEY_ARE if AS_IT_IS in text[: text.index("\n")] else 1
         lines[name] = own + sum(lines[each] for each in uses[name].inlined)
         bodies[name] = {name}.union(*[bodies[each] for each in set(uses[name].inlined)])
     public = {name for name in definitions if not _PRIVATE.fullmatch(name)}

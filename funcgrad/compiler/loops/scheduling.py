@@ -84,7 +84,7 @@ class _Schedules:
         self.vector_bytes = vector_bytes
         self.layouts: dict[Var, list[int]] = {}
         self._stand_ins: dict[Hashable, Var] = {}
-        self._known: dict[Hashable, tuple[list[Nest], _Scheduler]] = {}
+        self._known: dict[tuple[Any, ...], tuple[list[Nest], _Scheduler]] = {}
 
     def apply(self, block: Block) -> None:
         steps: list[Any] = []
@@ -110,8 +110,8 @@ class _Schedules:
 
         # Offsets in C order serve for now for the targets whose layout is still open.
         stores = [
-            Store(stand_in(target), as_node(offset(point, row_major(target.shape))), *rest)
-            for target, point, *rest in kernel.stores
+            Store(stand_in(x.target), as_node(offset(x.place, row_major(x.target.shape))), *x[2:])
+            for x in kernel.stores
         ]
         stores = rebuilt(stores, definitions=kernel.definitions, memory=read)
         fixed = frozenset(names[x.target] for x in kernel.stores if x.target in in_c_order)

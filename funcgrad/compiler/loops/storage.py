@@ -22,6 +22,9 @@ ALIGNMENT = 64
 LARGE_BYTES = 1 << 12
 """From this size, it pays to spare an array a copy or a second buffer."""
 
+_SMALLEST_LODGER, _WORTH_LODGING = 1 << 18, 16 << 20
+"""A result is less well aligned than the arena, which matters only within the caches."""
+
 
 def byte_size(var: Var) -> int:
     return var.size * var.dtype.itemsize
@@ -92,6 +95,7 @@ class Buffers:
     ) -> None:
         self._block = block
         self._taken_over: dict[Var, Var] = {}
+        self._hosts: dict[Var, Var] = {}
         last_use = {
             block.root(var): n for n, step in enumerate(block.steps) for var in touched(step)
         }
@@ -114,7 +118,32 @@ class Buffers:
 
     def of(self, var: Var) -> Var:
         root = self._block.root(var)
-        return self._taken_over.get(root, root)
+        buffer = self._taken_over.get(root, root)
+        return self._hosts.get(buffer, buffer)
+
+    def lodge_in_results(self, constants: Collection[Var]) -> None:
+        """Large results are mostly written last, as a training step's are. Until then they hold
+        temporaries, one at a time."""
+        block = self._block
+        lives: dict[Var, list[int]] = {}
+        for position, step in enumerate(block.steps):
+            for buffer in map(self.of, touched(step)):
+                if byte_size(buffer) >= _SMALLEST_LODGER and buffer not in constants:
+                    lives.setdefault(buffer, [position, position])[1] = position
+        for buffer in block.inputs:
+            lives.pop(buffer, None)
+        results = [x for x in dict.fromkeys(map(self.of, block.outputs)) if x in lives]
+        if sum(map(byte_size, results)) < _WORTH_LODGING:
+            return
+        taken = {x: [[lives.pop(x)[0], len(block.steps)]] for x in sorted(results, key=byte_size)}
+        for buffer in sorted(lives, key=byte_size, reverse=True):
+            first, last = lives[buffer]
+            for host, spans in taken.items():
+                is_roomy = byte_size(host) >= byte_size(buffer)
+                if is_roomy and all(last < start or end < first for start, end in spans):
+                    self._hosts[buffer] = host
+                    spans.append(lives[buffer])
+                    break
 
 
 class Arena:

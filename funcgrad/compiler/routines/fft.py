@@ -19,7 +19,13 @@ from funcgrad.compiler.passes.fourier import roots
 from funcgrad.compiler.passes.large_fourier import lanes_of, radices, unfolding_weights
 from funcgrad.compiler.routines.fft_kernel import define_copy, define_pass, define_unfolding
 from funcgrad.compiler.routines.table import ROUTINES, Routine, Site
-from funcgrad.compiler.runtime.threads import THREADS, in_parallel, new_task, share
+from funcgrad.compiler.runtime.threads import (
+    THREADS,
+    define_calling_task,
+    in_parallel,
+    new_task,
+    share,
+)
 from funcgrad.core.ir import Equation
 
 
@@ -112,8 +118,7 @@ def _define_task(site: Site) -> tuple[str, int, int]:
         if reads == 1:
             panels.to_spectrum(points)
         copy(arrays[reads:], equation.outputs[0].shape[1], layer, first, outward=True)
-    f.do("ret void")
-    return f.module.define(f), chunks, 2 * panel_bytes * chunks
+    return define_calling_task(f, _cycles(equation) // tasks), chunks, 2 * panel_bytes * chunks
 
 
 ROUTINES["many_ffts"] = Routine(_emit, cycles=_cycles)

@@ -26,7 +26,14 @@ from funcgrad.compiler.routines.gemm_kernel import (
 )
 from funcgrad.compiler.routines.lapack import has_narrow_integers
 from funcgrad.compiler.routines.table import ROUTINES, Routine, Site
-from funcgrad.compiler.runtime.threads import RUN, THREADS, in_parallel, new_task, share
+from funcgrad.compiler.runtime.threads import (
+    RUN,
+    THREADS,
+    define_calling_task,
+    in_parallel,
+    new_task,
+    share,
+)
 from funcgrad.core.ir import Equation
 
 _BLAS_PRODUCTS = 1 << 29
@@ -95,8 +102,7 @@ def _define_task(site: Site) -> tuple[str, int]:
         values = pointers[0], *a[-2:], pointers[2], n, pointers[1], *b[-2:], rows, columns, k, pack
         kinds = ["ptr", "i64", "i64", "ptr", "i64", "ptr", *["i64"] * 5, "ptr"]
         f.call("void", Link(tiled_product, (out.dtype,)), *map("{} {}".format, kinds, values))
-    f.do("ret void")
-    return f.module.define(f), chunks
+    return define_calling_task(f, _cycles(site.equation) // tasks), chunks
 
 
 def _blas_layout(strides: tuple[int, ...], shape: tuple[int, ...]) -> tuple[str, int] | None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.compiler.llvm.builder import Function, Module
-from funcgrad.compiler.llvm.links import Link, c_api
+from funcgrad.compiler.llvm.links import Link, python_api
 from funcgrad.compiler.llvm.machine import permanent
 from funcgrad.core.ir import Equation, Var
 from funcgrad.core.sources import attributed_to
@@ -26,31 +26,33 @@ def _define(
     """A function that does `work` with the GIL held, and returns the exception if that failed."""
     f = Function(module, parameters, "i64")
     kind, error, traceback = (f.slot("ptr", "null") for _ in range(3))
-    lock = f.call("i32", c_api("PyGILState_Ensure"))
+    lock = f.call("i32", python_api("PyGILState_Ensure"))
     with f.when(work(f)):
         parts = [f"ptr {slot}" for slot in (kind, error, traceback)]
-        f.call("void", c_api("PyErr_Fetch"), *parts)
-        f.call("void", c_api("PyErr_NormalizeException"), *parts)
+        f.call("void", python_api("PyErr_Fetch"), *parts)
+        f.call("void", python_api("PyErr_NormalizeException"), *parts)
         held = [f.load("ptr", slot) for slot in (kind, error, traceback)]
         with f.when(f.compare(held[2], "ne", "null", "ptr")):
-            f.call("i32", c_api("PyException_SetTraceback"), f"ptr {held[1]}", f"ptr {held[2]}")
+            f.call(
+                "i32", python_api("PyException_SetTraceback"), f"ptr {held[1]}", f"ptr {held[2]}"
+            )
         for each in held[::2]:
-            f.call("void", c_api("Py_DecRef"), f"ptr {each}")
-    f.call("void", c_api("PyGILState_Release"), f"i32 {lock}")
+            f.call("void", python_api("Py_DecRef"), f"ptr {each}")
+    f.call("void", python_api("PyGILState_Release"), f"i32 {lock}")
     f.do(f"ret i64 {f.load('i64', error)}")
     module.define(f, name)
 
 
 def _call(f: Function) -> str:
-    table = f.call("ptr", c_api("PyLong_FromVoidPtr"), "ptr %pointers")
-    result = f.call("ptr", c_api("PyObject_CallOneArg"), "ptr %function", f"ptr {table}")
+    table = f.call("ptr", python_api("PyLong_FromVoidPtr"), "ptr %pointers")
+    result = f.call("ptr", python_api("PyObject_CallOneArg"), "ptr %function", f"ptr {table}")
     for each in (table, result):
-        f.call("void", c_api("Py_DecRef"), f"ptr {each}")
+        f.call("void", python_api("Py_DecRef"), f"ptr {each}")
     return f.compare(result, "eq", "null", "ptr")
 
 
 def _poll(f: Function) -> str:
-    return f.compare(f.call("i32", c_api("PyErr_CheckSignals")), "ne", 0, "i32")
+    return f.compare(f.call("i32", python_api("PyErr_CheckSignals")), "ne", 0, "i32")
 
 
 @functools.cache

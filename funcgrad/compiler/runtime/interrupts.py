@@ -10,7 +10,7 @@ import ctypes
 from collections.abc import Iterator
 
 from funcgrad.compiler.llvm.builder import Function, Operand
-from funcgrad.compiler.llvm.links import Link, c_api
+from funcgrad.compiler.llvm.links import python_api
 from funcgrad.compiler.loops.expressions import I64
 from funcgrad.compiler.runtime.callbacks import POLL
 from funcgrad.core.ir import Var
@@ -26,7 +26,7 @@ WATCH = Var((2,), I64)
 
 def _this_thread(f: Function) -> str:
     kind = f"i{8 * ctypes.sizeof(ctypes.c_ulong)}"
-    number = f.call(kind, Link(c_api, ("PyThread_get_thread_ident",)))
+    number = f.call(kind, python_api("PyThread_get_thread_ident"))
     return number if kind == "i64" else f.let(f"zext {kind} {number} to i64")
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from funcgrad.compiler.llvm.builder import Function, Operand
-from funcgrad.compiler.llvm.links import Link, c_api
+from funcgrad.compiler.llvm.links import Link, python_api
 
 BUDGET = 1 << 29
 """Bytes. Past this a program is compiled again, to recompute from checkpoints."""
@@ -20,7 +20,7 @@ _HEADER = 64
 """A block starts with its size."""
 
 _spare = np.zeros(1, np.intp)
-_REALLOC, _FREE = Link(c_api, ("PyMem_RawRealloc",)), Link(c_api, ("PyMem_RawFree",))
+_REALLOC, _FREE = python_api("PyMem_RawRealloc"), python_api("PyMem_RawFree")
 
 
 def _spare_address() -> int:

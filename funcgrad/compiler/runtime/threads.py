@@ -13,8 +13,8 @@ import functools
 import numba
 import numpy as np
 
-from funcgrad.compiler.llvm.builder import Function, Module, Operand, address
-from funcgrad.compiler.llvm.links import Link, c_api, c_library
+from funcgrad.compiler.llvm.builder import AS_IT_IS, Function, Module, Operand
+from funcgrad.compiler.llvm.links import Link, c_api, c_library, python_api
 from funcgrad.compiler.llvm.machine import is_x86, permanent
 from funcgrad.compiler.loops.scheduling import MAX_CHUNKS
 from funcgrad.compiler.runtime.fork import after_fork
@@ -24,17 +24,22 @@ _BUSY, _JOB, _DONE, _CLAIMS, _WORKERS = 0, 1, 2, 3, 3 + MAX_CHUNKS
 _GENERATION, _TASK, _CONTEXT, _CHUNKS = range(4)
 _ASLEEP, _LOCK = range(2)
 _SPINS_BETWEEN_YIELDS, _SPINS_BEFORE_SLEEP = 256, 16_384
+_LONG_CALL = 4000
 
 THREADS: int = min(numba.config.NUMBA_NUM_THREADS, MAX_CHUNKS)  # type: ignore[attr-defined]
 
 
+@functools.cache
+def _state_address() -> int:
+    """Never freed: workers may outlive the interpreter."""
+    allocate = ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 3)(c_library("calloc"))
+    return -(-allocate(_WORKERS + THREADS + 1, 64) // 64) * 64
+
+
 class _Pool:
     def __init__(self) -> None:
-        lines = _WORKERS + THREADS
-        # Never freed: workers may outlive the interpreter.
-        allocate = ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 3)(c_library("calloc"))
-        self.base = -(-allocate(lines + 1, 64) // 64) * 64
-        self.state = np.ctypeslib.as_array((ctypes.c_int64 * 8 * lines).from_address(self.base))
+        lines = ctypes.c_int64 * 8 * (_WORKERS + THREADS)
+        self.state = np.ctypeslib.as_array(lines.from_address(_state_address()))
         module = Module()
         self.help = self._define_help(module)
         self._define_run(module)
@@ -53,7 +58,7 @@ class _Pool:
             spawn(self.worker, number)
 
     def _field(self, f: Function, line: Operand, word: int = 0) -> str:
-        return f.offset(address(self.base + 8 * word), f.multiply(line, 64))
+        return f.offset(f.linked(Link(_state_address)), f.add(f.multiply(line, 64), 8 * word))
 
     def _read(self, f: Function, line: Operand, word: int = 0) -> str:
         return f.let(f"load atomic i64, ptr {self._field(f, line, word)} acquire, align 8")
@@ -106,7 +111,7 @@ class _Pool:
             with f.when(f.compare(self._read(f, line, _ASLEEP), "ne", 0)):
                 self._write(f, 0, line, _ASLEEP)
                 lock = f.load("ptr", self._field(f, line, _LOCK))
-                f.call("void", c_api("PyThread_release_lock"), f"ptr {lock}")
+                f.call("void", python_api("PyThread_release_lock"), f"ptr {lock}")
         f.call("void", self.help, "i64 0")
         spins = f.slot("i64", 0)
         with f.forever() as done:
@@ -121,7 +126,7 @@ class _Pool:
         f = Function(module, ["i64 %thread"])
         line = f.add("%thread", _WORKERS)
         lock = f"ptr {f.load('ptr', self._field(f, line, _LOCK))}"
-        f.call("i32", c_api("PyThread_acquire_lock"), lock, "i32 1")
+        f.call("i32", python_api("PyThread_acquire_lock"), lock, "i32 1")
         seen, spins = f.slot("i64", 0), f.slot("i64", 0)
         with f.forever():
             generation = self._read(f, _JOB, _GENERATION)
@@ -131,7 +136,7 @@ class _Pool:
                 f.store("i64", 0, spins)
             with f.when(f.compare(self._wait_a_moment(f, spins), "sgt", _SPINS_BEFORE_SLEEP)):
                 self._write(f, 1, line, _ASLEEP)
-                f.call("i32", c_api("PyThread_acquire_lock"), lock, "i32 1")
+                f.call("i32", python_api("PyThread_acquire_lock"), lock, "i32 1")
                 f.store("i64", 0, spins)
         f.do("ret void")
         module.define(f, "worker")
@@ -151,6 +156,12 @@ def new_task(module: Module, buffers: int) -> tuple[Function, list[str]]:
     """The start of a function for `in_parallel`, and the first pointers of its table."""
     f = Function(module, ["ptr %buffers", "i64 %chunk"])
     return f, [f.load("ptr", f.offset("%buffers", place, "ptr")) for place in range(buffers)]
+
+
+def define_calling_task(f: Function, cycles: int) -> str:
+    """Ends a task whose steps only call other functions, for so many cycles each."""
+    f.do("ret void")
+    return f.module.define(f, attributes=AS_IT_IS * (cycles >= _LONG_CALL))
 
 
 def share(f: Function, count: int, chunks: int) -> tuple[Operand, Operand]:

@@ -239,8 +239,9 @@ class Dependencies:
             return self._reach(kind, use, path)
         is_class = issubclass(kind, type)
         bases = [base for base in (owner if is_class else kind).__mro__ if name in vars(base)]
-        value = inspect.getattr_static(owner, name, MISSING)
-        is_own = not is_class and name in _fields(owner)
+        is_own = not is_class and name in (fields := _fields(owner))
+        is_plain = is_own and not bases  # The usual case, and many times quicker to read.
+        value = fields[name] if is_plain else inspect.getattr_static(owner, name, MISSING)
         if is_own or type(value) is MemberDescriptorType or not hasattr(type(value), "__get__"):
             if value is MISSING and hasattr(kind, "__getattr__"):
                 self._anywhere(use)
