@@ -40,7 +40,7 @@ def test_products_whose_rows_are_a_power_of_two_apart(dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_large_products_go_to_blas(dtype, monkeypatch):
-    monkeypatch.setattr(gemm, "_BLAS_PRODUCTS", 1)
+    monkeypatch.setattr(gemm, "_BLAS_PRODUCTS", dict.fromkeys("fd", 1))
     monkeypatch.setattr(gemm, "_emit_own", None)
 
     def f(a, b):
@@ -50,7 +50,7 @@ def test_large_products_go_to_blas(dtype, monkeypatch):
 
 
 def test_a_blas_with_wide_integers_is_not_called(monkeypatch):
-    monkeypatch.setattr(gemm, "_BLAS_PRODUCTS", 1)
+    monkeypatch.setattr(gemm, "_BLAS_PRODUCTS", dict.fromkeys("fd", 1))
     monkeypatch.setattr(gemm, "has_narrow_integers", lambda: False)
     monkeypatch.setattr(gemm, "get_cython_function_address", None)
     program_of(lambda a, b: a @ b, *draws((30, 30), (30, 30)))

@@ -36,7 +36,8 @@ from funcgrad.compiler.runtime.threads import (
 )
 from funcgrad.core.ir import Equation
 
-_BLAS_PRODUCTS = 1 << 29
+_BLAS_PRODUCTS = {"f": 1 << 31, "d": 1 << 29}
+"""Where BLAS starts to gain, by a few percent, between kernels that run on our own threads."""
 
 
 def _cycles(equation: Equation) -> int:
@@ -114,7 +115,8 @@ def _blas_layout(strides: tuple[int, ...], shape: tuple[int, ...]) -> tuple[str,
 
 def _is_large(equation: Equation) -> bool:
     a, out = equation.inputs[0], equation.outputs[0]
-    return not equation.params and out.ndim == 2 and out.size * a.shape[-1] >= _BLAS_PRODUCTS
+    is_plain = out.ndim == 2 and not equation.params
+    return is_plain and out.size * a.shape[-1] >= _BLAS_PRODUCTS[out.dtype.char]
 
 
 def _kernels(equation: Equation) -> list[Link]:
