@@ -3,7 +3,8 @@
     python first_calls.py
 
 Each call is made in a new process, and includes tracing and one step on four 224 x 224 images.
-Loading Numba and the compiler, which any first `jit` does, is timed apart.
+Loading Numba and the compiler, which any first `jit` does, is timed apart. Each figure is the
+best of five rounds.
 """
 
 import multiprocessing
@@ -16,6 +17,8 @@ import numpy as np
 
 import funcgrad as fg
 from funcgrad import nn, random
+
+ROUNDS = 5
 
 
 class Normalised(nn.Module):
@@ -74,14 +77,19 @@ def first_call(cache):
     return started - start, time.perf_counter() - started, loss
 
 
-if __name__ == "__main__":
+def one_round():
     context = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as os.environ["FUNCGRAD_CACHE_DIR"],
         ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
     ):
-        start_ups, seconds, losses = zip(*pool.map(first_call, [False, True, True]), strict=True)
-    assert len(set(losses)) == 1
-    for name, each in zip(["without a cache", "filling it", "from it"], seconds, strict=True):
-        print(f"{name:16} {each:6.2f} s  {each / seconds[0]:5.2f}")
-    print(f"{'start-up, besides':16} {min(start_ups):5.2f} s")
+        return list(pool.map(first_call, [False, True, True]))
+
+
+if __name__ == "__main__":
+    start_ups, seconds, losses = np.transpose([one_round() for _ in range(ROUNDS)], (2, 0, 1))
+    assert np.ptp(losses) == 0
+    best = seconds.min(0)
+    for name, each in zip(["without a cache", "filling it", "from it"], best, strict=True):
+        print(f"{name:16} {each:6.2f} s  {each / best[0]:5.3f}")
+    print(f"{'start-up, besides':16} {start_ups.min():5.2f} s")

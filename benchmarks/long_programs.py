@@ -2,7 +2,7 @@
 
     python long_programs.py [name ...] [--scale 4]
 
-Times are the processor's, in milliseconds for each operation of the traced program. They should
+Times are the processor's on all threads, in milliseconds for each operation of the traced program. They should
 not change with `--scale`, which lengthens every program.
 """
 
