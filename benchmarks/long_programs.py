@@ -2,8 +2,8 @@
 
     python long_programs.py [name ...] [--scale 4]
 
-Times are the processor's on all threads, in milliseconds for each operation of the traced program. They should
-not change with `--scale`, which lengthens every program.
+Times are the processor's, summed over threads, in milliseconds for each operation of the traced
+program. They should not change with `--scale`, which lengthens every program.
 """
 
 import argparse
