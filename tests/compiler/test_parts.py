@@ -22,7 +22,7 @@ def of_every_kind(x, i):
 
 
 def test_the_bits_do_not_depend_on_the_parts(monkeypatch):
-    monkeypatch.setattr(parts, "_FEWEST_LINES", 1)
+    monkeypatch.setattr(parts, "_LINES_FOR_A_PART", 1)
     (x,), results = draws((128, 70)), []
     for threads in (1, 3, 64):
         monkeypatch.setenv("NUMBA_NUM_THREADS", str(threads))

@@ -8,16 +8,19 @@ memory. A function that is inlined goes with each of its callers.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Container
 from typing import NamedTuple
 
 from funcgrad.compiler.llvm.builder import AS_IT_IS, Module, link_load
 
-_FEWEST_LINES, _MOST_LINES = 100, 1500
-"""A part costs as much as 50 lines. Several for each thread make up for wrong estimates."""
+_LINES_FOR_A_PART = 50
+"""To set one up and load it takes as long as to compile so many, and threads cannot share that."""
 
-_PARTS_FOR_A_THREAD = 4
+_MOST_LINES, _PARTS_FOR_A_THREAD = 1500, 4
+"""Several parts for each thread make up for wrong estimates."""
+
 _LINES_FOR_A_FUNCTION, _LINES_FOR_A_LOOP = 15, 12
 _LINES_LEFT_AS_THEY_ARE = 5
 """So many lines of a function that is not optimised cost as much as one."""
@@ -68,7 +71,7 @@ def _shares(weights: dict[str, int], threads: int) -> list[list[str]]:
     """Groups of about equal weight, the heaviest first."""
     total = sum(weights.values())
     count = threads * min(max(total // (threads * _MOST_LINES), 1), _PARTS_FOR_A_THREAD)
-    count = min(count, total // _FEWEST_LINES, len(weights)) if threads > 1 else 1
+    count = min(count, math.isqrt(total // _LINES_FOR_A_PART), len(weights)) if threads > 1 else 1
     groups: list[tuple[int, list[str]]] = [(0, [])] * max(count, 1)
     for name in sorted(weights, key=weights.__getitem__, reverse=True):
         weight, names = groups.pop(groups.index(min(groups)))
