@@ -59,7 +59,7 @@ def _shuffle(draw: Any, x: Any, axis: int = 0) -> None:
     x[...] = np.take(x, order, axis)
 
 
-_ON_TRACED_ARRAYS: dict[str, Any] = {
+ON_TRACED_ARRAYS: dict[str, Any] = {
     **dict.fromkeys(["normal", "laplace", "logistic", "gumbel"], _shifted),
     "lognormal": _lognormal,
     "exponential": _exponential,
@@ -78,7 +78,7 @@ _ADVICE = (
 
 def _draw(name: str, plain: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if holds_traced_array([args, *kwargs.values()]):
-        return _ON_TRACED_ARRAYS[name](plain, *args, **kwargs)
+        return ON_TRACED_ARRAYS[name](plain, *args, **kwargs)
     return plain(*args, **kwargs)
 
 
@@ -95,7 +95,7 @@ def _method(original: type, name: str) -> Any:
         if current_trace.get() is None:
             return plain(self, *args, **kwargs)
         given = [*args, *kwargs.values()]
-        if name in _ON_TRACED_ARRAYS:
+        if name in ON_TRACED_ARRAYS:
             found = _draw(name, functools.partial(plain, self), args, kwargs)
         elif is_traced(*given):
             raise UnsupportedError(explain(f"gives a traced value to {name}", _ADVICE))
@@ -124,7 +124,7 @@ def default_rng(seed: Any = None) -> Any:
 
 
 replace(random.default_rng, default_rng)
-for _name in _ON_TRACED_ARRAYS:
+for _name in ON_TRACED_ARRAYS:
     _function(_name)
 refuses(
     *[f for name in random.mtrand.__all__ if (f := getattr(random, name)) not in TRAITS],  # type: ignore[attr-defined]

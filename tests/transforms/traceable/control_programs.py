@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import random
 import types
 
 import numba
@@ -732,3 +733,19 @@ def emptied_list_has_another_name(x):
         if v > 0.3:
             batch = []
     return sum(first) + len(batch)
+
+
+@converted
+def draws_at_every_step(x):
+    rng, other, level = np.random.default_rng(0), random.Random(1), 0.0
+    for v in x:
+        level = 0.5 * level + v * rng.uniform(-1, 1) + other.gauss(0, v * v)
+        for _ in range(5):
+            level += 0.1 * rng.normal(level, 1 + v * v) + x[rng.integers(12, size=2)].sum()
+    return level * rng.random() + other.random()
+
+
+@falls_back
+def draws_of_several_types(x):
+    rng = random.Random(0)
+    return sum(v * rng.choice([1, 0.5]) for v in x) * rng.random()

@@ -48,6 +48,11 @@ class Body(RecordingTrace):
         self.counters: set[Var] = set()
         self.wishes: dict[int, Any] = {}
         """By a list's id, what it must be able to take. See `wishes`."""
+        self.index: Any = None
+        self.most = 0
+        """For a loop: the number of the step, and how many there can be."""
+        self.draws: list[Any] = []
+        """The random draws that it has made, and the loops that make some. See `draws`."""
         self._integers: dict[Hashable, Any] = {}
         self._stores: list[tuple[Place, Any]] = []
 
@@ -132,7 +137,8 @@ def counter(body: Body, most: int) -> Any:
     tracer: Any = body.new_input(np.int64(0))
     body.bounds[tracer.var] = 0, max(min(most, MOST_STEPS) - 1, 0)
     body.counters.add(tracer.var)
-    return new_traced_array(tracer, current_trace.get(), weak=True)
+    body.index, body.most = new_traced_array(tracer, current_trace.get(), weak=True), most
+    return body.index
 
 
 def follows_counters(value: Any) -> bool:

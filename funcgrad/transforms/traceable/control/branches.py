@@ -24,7 +24,7 @@ from funcgrad.transforms.control.residuals import is_cheap
 from funcgrad.transforms.control.staging import make_cond
 from funcgrad.transforms.jit.paths import NotTaken, assume_not, doubt_of, path_trace
 from funcgrad.transforms.traceable.calls import special
-from funcgrad.transforms.traceable.control import aliases, forms, grants, output
+from funcgrad.transforms.traceable.control import aliases, forms, grants, output, templates
 from funcgrad.transforms.traceable.control.bodies import Body, open_bodies
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
 from funcgrad.transforms.traceable.control.variables import (
@@ -256,7 +256,7 @@ class _Branch:
             with side.body.opened():
                 found = [self._describe(side, place) for place in places]
                 described.append(found + side.outcome.forms(side.book))
-        templates = []
+        joined = []
         stale: dict[Place, Any] = {}
         names = [*places, "the way out", "its result"]
         for place, a, b in zip(names, *described, strict=True):
@@ -269,32 +269,31 @@ class _Branch:
                     if (a.source is UNSET) != (b.source is UNSET)
                     else (a, b)
                 )
-            templates.append(forms.join(a, b, place))
+            joined.append(templates.join(a, b, place))
         books = [side.book for side in sides]
         closures = []
         for side, own in zip(sides, described, strict=True):
-            pairs = list(zip(templates, own, strict=True))
-            parts = [
-                x for pair in pairs for like, x in forms.matched(*pair) if like.kind is Kind.WHOLE
-            ]
+            pairs = list(zip(joined, own, strict=True))
+            matches = [each for pair in pairs for each in templates.matched(*pair)]
+            parts = [x for like, x in matches if like.kind is Kind.WHOLE]
             if any(forms.has_identity(x) and not forms.is_made_in(x.memory, books) for x in parts):
                 raise Unconvertible("chooses between objects that were made before it")
             with side.body.opened():
                 closures.append(
-                    side.body.finish([x for pair in pairs for x in forms.flattened(*pair)])
+                    side.body.finish([x for pair in pairs for x in templates.flattened(*pair)])
                 )
         values = iter(self._chosen(*share_captures(closures)))
         made: dict[Form, Any] = {}
         results = [
             next(values) if type(place) is Contents and x.leaves else forms.built(x, values, made)
-            for place, x in zip(names, templates, strict=True)
+            for place, x in zip(names, joined, strict=True)
         ]
-        for place, template, value in zip(places, templates, results, strict=False):
+        for place, template, value in zip(places, joined, results, strict=False):
             if template.kind is not Kind.ANYTHING or place in stale:
                 store(place, stale.get(place, value), book)
-        self._tie(templates, described, made, books)
+        self._tie(joined, described, made, books)
         grants.hand_up([side.body for side in sides], 1, book)
-        value = UNSET if templates[-1].kind is Kind.ANYTHING else results[-1]
+        value = UNSET if joined[-1].kind is Kind.ANYTHING else results[-1]
         return None if ways == {NEXT} else Exit(ways, results[-2], value)
 
     def _chosen(self, programs: list[Program], operands: list[Array]) -> list[Array]:
@@ -308,11 +307,11 @@ class _Branch:
             no, yes = (evaluate(program, operands) for program in programs)
         return [select(self.tests[1], a, b) for a, b in zip(yes, no, strict=True)]
 
-    def _tie(self, templates: list[Form], described: Any, made: Any, books: list[Journal]) -> None:
+    def _tie(self, joined: list[Form], described: Any, made: Any, books: list[Journal]) -> None:
         standing_for: dict[int, Any] = {}
         for own in described:
-            for template, form in zip(templates, own, strict=True):
-                for copy, memory in forms.copies(template, form, made, self.book):
+            for template, form in zip(joined, own, strict=True):
+                for copy, memory in templates.copies(template, form, made, self.book):
                     first = standing_for.setdefault(id(memory), copy)
                     others = [x for x, _ in aliases.tied_to(memory, self.book)]
                     sources = [x for x in (memory, *others) if not forms.is_made_in(x, books)]

@@ -11,7 +11,7 @@ from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.ir import Array, Var
 from funcgrad.core.sources import user_source
 from funcgrad.transforms.jit.paths import assume_not, is_doubted
-from funcgrad.transforms.traceable.control import aliases, forms
+from funcgrad.transforms.traceable.control import aliases, forms, templates
 from funcgrad.transforms.traceable.control.bodies import Body, constant_difference
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind
 from funcgrad.transforms.traceable.control.variables import store
@@ -52,7 +52,7 @@ class Carry:
         return self.stale is not None
 
     def _leaves(self, values: Iterator[Array], steps: Any) -> Iterator[Any]:
-        pairs = forms.leaf_pairs(self.template, self.initial)
+        pairs = templates.leaf_pairs(self.template, self.initial)
         for (like, first), stride in zip(pairs, self.strides, strict=True):
             yield (
                 forms.leaf_for(like, next(values))
@@ -67,7 +67,7 @@ class Carry:
         return [x for x, stride in zip(values, self.strides, strict=True) if stride is None]
 
     def flattened(self, form: Form) -> list[Array]:
-        return [] if self.is_stale else self._moving(forms.flattened(self.template, form))
+        return [] if self.is_stale else self._moving(templates.flattened(self.template, form))
 
     def value(self, values: Iterator[Array], steps: Any) -> Any:
         """What it holds after so many steps."""
@@ -123,7 +123,7 @@ class Carry:
             return is_news
         known = _opened(self.template, self.initial)
         try:
-            template = forms.join(known, end, self.place or "its result", widens=True)
+            template = templates.join(known, end, self.place or "its result", widens=True)
         except Unconvertible as mismatch:
             raise FirstStepDiffers(*mismatch.args) from None
         template = self._with_room(template, steps)
@@ -131,10 +131,10 @@ class Carry:
         gaps = [
             constant_difference(last.source, first.source) if _counts(like, first, last) else None
             for (like, first), (_, last) in zip(
-                forms.leaf_pairs(template, self.head), forms.leaf_pairs(template, end), strict=True
+                *[templates.leaf_pairs(template, x) for x in (self.head, end)], strict=True
             )
         ]
-        starts = forms.leaf_pairs(template, self.initial)
+        starts = templates.leaf_pairs(template, self.initial)
         gaps = [
             gap if self.is_read and _counts(*pair) and abs(gap or 0) * steps <= LARGEST else None
             for gap, pair in zip(gaps, starts, strict=True)
@@ -182,7 +182,7 @@ def _opened(template: Form, initial: Form) -> Form:
         return initial if initial.source is template.source or not initial.parts else template
     if not template.parts:
         return template
-    inside = dict(forms.matched(template, initial))
+    inside = dict(templates.matched(template, initial))
     parts = tuple(_opened(part, inside[part]) for part in template.parts)
     return dataclasses.replace(template, parts=parts)
 
@@ -207,7 +207,7 @@ class Sharing:
         found = []
         for carry in self.carries:
             firsts, lasts = (
-                dict(forms.matched(carry.template, x)) for x in (carry.initial, carry.end)
+                dict(templates.matched(carry.template, x)) for x in (carry.initial, carry.end)
             )
             for like, copy in carry.made.items():
                 if (memory := forms.memory_in(copy, book)) is not None and like in firsts:

@@ -23,6 +23,7 @@ from funcgrad.transforms.traceable.builtin_functions import in_transform
 from funcgrad.transforms.traceable.control import (  # noqa: F401
     aliases,
     branches,
+    draws,
     output,
     padded,
     padded_functions,
@@ -179,6 +180,8 @@ update = functools.partial(hooks.update, hooks=_OPERATORS)
 def callee(function: Any) -> Any:
     if type(function) is header:
         return function
+    if (book := journal()) and book.converting and (draw := draws.drawn_ahead(function, book)):
+        return draw
     return output.reading_texts(function) or calls.callee(function)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from funcgrad.arrays.traced_array import unwrap
 from funcgrad.core.ir import Array, Var
 from funcgrad.primitives.families import zeros_like
-from funcgrad.transforms.traceable.control import forms
+from funcgrad.transforms.traceable.control import forms, templates
 from funcgrad.transforms.traceable.control.forms import Form, Kind, describe
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.shadows import ATOMS, current, is_listed
@@ -54,7 +54,7 @@ class Items:
     def joined(self, other: Items | None) -> Items:
         if other is None:
             return self
-        template = forms.join(self.template, other.template, "a list's item", widens=True)
+        template = templates.join(self.template, other.template, "a list's item", widens=True)
         if self.nested != other.nested or any(x.kind is Kind.PADDED for x in template.walk()):
             raise Unconvertible("has a list whose items differ in size")
         is_same = template.signature == self.template.signature
@@ -62,7 +62,7 @@ class Items:
 
     def flattened(self, value: Any, book: Journal) -> list[Array]:
         if not self.nested:
-            return forms.flattened(self.template, describe(value, book))
+            return templates.flattened(self.template, describe(value, book))
         return Items(self.template, self.nested[1:]).stacked(value, book)
 
     def stacked(self, values: Any, book: Journal) -> list[Array]:

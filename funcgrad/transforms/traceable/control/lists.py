@@ -21,7 +21,7 @@ from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import assume_not, restart
 from funcgrad.transforms.traceable import containers, in_python, libraries
 from funcgrad.transforms.traceable.calls import callee
-from funcgrad.transforms.traceable.control import aliases, forms, padded, windows
+from funcgrad.transforms.traceable.control import aliases, forms, padded, templates, windows
 from funcgrad.transforms.traceable.control.bodies import (
     bounds,
     guarded_size,
@@ -326,7 +326,7 @@ def _form(items: Items, parts: tuple[Form, ...], site: Hashable) -> Form:
     return Form(Kind.WHOLE, None, None, False, parts, layout, rebuild, None, item)
 
 
-forms.LISTS["numbers"] = lambda item, parts: _form(Items(item), parts, user_source())
+templates.LISTS["numbers"] = lambda item, parts: _form(Items(item), parts, user_source())
 
 
 def _tie_items(listed: Listed, values: Any, book: Journal) -> None:

@@ -28,7 +28,15 @@ from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.control.running import work
 from funcgrad.transforms.control.staging import make_scan, make_while
 from funcgrad.transforms.jit.paths import doubt_of, report
-from funcgrad.transforms.traceable.control import aliases, branches, effort, forms, grants
+from funcgrad.transforms.traceable.control import (
+    aliases,
+    branches,
+    draws,
+    effort,
+    forms,
+    grants,
+    templates,
+)
 from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, Body, bounds, counter
 from funcgrad.transforms.traceable.control.carries import Carry, FirstStepDiffers, Sharing
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
@@ -317,6 +325,10 @@ class _Conversion:
         return [self.goes_on, self.way, self.value, *self.carries.values()]
 
     def convert(self) -> Exit | None:
+        with draws.drawing(self.book) as tables:
+            return self._converted(tables)
+
+    def _converted(self, tables: draws.Tables | None) -> Exit | None:
         history = _history(self.site, self.book)
         self._expect(history.changed)
         for _ in range(grants.MOST_TRIALS):
@@ -330,8 +342,11 @@ class _Conversion:
             if self.loop.may_be_plain:
                 self._require_tracer(body)
             is_granted = grants.are_granted([body], self.most, self.site, self.book)
-            if is_granted and not is_news and not places:
+            script = draws.script_of(body, self.count, self.ways != {NEXT})
+            is_drawn = tables is None or tables.are_ready(script)
+            if is_granted and is_drawn and not is_news and not places:
                 history.changed = set(self.carries)
+                draws.hand_up(script, self.book)
                 return self._emitted(prune(program), captured, body)
             if not is_granted:
                 self.carries = {}
@@ -449,7 +464,7 @@ class _Conversion:
             elif not is_read and (self.surely_runs or not is_final):
                 initial = ANYTHING
             if self.loop.obstacle is not None and len(initial.parts) != len(end.parts):
-                initial = forms.as_listed(initial)
+                initial = templates.as_listed(initial)
             self.carries[place.identity] = carry = Carry(place, initial, is_read)
             carry.absorb(end, self.most)
 
@@ -457,7 +472,7 @@ class _Conversion:
         """Whether a variable that the loop rebinds starts out as this array."""
         memory = aliases.memory_of(place.owner, self.book)
         new = [x for x in self.carries.values() if not x.made and x.is_read]
-        pairs = [pair for x in new for pair in forms.matched(x.template, x.initial)]
+        pairs = [pair for x in new for pair in templates.matched(x.template, x.initial)]
         return any(like.kind is not Kind.SAME and x.memory is memory for like, x in pairs)
 
     def _require_tracer(self, body: Body) -> None:
