@@ -47,7 +47,10 @@ def callee(function: Any) -> Any:
             home = home_of(function.__globals__.get("__name__"))
             if home is not Home.FOLLOWED:
                 return BY_HOME[home](function, book)
-        return follow(function, book) or BY_HOME[Home.OTHER](_with_callees_followed(function), book)
+        if (copy := follow(function, book)) is not None:
+            return copy
+        home = Home.PURE if book.converting and _only_arranges(function.__code__) else Home.OTHER
+        return BY_HOME[home](_with_callees_followed(function), book)
     for base in type.mro(kind) if kind not in BY_TYPE else (kind,):
         if base in BY_TYPE:
             return BY_TYPE[base](function, book)
@@ -79,6 +82,12 @@ def _with_callees_followed(function: FunctionType) -> Any:
     return functools.update_wrapper(
         with_parts(function, code, function.__closure__, names | called), function
     )
+
+
+def _only_arranges(code: CodeType) -> bool:
+    """Whether it just hands back its arguments, as the parsers that SciPy makes with `exec` do."""
+    passive = "RESUME", "LOAD_FAST", "LOAD_CONST", "LOAD_SMALL_INT", "BUILD_TUPLE", "RETURN_"
+    return all(step.opname.startswith(passive) for step in dis.get_instructions(code))
 
 
 def _is_python(value: Any) -> bool:

@@ -13,7 +13,7 @@ from funcgrad.arrays.traced_array import TracedArray, contents
 from funcgrad.core.sources import user_source
 from funcgrad.transforms.traceable import foreign
 from funcgrad.transforms.traceable.journal import Journal, journal
-from funcgrad.transforms.traceable.shadows import ATOMS, mapped
+from funcgrad.transforms.traceable.shadows import ATOMS, mapped, ordinary
 
 TABLES: tuple[Any, ...] = (dict, set, frozenset, type({}.keys()), type({}.items()))
 _NUMBERS = (int, float, complex, np.generic)
@@ -55,7 +55,7 @@ def _original(key: Any) -> Any:
 def key_for(table: Any, key: Any, book: Journal) -> Any:
     """What to look up in a dict or a set for a key that may hold traced numbers."""
     if book.staged:
-        key = foreign.TEXT["realised"](key, book)
+        key = foreign.TEXT["realised"](ordinary(key, book) if type(key) not in ATOMS else key, book)
     if type(key) in ATOMS or not isinstance(key, (tuple, *_NUMBERS)):
         return key
     found = mapped(_hashable, key)

@@ -37,6 +37,7 @@ ATOMS = frozenset([
 class Deferred:
     """A list or an array that is held in another form, since only the run will tell its size."""
 
+    __slots__ = ()
     stands_for: type | None = None
     """`list`, for a list that is held as arrays."""
 

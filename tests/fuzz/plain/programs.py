@@ -13,6 +13,9 @@ import numpy as np
 
 W = np.array([0.3, -1.1, 0.7, 1.3, -0.4, 0.9])
 ORDER = np.array([4, 0, 5, 2, 2, 1])
+NAMES = ["up", "down", "flat", "up", "flat", "down"]
+RATES, KINDS = {"up": 0.7, "down": -0.2, "flat": 1}, {1: "down", 4: "flat", -2: "up"}
+GAPS = [0.3, None, 0.0, 1.2, None, -0.7]
 
 class Box:
     def __init__(self, s, data):
@@ -62,6 +65,7 @@ VARIABLES = {
     "big": (["1", "3 + n"], "big % 1009 / 100"),
     "flag": (["False", "x[2] > 0"], "flag"),
     "word": (["'up'"], "len(word)"),
+    "rates": (["dict(RATES)"], "weighed(rates.values())"),
     "best": (["None"], "(0.0 if best is None else best)"),
     "u": (["x.copy()", "np.zeros(6)", "x * W"], "u @ W"),
     "v": (["np.ones(6)", "np.cos(x)"], "np.sin(v) @ W"),
@@ -163,6 +167,19 @@ TOPICS = {
                    "if best is not None:\n    a += best", "word = 'down' if $test else 'up'",
                    "if best is None or x[$index] > best + 0.01:\n    best = x[$index]"],
         "test": ["word == 'up'", "best is None"],
+    },
+    "choices": {
+        "name": ["word", "word", "'up'", "'down'", "'flat'", "NAMES[$index]", "'udfudu'[$index]",
+                 "($name if $test else $name)", "KINDS.get($int, 'up')"],
+        "test": ["$name == $name", "$name in ('up', 'u')", "best is None", "best", "$int in KINDS",
+                 "$name.startswith('d')", "isinstance(best, float)", "$name < $name"],
+        "float": ["RATES.get($name, 0.3)", "RATES[word]", "(best or 0.2)", "rates[word]",
+                  "(GAPS[$index] or 0.1)", "{'up': np.sin}.get($name, np.cos)($float)",
+                  "x[$index] / math.factorial(5 * $index)"],
+        "int": ["len($name)", "math.comb(5, $index)", "NAMES.index(word)"],
+        "simple": ["word = NAMES[$index]", "word = 'down' if $test else word", "best = None",
+                   "if $test:\n    best = $float", "if best is not None:\n    a += best",
+                   "rates[word] += $float", "best = GAPS[$index]", "b *= best or 1"],
     },
     "arrays": {
         "float": ["$array[$index]", "$vector.sum()", "grid[$index, $index]", "$vector @ W"],

@@ -102,6 +102,10 @@ def open_bodies() -> Iterator[Body]:
     return (trace for trace in open_traces() if type(trace) is Body)
 
 
+def is_in_loop() -> bool:
+    return any(body.condition is None for body in open_bodies())
+
+
 def bounds(value: Any) -> Bounds:
     """The least and the most that an integer, or any element of an array of them, can be."""
     if type(value) is TracedArray:

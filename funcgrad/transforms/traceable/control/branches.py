@@ -4,6 +4,7 @@ chosen by `cond`, or by `where` if they are small."""
 from __future__ import annotations
 
 import dis
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,7 +26,8 @@ from funcgrad.transforms.control.staging import make_cond
 from funcgrad.transforms.jit.paths import NotTaken, assume_not, doubt_of, path_trace
 from funcgrad.transforms.traceable.calls import special
 from funcgrad.transforms.traceable.control import aliases, forms, grants, output, templates
-from funcgrad.transforms.traceable.control.bodies import Body, open_bodies
+from funcgrad.transforms.traceable.control.bodies import Body, is_in_loop, open_bodies
+from funcgrad.transforms.traceable.control.choices import OTHER, Choice
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
 from funcgrad.transforms.traceable.control.variables import (
     ENDED,
@@ -47,7 +49,7 @@ Block = Callable[[], Any] | None
 _SMALL, _FEW = 8, 24
 """Sides of so few cheap operations, on so few elements, are both computed."""
 
-_DEEPEST_RECURSION = 2
+_DEEPEST_RECURSION, _MOST_CASES = 2, 32
 _NEEDS = "needs a value where "
 _RARE = "is never taken"
 
@@ -56,6 +58,8 @@ def truth(value: Any) -> Any:
     """`bool(value)`, which stays traced if it is not known."""
     if type(value) in ATOMS or (book := journal()) is None:
         return bool(value)
+    if type(value) is Choice:
+        return cases(value, truth)
     held = current(value, book)
     if issubclass(type(held), Deferred):
         held = held.length() if type(value) is list else held.exact()
@@ -102,6 +106,24 @@ def choose(test: Any, yes: Block, no: Block) -> Any:
     return result(converted(test, sides[0], sides[1], Variables()))
 
 
+def cases(choice: Choice, action: Callable[[Any], Any]) -> Any:
+    """`action` of whichever value a choice has, as a chain of branches."""
+    options = [(OTHER, choice._other)] * (choice._other is not None)
+    options += enumerate(choice._constants)
+    if len(options) > _MOST_CASES:
+        return action(choice.exact())
+
+    def from_place(place: int) -> Exit | None:
+        index, value = options[place]
+        this = lambda: leave(RETURN, action(value))  # noqa: E731
+        if place == len(options) - 1:
+            return this()
+        rest = functools.partial(from_place, place + 1)
+        return converted(truth(choice._index == index), this, rest, Variables(), may_nest=True)
+
+    return result(from_place(0))
+
+
 def both(first: Any, second: Callable[[], Any]) -> Any:
     is_truth = type(first) is TracedArray and first.__class__ is bool
     return choose(truth(first), second, lambda: False if is_truth else first)
@@ -135,8 +157,7 @@ def converted(
         else:
             return outcome() if callable(outcome) else outcome
     problem = f"branches on a traced value, and {reason}"
-    is_in_loop = any(body.condition is None for body in open_bodies())
-    if is_in_loop and no is None and path_trace() and doubt_of((site, _RARE)) is None:
+    if is_in_loop() and no is None and path_trace() and doubt_of((site, _RARE)) is None:
         # No guard can stand here. Such a side is mostly a warning, so the loop goes on without it.
         assume_not(contents(test), (site, _RARE), problem)
         return None
@@ -269,7 +290,7 @@ class _Branch:
                     if (a.source is UNSET) != (b.source is UNSET)
                     else (a, b)
                 )
-            joined.append(templates.join(a, b, place))
+            joined.append(templates.join(a, b, place, chooses=is_in_loop()))
         books = [side.book for side in sides]
         closures = []
         for side, own in zip(sides, described, strict=True):

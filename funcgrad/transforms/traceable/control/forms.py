@@ -23,7 +23,7 @@ from funcgrad.transforms.traceable.control import aliases, padded, windows
 from funcgrad.transforms.traceable.journal import Journal, new
 from funcgrad.transforms.traceable.places import UNSET, Contents
 from funcgrad.transforms.traceable.scalar_maths import LARGEST
-from funcgrad.transforms.traceable.shadows import Deferred, current
+from funcgrad.transforms.traceable.shadows import Deferred, current, is_listed
 from funcgrad.transforms.traceable.swaps import Home, home_of
 
 _MOST_PARTS, DEEPEST = 256, 6
@@ -217,7 +217,7 @@ def memory_in(value: Any, book: Journal) -> Any:
     if type(held) is padded.Padded:
         return aliases.memory_of(held.data, book)
     if issubclass(type(held), Deferred):
-        return held
+        return held if is_listed(held) else None
     is_scalar = type(held) is TracedArray and not isinstance(held, np.ndarray)
     is_number = type(held) in NUMBERS or (is_scalar and not hasattr(held, "_maybe_boxed"))
     return None if is_number else aliases.memory_of(value, book)

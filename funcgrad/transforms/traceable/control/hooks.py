@@ -23,12 +23,14 @@ from funcgrad.transforms.traceable.builtin_functions import in_transform
 from funcgrad.transforms.traceable.control import (  # noqa: F401
     aliases,
     branches,
+    choice_hooks,
     draws,
     output,
     padded,
     padded_functions,
+    tabulation,
 )
-from funcgrad.transforms.traceable.control.bodies import bounds
+from funcgrad.transforms.traceable.control.bodies import bounds, is_in_loop
 from funcgrad.transforms.traceable.control.branches import (  # noqa: F401
     both,
     branch,
@@ -39,6 +41,8 @@ from funcgrad.transforms.traceable.control.branches import (  # noqa: F401
     then,
     truth,
 )
+from funcgrad.transforms.traceable.control.choice_hooks import attribute  # noqa: F401
+from funcgrad.transforms.traceable.control.choices import Choice, exactly
 from funcgrad.transforms.traceable.control.forms import Unsure
 from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
     each,
@@ -55,7 +59,6 @@ from funcgrad.transforms.traceable.control.variables import leave
 from funcgrad.transforms.traceable.hooks import (  # noqa: F401
     Compared,
     as_key,
-    attribute,
     attributes,
     chosen,
     each_unpacked,
@@ -73,7 +76,7 @@ from funcgrad.transforms.traceable.hooks import (  # noqa: F401
 )
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
-from funcgrad.transforms.traceable.shadows import current, is_listed
+from funcgrad.transforms.traceable.shadows import current, is_listed, mapped
 from funcgrad.transforms.traceable.swaps import swaps
 from funcgrad.transforms.traceable.syntax.outlining import RETURN
 
@@ -119,6 +122,8 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
     general, ufunc = operators.HOOKS[f"op_{'i' * in_place}{name}"], (ARITHMETIC | COMPARISONS)[name]
 
     def apply(a: Any, b: Any) -> Any:
+        if type(a) is Choice or type(b) is Choice:
+            return choice_hooks.operate(name, apply, a, b)
         if type(a) is padded.Padded or type(b) is padded.Padded:
             is_written = in_place and isinstance(a, np.ndarray)
             if is_written and name != "matmul":
@@ -139,7 +144,12 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
 
 
 def _contains(value: Any, container: Any) -> Any:
+    if type(value) is Choice or type(container) is Choice:
+        return choice_hooks.operate("in", _contains, value, container)
     book = journal()
+    is_keyed = type(container) is dict and tabulation.is_integer(value) and is_in_loop()
+    if is_keyed and (found := tabulation.has_key(container, value)) is not NotImplemented:
+        return truth(found)
     is_searched = type(container) in (list, tuple, set, frozenset, range) and is_unknown(value)
     if book is not None and is_searched and not value.shape:
         return callee(in_python.is_among)(
@@ -153,6 +163,10 @@ def _contains(value: Any, container: Any) -> Any:
 
 
 def _is(a: Any, b: Any) -> Any:
+    if type(a) is Choice or type(b) is Choice:
+        return choice_hooks.operate("is", _is, a, b)
+    if a is None or b is None:
+        return a is b
     if (found := operators.HOOKS["op_is"](a, b)) is False and (book := journal()) is not None:
         memories = [aliases.memory_of(current(x, book), book) for x in (a, b)]
         for other, site in aliases.tied_to(memories[0], book):
@@ -180,8 +194,10 @@ update = functools.partial(hooks.update, hooks=_OPERATORS)
 def callee(function: Any) -> Any:
     if type(function) is header:
         return function
-    if (book := journal()) and book.converting and (draw := draws.drawn_ahead(function, book)):
-        return draw
+    if (book := journal()) is not None:
+        drawing = draws.drawn_ahead(function, book) if book.converting else None
+        if found := drawing or choice_hooks.callee(function, callee, book):
+            return found
     return output.reading_texts(function) or calls.callee(function)
 
 
@@ -200,6 +216,10 @@ def tried(expression: Callable[[], Any]) -> Any:
 
 def shown(value: Any) -> Any:
     return output.shown(hooks.shown(value))
+
+
+def matched(subject: Any) -> Any:
+    return mapped(exactly, subject)
 
 
 def itself(function: Any) -> Any:

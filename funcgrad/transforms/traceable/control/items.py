@@ -54,7 +54,9 @@ class Items:
     def joined(self, other: Items | None) -> Items:
         if other is None:
             return self
-        template = templates.join(self.template, other.template, "a list's item", widens=True)
+        template = templates.join(
+            self.template, other.template, "a list's item", widens=True, chooses=True
+        )
         if self.nested != other.nested or any(x.kind is Kind.PADDED for x in template.walk()):
             raise Unconvertible("has a list whose items differ in size")
         is_same = template.signature == self.template.signature

@@ -28,11 +28,13 @@ from funcgrad.transforms.traceable.control.bodies import (
     integer,
     narrowed,
 )
+from funcgrad.transforms.traceable.control.choices import OTHER, is_choice
 from funcgrad.transforms.traceable.control.forms import Form, Kind, describe
 from funcgrad.transforms.traceable.control.items import JOINING, Items
 from funcgrad.transforms.traceable.control.wishes import Wish, is_local, leave_wish, room_for
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal, new
 from funcgrad.transforms.traceable.places import Entry, Members
+from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import Deferred, current, mapped
 
 _FEW_ITEMS = 16
@@ -292,7 +294,12 @@ class Listed(Deferred):
     def as_array(self) -> Any:
         """As `np.array` would give it."""
         check_alive(self.token._value)
-        whole = self.items.as_array(self.buffers)
+        items, buffers = self.items, self.buffers
+        if is_choice(items.template) and items.template.parts[1].leaves:  # It began as `[None]`.
+            is_constant = (np.arange(self.room) < self.count) & (buffers[0] != OTHER)
+            if not holds_after_all(unwrap(is_constant), "has left a constant in a list"):
+                items, buffers = Items(items.template.parts[1]), buffers[1:]
+        whole = items.as_array(buffers)
         return self.exact() if whole is None else windows.read(whole, slice(None, self.count))
 
     def given_to(self, function: Any, args: Any, kwargs: Any) -> Any:

@@ -28,6 +28,7 @@ from funcgrad.transforms.callbacks import print_later
 from funcgrad.transforms.traceable import foreign, operators
 from funcgrad.transforms.traceable.builtin_functions import in_transform
 from funcgrad.transforms.traceable.calls import BY_HOME, callee, special
+from funcgrad.transforms.traceable.control.choices import exactly
 from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import ATOMS, mapped, ordinary
@@ -115,6 +116,7 @@ def realised(value: Any, book: Journal) -> Any:
 
 def readable(value: Any) -> Any:
     """`value`, or if it is a text whose characters are about to be looked at, the true one."""
+    value = exactly(value)
     is_marked = type(value) is str and "\ue000" in value
     return realised(value, book) if is_marked and (book := journal()) else value
 

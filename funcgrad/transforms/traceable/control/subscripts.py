@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from funcgrad.arrays.traced_array import TracedArray, is_unknown
 from funcgrad.core.sources import user_source
 from funcgrad.transforms.jit.paths import is_doubted
 from funcgrad.transforms.traceable import containers
-from funcgrad.transforms.traceable.control import lists, padded, windows
+from funcgrad.transforms.traceable.control import branches, lists, padded, tabulation, windows
+from funcgrad.transforms.traceable.control.bodies import is_in_loop
+from funcgrad.transforms.traceable.control.choices import Choice, exactly, is_constant
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.shadows import Deferred, current
@@ -27,6 +30,11 @@ def _is_traced_slice(held: Any, key: Any) -> bool:
     return is_slice and windows.is_moving(key) and not is_doubted(user_source())
 
 
+def _holds_constants(held: Any) -> bool:
+    is_sequence = type(held) in (list, tuple, str) or (type(held) is np.ndarray and held.ndim == 1)
+    return is_sequence and len(held) > 0 and all(map(is_constant, held))
+
+
 def _is_array(held: Any) -> bool:
     return type(held) is TracedArray or (type(held) is np.ndarray and held.dtype.kind in "biufc")
 
@@ -39,7 +47,19 @@ def _operand(value: Any, book: Journal) -> Any:
 def item(owner: Any, key: Any) -> Any:
     if (book := journal()) is None:
         return owner[key]
+    if type(owner) is Choice and tabulation.is_fixed(key):
+        found = tabulation.tabulated(operator.getitem, (owner, key), book)
+        return item(owner.exact(), key) if found is NotImplemented else found
     held = current(owner := readable(owner), book)
+    if type(held) is dict and (type(key) is Choice or is_in_loop()):
+        if (found := tabulation.entry(held, key, book)) is not NotImplemented:
+            return found
+        if type(key) is Choice:
+            return branches.cases(key, lambda name: item(owner, name))
+    key = exactly(key)
+    if tabulation.is_integer(key) and _holds_constants(held) and is_in_loop():
+        places = lists.element(list(range(len(held))), key, book)  # It checks the index.
+        return tabulation.selected(list(held), places, book)
     if _is_traced_index(held, key) or _is_traced_slice(held, key):
         with contextlib.suppress(Unconvertible):  # The items differ, so the index is guarded.
             return lists.element(held, key, book)
@@ -50,7 +70,9 @@ def item(owner: Any, key: Any) -> Any:
 
 def set_item(owner: Any, key: Any, value: Any) -> None:
     if (book := journal()) is not None:
-        held = current(owner, book)
+        if type(key) is Choice:
+            return branches.cases(key, lambda name: set_item(owner, name, value))
+        held = current(owner := exactly(owner), book)
         if type(held) is list and book.converting and _is_traced_index(held, key):
             return lists.set_element(held, key, value, book)
         if _is_array(held) or type(held) is padded.Padded:

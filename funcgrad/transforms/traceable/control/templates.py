@@ -14,8 +14,9 @@ from funcgrad.core.ir import Array, Var
 from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.families import zeros_like
+from funcgrad.primitives.gathering import gather
 from funcgrad.transforms.jit.paths import is_doubted
-from funcgrad.transforms.traceable.control import aliases, padded
+from funcgrad.transforms.traceable.control import aliases, choices, padded
 from funcgrad.transforms.traceable.control.forms import (
     ANYTHING,
     MAYBE_BOXED,
@@ -30,17 +31,22 @@ from funcgrad.transforms.traceable.control.forms import (
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.places import UNSET
 
+_MOST_CONSTANTS = 256
+
 LISTS: dict[str, Callable[..., Form]] = {}
 """`lists` fills it: how to describe a list of numbers as a count and an array."""
 
 
-def join(a: Form, b: Form, what: object, widens: bool = False) -> Form:
-    """A template for both. `widens`: it is for a loop, whose total may turn complex."""
+def join(a: Form, b: Form, what: object, widens: bool = False, chooses: bool = False) -> Form:
+    """A template for both. `widens`: it is for a loop, whose total may turn complex. `chooses`:
+    constants that differ may become a `Choice`."""
     if a.kind is Kind.ANYTHING or b.kind is Kind.ANYTHING:
         return (widest if widens else _general)(b if a.kind is Kind.ANYTHING else a)
     if _is_same(a, b):
         return Form(Kind.SAME, a.source)
-    kinds = {a.kind, b.kind}
+    kinds, is_unsure = {a.kind, b.kind}, any(x.layout == (Unsure, None) for x in (a, b))
+    if not is_unsure and (joined := _joined_choices(a, b, what, widens, chooses)) is not None:
+        return joined
     if kinds <= {Kind.NUMBER, Kind.ARRAY} and not a.value.shape and not b.value.shape:
         if (joined := _joined_numbers(a, b, widens)) is not None:
             return joined
@@ -52,7 +58,8 @@ def join(a: Form, b: Form, what: object, widens: bool = False) -> Form:
     elif Kind.WHOLE in kinds:
         a, b = _as_whole(a, b), _as_whole(b, a)
         if a.kind is b.kind and a.layout == b.layout and len(a.parts) == len(b.parts):
-            parts = tuple(join(x, y, what, widens) for x, y in zip(a.parts, b.parts, strict=True))
+            pairs = zip(a.parts, b.parts, strict=True)
+            parts = tuple(join(x, y, what, widens, chooses) for x, y in pairs)
             if a.layout[0] is list and a.layout[1]:  # Held as arrays, it takes the larger room.
                 parts = tuple(x.parts[0] if x.kind is Kind.PADDED else x for x in parts)
             return Form(Kind.WHOLE, parts=parts, layout=a.layout, rebuild=a.rebuild)
@@ -62,6 +69,8 @@ def join(a: Form, b: Form, what: object, widens: bool = False) -> Form:
 def _name(form: Form) -> str:
     if form.kind is Kind.ARRAY:
         return f"an array of {form.value.dtype} and shape {form.value.shape}"
+    if choices.is_choice(form):
+        return "one of several constants"
     if form.kind is Kind.WHOLE and form.layout[0] is list and form.layout[1]:
         return "a list that a loop has made"
     if form.kind is Kind.WHOLE:
@@ -138,7 +147,39 @@ def _as_whole(form: Form, other: Form) -> Form:
     """`form` in the layout of `other`, where that has a more general one."""
     if other.kind is Kind.WHOLE and other.layout[0] is Unsure:
         return unsure(form)
+    if choices.is_choice(other) and form.layout not in (other.layout, (Unsure, None)):
+        return _as_choice(form, choices.constants_of(other) or ())
     return as_listed(form, other.item) if other.item else form
+
+
+def _as_choice(form: Form, constants: tuple[Any, ...]) -> Form:
+    """With its index among these constants, which include its own."""
+    places = {choices.key_of(x): n for n, x in enumerate(constants)}
+    own = [places.get(choices.key_of(x), 0) for x in choices.constants_of(form) or ()]
+    if not choices.is_choice(form):
+        index = Form(Kind.NUMBER, None, np.int64(own[0] if own else choices.OTHER))
+        return choices.form_of(constants, index, ANYTHING if own else form)
+    index, other = form.parts
+    if own != list(range(len(own))):
+        table, old = np.array([choices.OTHER, *own]), index
+        renumbered = lambda _: gather(table, _contents(old) - choices.OTHER)  # noqa: E731
+        index = Form(Kind.NUMBER, None, Var.like(np.int64(0)), rebuild=renumbered)
+    return choices.form_of(constants, index, other)
+
+
+def _joined_choices(a: Form, b: Form, what: object, widens: bool, chooses: bool) -> Form | None:
+    if not (chooses or choices.is_choice(a) or choices.is_choice(b)):
+        return None
+    first, second = choices.constants_of(a), choices.constants_of(b)
+    if first is None or second is None or not (first or second):
+        return None
+    constants = tuple({choices.key_of(x): x for x in (*first, *second)}.values())
+    if len(constants) > max(_MOST_CONSTANTS, len(first), len(second)):
+        return None
+    others = [_as_choice(x, constants).parts[1] for x in (a, b)]
+    other = join(others[0], others[1], what, widens, chooses)
+    index = Form(Kind.NUMBER, None, Var.like(np.int64(0)))
+    return choices.form_of(constants, index, ANYTHING if other.kind is Kind.ANYTHING else other)
 
 
 def _numbers_in(form: Form) -> Sequence[Form] | None:

@@ -78,7 +78,7 @@ def _rewritten(found: Definition, code: CodeType, staged: bool, hooks: ModuleTyp
         node = pickle.loads(pickle.dumps(found.node))
         if staged:
             outline(node, found.owner)
-        made = _compiled(found._replace(node=Rewriter(found.owner).visit(node)), code)
+        made = _compiled(found._replace(node=Rewriter(found.owner, staged).visit(node)), code)
     except (RecursionError, SyntaxError):  # Nested more deeply than Python allows.
         return False
     return made.co_freevars == code.co_freevars and _linked(made, code.co_name, staged, hooks)

@@ -40,9 +40,11 @@ _UNEVALUATED = ("annotation", "returns", "type_params", "pattern")
 
 
 class Rewriter(ast.NodeTransformer):
-    def __init__(self, owner: str | None) -> None:
+    def __init__(self, owner: str | None, staged: bool = False) -> None:
         self.owner = owner
         """The class whose private names are in force."""
+        self.staged = staged
+        """A value may stand for None, or for another constant."""
 
     def generic_visit(self, node: Any) -> Any:
         kept = {name: vars(node).pop(name) for name in _UNEVALUATED if name in vars(node)}
@@ -142,6 +144,11 @@ class Rewriter(ast.NodeTransformer):
 
     visit_If = visit_While = visit_IfExp = visit_Assert = _testing
 
+    def visit_Match(self, node: ast.Match) -> Any:
+        self.generic_visit(node)
+        node.subject = hook("matched", node.subject, node.subject) if self.staged else node.subject
+        return node
+
     def visit_match_case(self, node: ast.match_case) -> Any:
         return self._testing(node, "guard")
 
@@ -161,7 +168,7 @@ class Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)
         name, right = OPERATORS[type(node.ops[0])], node.comparators[0]
-        is_none = type(right) is ast.Constant and right.value is None
+        is_none = type(right) is ast.Constant and right.value is None and not self.staged
         if len(node.ops) > 1 and not any(isinstance(op, _NOT_RICH) for op in node.ops):
             operands = [hook("Compared", x, x) for x in (node.left, *node.comparators)]
             node.left, *node.comparators = operands
