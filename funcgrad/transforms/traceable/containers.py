@@ -208,7 +208,8 @@ def method(owner: Any, bound: Any, book: Journal) -> Callable[..., Any]:
     name = bound.__name__
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if name in ("extend", "__iadd__") and type(owner) is list and _is_long(*args, owner, book):
+        is_extended = name in ("extend", "__iadd__") and type(owner) is list
+        if is_extended and _is_deferred(args, owner, book):
             callee(in_python.extend)(owner, *args)
             return owner if name == "__iadd__" else None
         if issubclass(type(held := current(owner, book)), Deferred):
@@ -235,9 +236,9 @@ def method(owner: Any, bound: Any, book: Journal) -> Callable[..., Any]:
     return call
 
 
-def _is_long(more: Any, owner: list[Any], book: Journal) -> bool:
-    """Whether a list is better extended by a loop that can be converted."""
-    return more is not owner and issubclass(type(current(more, book)), Deferred)
+def _is_deferred(args: Any, owner: list[Any], book: Journal) -> bool:
+    """Whether a list is extended by items whose number only the run will tell."""
+    return any(x is not owner and issubclass(type(current(x, book)), Deferred) for x in args)
 
 
 def sort_key(items: Any, key: Any) -> Any:

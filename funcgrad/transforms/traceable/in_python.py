@@ -7,7 +7,7 @@ classes, and under `jit` their loops and branches are converted as the user's ar
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,40 @@ def bisect(items: Any, value: Any, low: Any, high: Any, is_right: bool) -> Any:
         else:
             low = middle + 1
     return low
+
+
+def numbered(items: Any, start: Any = 0) -> Iterator[Any]:
+    for item in items:
+        yield start, item
+        start = start + 1
+
+
+def first_of(items: Any, count: int) -> Iterator[Any]:
+    if count > 0:
+        for item in items:
+            yield item
+            count -= 1
+            if count == 0:
+                return
+
+
+def applied(function: Callable[[Any], Any], items: Any) -> Iterator[Any]:
+    for item in items:
+        yield function(item)
+
+
+def neighbours(items: Any) -> Iterator[Any]:
+    is_first, before = True, None
+    for item in items:
+        if not is_first:
+            yield before, item
+        is_first, before = False, item
+
+
+def pairs(items: Any) -> Iterator[Any]:
+    for first in range(len(items)):
+        for second in range(first + 1, len(items)):
+            yield items[first], items[second]
 
 
 def elementwise(function: Callable[..., Any], arrays: Any) -> Any:

@@ -49,6 +49,24 @@ def scale(array, factor):
     array *= np.cos(factor)
     return array
 
+def decays(value, count):
+    for _ in range(count):
+        yield value
+        value = 0.7 * value + 0.1
+
+def above(values, limit):
+    yield limit
+    for value in values:
+        if value > 1.613:
+            return
+        if value > limit:
+            yield value
+
+def states(array):
+    for place in range(5):
+        array[place] *= 0.9
+        yield array
+
 def weighed(values):
     total = 0.0
     for place, value in enumerate(values):
@@ -138,6 +156,16 @@ TOPICS = {
                      "for @i in range(0, 6, $index + 1):>", "for @i in range(-$count, 0):>",
                      "for @i, @j in itertools.product(range(2), range(3)):>",
                      "for @i, @e in enumerate(reversed(x[1:]), 1):>", "for k in range($count):>"],
+    },
+    "generators": {
+        "stream": ["decays($float, $count)", "above($vector, $const)", "map(math.sin, $array)",
+                   "itertools.islice(decays($float, 99), 5)"],
+        "float": ["sum($stream)", "weighed(list($stream))", "weighed([z * z for z in $stream])"],
+        "simple": ["if $test:\n    $exit", "$array[$index] = $float"],
+        "compound": ["for @e in $stream:>", "for @e in $stream:>else:>", "for b in $stream:>",
+                     "for k, @e in enumerate($stream):>", "for w in states($array):>",
+                     "for @e, @f in itertools.pairwise($stream):>",
+                     "for @i, @j in itertools.combinations(range(5), 2):>"],
     },
     "integers": {
         "int": ["m", "$int * $small", "$int // 2", "$int % 4", "-$int", "abs($int)", "$int * $int",

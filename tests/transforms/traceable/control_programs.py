@@ -749,3 +749,35 @@ def draws_at_every_step(x):
 def draws_of_several_types(x):
     rng = random.Random(0)
     return sum(v * rng.choice([1, 0.5]) for v in x) * rng.random()
+
+
+def _swings(state, rate):
+    while True:
+        state += rate * np.array([state[1], -state[0]])
+        yield state
+
+
+@converted
+def loops_over_generators(x):
+    total = sum(map(math.sin, x))
+    for n, state in enumerate(_swings(x[:2].copy(), 0.1 * x[2])):
+        total += state[0] * n
+        if total > 3 or n > 20:
+            break
+    for a, b in itertools.pairwise(x):
+        total += a * b
+    return total + state[1]
+
+
+@converted
+def modes_and_tables(x):
+    mode, best, scores = "off", None, {"off": 0.0, "on": 1.0}
+    for n, v in enumerate(x):
+        if mode == "off" and v > 0:
+            mode = "on"
+        elif v < -0.5:
+            mode = "off"
+        scores[mode] += v * {0: 2.0, 5: -1.0}.get(n, 0.5) + v**n / math.factorial(2 * n)
+        if "abcabcabcabc"[n] in "ab" and v > -1 and (best is None or v > best):
+            best = v
+    return scores["on"] * scores["off"] + len(mode) * (0.0 if best is None else best)

@@ -160,8 +160,8 @@ def test_output_of_a_converted_loop(transform, capsys, caplog):
 def test_long_compile_says_why(monkeypatch):
     def f(x):
         rng = np.random.default_rng(0)
-        for _ in range(100):
-            x = x + rng.normal()
+        for n in range(100):
+            x = x + (rng.normal() if n % 2 else 1.0)
         return x
 
     monkeypatch.setattr(paths, "LONG", 50)

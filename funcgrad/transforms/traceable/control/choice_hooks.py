@@ -11,6 +11,7 @@ from funcgrad.transforms.traceable import calls, objects
 from funcgrad.transforms.traceable.control import branches, tabulation
 from funcgrad.transforms.traceable.control.bodies import is_in_loop
 from funcgrad.transforms.traceable.control.choices import Choice
+from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.control.tabulation import is_fixed, is_integer, tabulated
 from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.swaps import SWAPS, Home, home_of
@@ -67,12 +68,20 @@ def callee(function: Any, general: Callable[[Any], Any], book: Journal) -> Any:
         return lambda *args, **kwargs: _call_chosen(function, args, kwargs, general, book)
     if type(function) not in (BuiltinFunctionType, type) or not book.staged:
         return None
+    if function is len:
+        return _length
     owner = getattr(function, "__self__", None)
     if type(owner) is dict and function.__name__ == "get":
         return lambda *args: _get(function, args, book)
     if function.__module__ in _PURE_MODULES and id(function) not in SWAPS and is_in_loop():
         return lambda *args, **kwargs: _call_pure(function, args, kwargs, book)
     return None
+
+
+def _length(value: Any, /) -> Any:
+    if type(value) is Choice:
+        return branches.cases(value, _length)
+    return calls.callee(len)(readable(value))
 
 
 def _get(method: Any, args: Any, book: Journal) -> Any:

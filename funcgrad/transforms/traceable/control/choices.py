@@ -10,7 +10,7 @@ import copy
 import datetime
 import enum
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
 from typing import Any
 
@@ -44,7 +44,7 @@ def is_constant(value: Any) -> bool:
     return kind in _IMMUTABLE or issubclass(kind, enum.Enum)
 
 
-def key_of(constant: Any) -> Hashable:
+def key_of(constant: Any) -> tuple[Any, ...]:
     return type(constant), constant, getattr(constant, "tzinfo", None)
 
 

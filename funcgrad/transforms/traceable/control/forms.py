@@ -83,6 +83,7 @@ class Form:
 
 
 ANYTHING = Form(Kind.ANYTHING)
+"""It also serves as a value that nothing will read."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,6 +97,8 @@ class Unsure:
 def describe(value: Any, book: Journal, depth: int = 0) -> Form:
     held = current(value, book)
     kind = type(held)
+    if held is ANYTHING:
+        return ANYTHING
     if kind in NUMBERS and (kind is not int or abs(held) <= LARGEST):
         return Form(Kind.NUMBER, value, NUMBERS[kind](held), is_weak=True)
     if issubclass(kind, np.number | np.bool_) and held.dtype.kind in "biufc":

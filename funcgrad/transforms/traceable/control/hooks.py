@@ -44,6 +44,7 @@ from funcgrad.transforms.traceable.control.branches import (  # noqa: F401
 from funcgrad.transforms.traceable.control.choice_hooks import attribute  # noqa: F401
 from funcgrad.transforms.traceable.control.choices import Choice, exactly
 from funcgrad.transforms.traceable.control.forms import Unsure
+from funcgrad.transforms.traceable.control.generators import Produced, exhausted  # noqa: F401
 from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
     each,
     for_loop,
@@ -53,6 +54,7 @@ from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
 )
 from funcgrad.transforms.traceable.control.output import trying
 from funcgrad.transforms.traceable.control.sequences import Header as header  # noqa: N813
+from funcgrad.transforms.traceable.control.sequences import as_written
 from funcgrad.transforms.traceable.control.subscripts import Items as items  # noqa: F401, N813
 from funcgrad.transforms.traceable.control.subscripts import item, set_item
 from funcgrad.transforms.traceable.control.variables import leave
@@ -309,6 +311,13 @@ def draining(function: Any, produce: Any, lazy: Callable[[], Any]) -> Callable[.
     if ours is not None and (book := journal()) is not None and book.staged:
         return functools.partial(ours, produce)
     return functools.partial(callee(function), lazy())
+
+
+def taking_all(function: Any, given: Any) -> Callable[..., Any]:
+    """The same for `function(a call, ...)`, where that may be of a generator function."""
+    if type(given) is Produced and any(function is x for x in (sum, list, tuple)):
+        return functools.partial(_DRAINING[function], lambda take: each(given, take))
+    return functools.partial(callee(function), as_written(given))
 
 
 swaps(bool)(lambda value=False, /: truth(value))

@@ -40,6 +40,7 @@ from funcgrad.transforms.traceable.control import (
 from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, Body, bounds, counter
 from funcgrad.transforms.traceable.control.carries import Carry, FirstStepDiffers, Sharing
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
+from funcgrad.transforms.traceable.control.generators import Produced
 from funcgrad.transforms.traceable.control.sequences import (
     Steps,
     in_python,
@@ -109,6 +110,8 @@ class _HasNoTracer(Unconvertible):
 
 
 def for_loop(items: Any, body: Callable[[Any], Any], names: Any, has_else: bool) -> Exit | None:
+    if type(items) is Produced:
+        return _outside(items.run(body, Variables(names, body)), has_else)
     book = journal()
     if book is None or not book.staged or (steps := steps_of(items, book)) is None:
         return _outside(_over_iterator(items, body), has_else)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray, unwrap
 from funcgrad.primitives.shapes import asarray
+from funcgrad.transforms.traceable import in_python as generators
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.containers import iterable
 from funcgrad.transforms.traceable.control import subscripts
@@ -23,6 +25,7 @@ from funcgrad.transforms.traceable.control.bodies import (
     most,
     narrowed,
 )
+from funcgrad.transforms.traceable.control.generators import Produced, produced
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.keys import with_numbers
@@ -46,8 +49,12 @@ class Steps:
         self.lists = {key for part in parts for key in getattr(part, "lists", [id(part)])}
 
 
+def as_written(items: Any) -> Any:
+    return items.original() if type(items) in (Steps, Produced) else items
+
+
 def in_python(items: Any) -> Iterable[Any]:
-    return iterable(items.original() if type(items) is Steps else items)
+    return iterable(as_written(items))
 
 
 def steps_of(items: Any, book: Journal) -> Steps | None:
@@ -180,6 +187,22 @@ _HEADERS: dict[Any, Callable[..., Steps | None]] = {
 }  # fmt: skip
 
 
+def _as_generator(function: Any, args: Any) -> tuple[Any, Any] | None:
+    """A generator function of ours, and its arguments, for a call that makes a builtin iterator."""
+    kinds = tuple(map(type, args))
+    if function is enumerate and kinds in ((Produced,), (Produced, int)):
+        return generators.numbered, args
+    if function is itertools.islice and kinds[1:] == (int,) and args[1] >= 0:
+        return generators.first_of, args
+    if function is map and len(args) == 2:
+        return generators.applied, (as_written(args[0]), args[1])
+    if function is itertools.pairwise and len(args) == 1:
+        return generators.neighbours, args
+    if function is itertools.combinations and kinds[1:] == (int,) and args[1] == 2:
+        return generators.pairs, [callee(tuple)(as_written(args[0]))]
+    return None
+
+
 class Header:
     """What to call for `function` in the first line of a `for`."""
 
@@ -190,14 +213,23 @@ class Header:
         self.function: Any = range if is_range else function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        def as_written() -> Any:
-            given = [x.original() if type(x) is Steps else readable(x) for x in args]
-            return callee(self.function)(*given, **kwargs)
+        def original() -> Any:
+            return callee(self.function)(*[readable(as_written(x)) for x in args], **kwargs)
 
-        if (book := journal()) is None or (steps := self._steps(book, args, kwargs)) is None:
-            return as_written()
-        steps.original = as_written
+        if (book := journal()) is None:
+            return original()
+        steps = self._steps(book, args, kwargs) or self._produced(book, args, kwargs)
+        if steps is None:
+            return original()
+        steps.original = original
         return steps
+
+    def _produced(self, book: Journal, args: Any, kwargs: Any) -> Produced | None:
+        if not kwargs and (found := _as_generator(self.function, args)) is not None:
+            return produced(*found, {}, book)
+        if not inspect.isgeneratorfunction(self.function):
+            return None
+        return produced(self.function, list(map(as_written, args)), kwargs, book)
 
     def _steps(self, book: Journal, args: Any, kwargs: Any) -> Steps | None:
         if home_of(self.module) is Home.PROGRESS and book.records:

@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,7 @@ def _place(keys: Any, key: Any) -> tuple[list[Any], Any, Any] | None:
     """Those of `keys` that equal an integer, the place of `key` among them, and whether it is."""
     if not is_fixed(keys):
         return None
-    numbers = [x for x in keys if isinstance(x, int | float | np.integer | np.floating | np.bool_)]
+    numbers: list[Any] = [x for x in keys if isinstance(x, Real | np.bool_)]
     whole = sorted(x for x in numbers if abs(x) <= LARGEST and x == int(x))
     if not whole:
         return None

@@ -11,6 +11,7 @@ from funcgrad.transforms.traceable.hooks import cells
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.places import (
     UNSET,
+    Cell,
     Contents,
     Element,
     Entry,
@@ -63,6 +64,19 @@ ENDED = Exit(frozenset([NEXT]), NEXT)
 
 def leave(way: int, value: Any = UNSET) -> Exit:
     return Exit(frozenset([way]), way, value)
+
+
+class Lent(Cell):
+    """A variable of a loop's body, which the loops and branches of a generator come to change."""
+
+    def __init__(self, cell: Cell, home: Journal | None) -> None:
+        super().__init__(cell.owner, cell.key)
+        self.home = home
+        """Where the loop stands. There its own function's blocks note it."""
+
+    def note(self, book: Journal | None) -> None:
+        if book is not None and book is not self.home:
+            book.entries.setdefault(self.identity, (self, self.get()))
 
 
 class Variables:
@@ -138,7 +152,9 @@ def store(place: Place, value: Any, book: Journal) -> None:
         if (spoil := getattr(book.watchers.get(id(place.owner)), "__self__", None)) is not None:
             spoil.poison(book)
         return
-    if not place.is_local and not {id(place.owner), id(place.holder)} & book.fresh:
+    if type(place) is Lent:
+        place.note(book)
+    elif not place.is_local and not {id(place.owner), id(place.holder)} & book.fresh:
         noted = Members(place.owner) if type(place) is Element else place
         book.entries.setdefault(noted.identity, (noted, noted.get()))
     place.set(value)

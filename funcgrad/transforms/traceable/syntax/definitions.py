@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 from funcgrad.transforms.traceable.syntax import nodes
 from funcgrad.transforms.traceable.syntax.outlining import PREFIX, outline
+from funcgrad.transforms.traceable.syntax.producers import can_produce, make_producer
 from funcgrad.transforms.traceable.syntax.rewriting import Rewriter
 
 _FUTURE = __future__.annotations.compiler_flag
@@ -31,6 +32,7 @@ VARIANTS: tuple[dict[int, CodeType | bool], dict[int, CodeType | bool]] = {}, {}
 """By a code object's id, its rewritten form: with Python's own control flow, and outlined. True
 stands for the code object itself, and False for one that must run as it is."""
 
+_PRODUCERS: dict[int, Any] = {}
 _watchers: dict[int, Any] = {}
 
 
@@ -47,7 +49,9 @@ class Definition(NamedTuple):
 
 
 def remember(code: CodeType, plain: CodeType | bool | None, staged: CodeType | bool | None) -> None:
-    def forget(_: Any, key: int = id(code), tables: Any = (*VARIANTS, _watchers)) -> None:
+    tables: Any = *VARIANTS, _PRODUCERS, _watchers
+
+    def forget(_: Any, key: int = id(code)) -> None:
         for table in tables:
             table.pop(key, None)
 
@@ -73,9 +77,24 @@ def variant(code: CodeType, names: dict[str, Any], staged: bool, hooks: ModuleTy
         return VARIANTS[staged][id(code)]
 
 
-def _rewritten(found: Definition, code: CodeType, staged: bool, hooks: ModuleType) -> Any:
+def producer(code: CodeType, names: dict[str, Any], hooks: ModuleType) -> CodeType | None:
+    """For a generator function's code: the form that `producers` describes, if it has one."""
+    with _lock, warnings.catch_warnings(action="ignore"):
+        if id(code) not in _PRODUCERS:
+            found = _definition(code, names, VARIANTS[False].get(id(code)) is not True)
+            is_able = found is not None and can_produce(found.node)
+            remember(code, None, None)
+            _PRODUCERS[id(code)] = is_able and _rewritten(found, code, True, hooks, True)  # type: ignore[arg-type]
+        return _PRODUCERS[id(code)] or None
+
+
+def _rewritten(
+    found: Definition, code: CodeType, staged: bool, hooks: ModuleType, produces: bool = False
+) -> Any:
     try:
         node = pickle.loads(pickle.dumps(found.node))
+        if produces:
+            make_producer(node)
         if staged:
             outline(node, found.owner)
         made = _compiled(found._replace(node=Rewriter(found.owner, staged).visit(node)), code)

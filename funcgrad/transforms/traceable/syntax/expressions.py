@@ -22,6 +22,7 @@ from funcgrad.transforms.traceable.syntax.nodes import (
 from funcgrad.transforms.traceable.syntax.rewriting import OPERATORS
 
 _ITEM, _EMIT = "_funcgrad_each", "_funcgrad_emit"
+_TAKING_ALL = "sum", "list", "tuple"
 
 
 def can_move(node: ast.AST, *obstacles: type) -> bool:
@@ -46,6 +47,7 @@ class Conditions(ast.NodeTransformer):
         is_call = type(node) is ast.Call and not is_hook(node.func)
         if (
             not is_call
+            or getattr(node.func, "id", None) == "globals"  # It looks at its caller.
             or ast.GeneratorExp in map(type, node.args)
             or any(type(x) is ast.Starred for x in node.args)
         ):
@@ -91,6 +93,12 @@ class Conditions(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> Any:
         first = node.args[0] if node.args else None
+        takes_all = getattr(node.func, "id", None) in _TAKING_ALL
+        if takes_all and type(first) is ast.Call and not is_hook(first.func):
+            items, node.args = self.header(first), node.args[1:]
+            self.generic_visit(node)
+            node.func = hook("taking_all", node, node.func, items)
+            return node
         if type(first) is not ast.GeneratorExp or not can_move(first, ast.Lambda):
             return self.generic_visit(node)
         # Whether the function drains it at once is known only when it is called.
