@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from funcgrad.compiler.xla.devices import from_device
 from funcgrad.core.errors import ConcretizationError, explain
-from funcgrad.core.ir import Array, Equation, Program, Var, is_inexact
+from funcgrad.core.ir import Array, Equation, Program, Var, inner_programs, is_inexact
 from funcgrad.core.programs import without_effects
 from funcgrad.core.recording import RecordedTracer, RecordingTrace, evaluate
 from funcgrad.core.sources import Source, user_source
@@ -96,7 +96,7 @@ class PathTrace(RecordingTrace):
     def failed_check(self) -> Exception | None:
         """The error of the first check so far that this call's arguments fail."""
         try:
-            _Peek(self, self).evaluate([])
+            _Peek(self, self).evaluate([], _holds_check)
         except Restart as restart:
             return restart.error
         return None
@@ -134,6 +134,14 @@ class PathTrace(RecordingTrace):
         return self._peeks[trace].value_of(value.var)
 
 
+def _is_check(equation: Equation) -> bool:
+    return equation.primitive is check_primitive
+
+
+def _holds_check(equation: Equation) -> bool:
+    return _is_check(equation) or any(x.has_effects for x in inner_programs(equation.params))
+
+
 class _Peek:
     """Evaluates as much of what a trace has recorded as one value needs, and the checks before."""
 
@@ -147,12 +155,12 @@ class _Peek:
         self.seen = 0
 
     def value_of(self, wanted: Var) -> Array | None:
-        self.evaluate([wanted])
+        self.evaluate([wanted], _is_check)
         return self.values[wanted]
 
-    def evaluate(self, wanted: list[Var]) -> None:
+    def evaluate(self, wanted: list[Var], is_due: Callable[[Equation], bool]) -> None:
         equations, values = self.trace.equations, self.values
-        needed = {n for n in range(self.seen, len(equations)) if equations[n][0] is check_primitive}
+        needed = {n for n in range(self.seen, len(equations)) if is_due(equations[n])}
         for position in range(self.seen, len(equations)):
             self.producers.update(dict.fromkeys(equations[position].outputs, position))
         self.seen = len(equations)

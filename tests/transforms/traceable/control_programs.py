@@ -781,3 +781,23 @@ def modes_and_tables(x):
         if "abcabcabcabc"[n] in "ab" and v > -1 and (best is None or v > best):
             best = v
     return scores["on"] * scores["off"] + len(mode) * (0.0 if best is None else best)
+
+
+@converted
+def missing_observations(x):
+    level, levels = 0.0, [None] * 6
+    for n, seen in enumerate([None, 0.3, -1.0, None, 2.0, 0.5]):
+        if seen is not None:
+            level += x[n] * (seen - level)
+        levels[n] = level
+    return np.var(levels)
+
+
+@falls_back
+def snapshots_by_step(x):
+    level, kept = 0.0, {}
+    for n, v in enumerate(x):
+        level = 0.5 * level + v
+        if n in (3, 7):
+            kept[n] = level
+    return kept[3] * kept[7]

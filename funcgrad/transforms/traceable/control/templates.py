@@ -85,7 +85,7 @@ def _name(form: Form) -> str:
 
 def _is_same(a: Form, b: Form) -> bool:
     if a.source is b.source:
-        return a.kind is Kind.SAME or a.source is not None
+        return a.kind is b.kind is Kind.SAME or a.source is not None  # A template has none.
     x, y = a.source, b.source
     is_plain = type(x) is type(y) and type(x) in (str, bytes, range, *NUMBERS, *NUMBERS.values())
     return is_plain and repr(x) == repr(y)
