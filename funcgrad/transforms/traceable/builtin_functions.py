@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays import matrices
-from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.arrays.traced_array import TracedArray, is_unknown
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.numpy.functions.inquiry import stand_in
 from funcgrad.transforms.traceable import (
@@ -154,9 +154,17 @@ for _function in (itertools.accumulate, itertools.groupby):
     _swap_iterating(_function, _FIRST, 1)
 
 
+def _are_like_floats(items: list[Any]) -> bool:
+    kinds = {x.__class__ for x in items}
+    return kinds in ({float}, {np.float64}) and any(map(is_unknown, items))
+
+
 @in_transform(sorted)
 def _sorted(original: Any, book: Journal, items: Any, /, *, key: Any = None, **how: Any) -> Any:
     items = list(iterable(items))
+    if book.converting and key is None and _are_like_floats(items):
+        found = list(np.sort(callee(np.array)(items))[:: -1 if how.get("reverse") else 1])
+        return new(list(map(callee(float), found)) if items[0].__class__ is float else found)
     return new(sorted(items, key=containers.sort_key(items, key), **how))
 
 

@@ -79,6 +79,13 @@ def is_among(value: Any, items: Any) -> Any:
     return False
 
 
+def place_of(value: Any, items: Any) -> Any:
+    for place, item in enumerate(items):
+        if item is value or item == value:
+            return place
+    raise ValueError("list.index(x): x not in list")
+
+
 def reduce(function: Callable[[Any, Any], Any], items: Any, start: Any) -> Any:
     for item in items:
         start = function(start, item)

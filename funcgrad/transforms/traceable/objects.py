@@ -60,9 +60,10 @@ def attribute(owner: Any, name: str) -> Any:
         getter = _getter(found, owner.__self__) if is_instance else None
         return getter() if getter else getattr(owner, name)
     held = current(owner, book) if book.shadows and name not in _LAYOUT else owner
-    if held is not owner and not carriers.is_subclassed(owner):
+    is_lacking = kind is list and not hasattr(list, name)
+    if held is not owner and not (is_lacking or carriers.is_subclassed(owner)):
         return getattr(held, name)
-    if kind is np.ndarray or kind is list:
+    if kind is np.ndarray or kind is list or issubclass(kind, Deferred):
         return getattr(owner, name)
     if kind.__module__ == numba_code.INSTANCES:
         return attribute(numba_code.python_twin(owner, book), name)

@@ -23,7 +23,8 @@ from funcgrad.transforms.traceable.swaps import Home, swaps
 
 _MAKING = frozenset(["DataFrame", "Series", "assign"])
 _CALLING_BACK = frozenset(["apply", "map", "assign", "pipe"])
-_PURE = frozenset(["Series", "equals", "join", "to_numpy", "reindex", "shift", "__getitem__"])
+_PURE = frozenset(["Series", "equals", "join", "to_numpy", "reindex", "shift", "__getitem__",
+                   "__len__"])  # fmt: skip
 
 
 def received(value: Any, book: Journal) -> Any:

@@ -284,7 +284,9 @@ TOPICS = {
         "test": ["$mask.any()"],
         "simple": ["$array[$mask] = $float", "$array[%m] = np.sin($vector[%m])",
                    "$array[%m] += x[%m]", "$array[$mask] *= 0.5", "grid[$index, %m] = x[%m]",
-                   "u[x > 0] = np.sqrt(x[x > 0])", "part = $vector[$mask]"],
+                   "u[x > 0] = np.sqrt(x[x > 0])", "part = $vector[$mask]",
+                   "$array[np.where(%m)] += x[np.flatnonzero(%m) - 1]", "k += x[$mask].size"],
+        "compound": ["for @e in $vector[$mask]:>", "for @i in np.nonzero($mask)[0]:>"],
     },
     "comprehensions": {
         "items": ["[z * $float for z in $vector]", "[z for z in x if z > $const]",

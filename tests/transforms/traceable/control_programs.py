@@ -801,3 +801,25 @@ def snapshots_by_step(x):
         if n in (3, 7):
             kept[n] = level
     return kept[3] * kept[7]
+
+
+@converted
+def indices_of_a_mask(x):
+    u, total = x.copy(), 0.0
+    for _ in range(6):
+        (high,) = np.nonzero(u > 0.37)
+        u[high] = np.sqrt(u[high]) - 1
+        u += 0.21
+        for place in high:
+            total += u[place] * high.size
+    return total
+
+
+@converted
+def statistics_so_far(x):
+    total = 0.0
+    for n in range(2, 12):
+        seen, times = x[:n], TABLE[:n]
+        total += np.median(seen) * np.trapezoid(seen, times) + np.interp(1.3, times, seen)
+        total += np.average(seen, weights=times) * np.delete(x, n)[5] + sorted(x[n - 2 : n])[0]
+    return total

@@ -90,3 +90,21 @@ def test_what_only_pandas_could_compute_is_refused():
         fg.grad(fg.traceable(lambda a: (DAYS * a).rolling(3).mean().sum()))(1.0)
     with pytest.raises(TracerConversionError, match="by dtype"):
         fg.grad(fg.traceable(lambda a: TABLE.assign(m=TABLE.t * a).sum(numeric_only=True)))(1.0)
+
+
+def test_loops_over_rows_are_converted():
+    table = pd.DataFrame({"y": np.arange(9.0) ** 2, "kind": list("aababbbab")}, range(8, -1, -1))
+
+    def f(x):
+        level = 0.0
+        for n in range(len(table)):
+            level = x[0] * level + table.y[n] * table.iloc[n]["y"] * (table.at[n, "kind"] == "a")
+        for label, row in table.iterrows():
+            level = x[1] * level + row.y * label
+        for value, row in zip(table.y, table.itertuples(), strict=True):
+            level += x[2] * value * row.Index
+        return level
+
+    both = fg.jit(fg.value_and_grad(fg.traceable(f)))
+    assert_right(both, f, X)
+    assert both.lower(X).report == ""

@@ -219,7 +219,7 @@ def starts_as_none(x):
 
 
 def sorts_a_selection(x):
-    return np.sort(x[x > 0])[0]
+    return np.unique(x[x > 0])[0]
 
 
 @pytest.mark.parametrize(

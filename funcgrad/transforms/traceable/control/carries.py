@@ -288,5 +288,5 @@ def _state(memory: Any, book: Journal) -> Any:
     if type(memory) is TracedArray:
         return memory._version
     if is_listed(memory):
-        return [memory.token._version, *map(id, (memory.count, *memory.buffers))]
+        return [memory.token._version, *map(id, (memory.used, *memory.buffers))]
     return [id(x.source) for x in forms.describe(memory, book, forms.DEEPEST - 1).parts]

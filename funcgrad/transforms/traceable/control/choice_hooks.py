@@ -8,6 +8,7 @@ from typing import Any
 
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.transforms.traceable import calls, objects
+from funcgrad.transforms.traceable.columns import is_series
 from funcgrad.transforms.traceable.control import branches, tabulation
 from funcgrad.transforms.traceable.control.bodies import is_in_loop
 from funcgrad.transforms.traceable.control.choices import Choice
@@ -56,7 +57,9 @@ def attribute(owner: Any, name: str) -> Any:
         return objects.attribute(owner, name)
     if owner._other is not None:
         return objects.attribute(owner.exact(), name)
-    found = tabulated(getattr, (owner, name), journal()) if _is_native(owner) else NotImplemented  # type: ignore[arg-type]
+    first = owner._constants[0]
+    is_pure = _is_native(owner) or (is_series(first) and name in first.index)
+    found = tabulated(getattr, (owner, name), journal()) if is_pure else NotImplemented  # type: ignore[arg-type]
     if found is NotImplemented:
         return branches.cases(owner, lambda value: objects.attribute(value, name))
     return found

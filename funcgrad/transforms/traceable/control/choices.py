@@ -25,11 +25,10 @@ from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, de
 from funcgrad.transforms.traceable.journal import Journal
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import Deferred
+from funcgrad.transforms.traceable.swaps import Home, home_of
 
 OTHER = -1
 """The index of the value that is no constant."""
-
-_IMMUTABLE = (NoneType, bytes, datetime.date, datetime.datetime, datetime.timedelta, np.ufunc)
 
 
 def is_constant(value: Any) -> bool:
@@ -41,7 +40,9 @@ def is_constant(value: Any) -> bool:
         return not (value.__closure__ or value.__defaults__ or value.__kwdefaults__)
     if kind is BuiltinFunctionType:
         return type(value.__self__) is ModuleType or is_constant(value.__self__)
-    return kind in _IMMUTABLE or issubclass(kind, enum.Enum)
+    if issubclass(kind, datetime.date | datetime.timedelta):
+        return home_of(kind.__module__) is not Home.FOLLOWED
+    return kind in (NoneType, bytes, np.ufunc) or issubclass(kind, enum.Enum)
 
 
 def key_of(constant: Any) -> tuple[Any, ...]:
@@ -72,6 +73,8 @@ class Choice(Deferred):
         return callee(len)(self.exact())
 
     def describe(self, book: Journal) -> Form:
+        if type(self._constants[0]).__hash__ is None:  # The rows of a table, which are only read.
+            return Form(Kind.SAME, self)
         other = ANYTHING if self._other is None else describe(self._other, book)
         return form_of(self._constants, describe(self._index, book), other, self)
 

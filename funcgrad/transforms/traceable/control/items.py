@@ -29,9 +29,9 @@ class Items:
     @classmethod
     def of(cls, value: Any, book: Journal) -> Items:
         if type(value) is list and is_listed(held := current(value, book)):
-            if type(held.count) is not int:
+            if type(held.used) is not int:
                 raise Unconvertible("puts a list of a traced length into another")
-            return cls(held.items.template, (held.count, *held.items.nested))
+            return cls(held.items.template, (held.used, *held.items.nested))
         if type(value) is list and value:
             inner = cls.common(value, book)
             if inner.template.kind is Kind.NUMBER:
@@ -73,7 +73,7 @@ class Items:
         types = self.types(0 if is_listed(held) else len(values))
         if is_listed(held):
             return [
-                unwrap(x)[: held.count].astype(like.dtype)
+                unwrap(x)[: held.used].astype(like.dtype)
                 for x, like in zip(held.buffers, types, strict=True)
             ]
         if self.template.kind is Kind.NUMBER and ATOMS.issuperset(map(type, values)):

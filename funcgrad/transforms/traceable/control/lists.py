@@ -79,7 +79,7 @@ class Listed(Deferred):
     stands_for = list
 
     def __init__(self, real: Any, items: Items, buffers: list[Any], count: Any, site: Any) -> None:
-        self.real, self.items, self.buffers, self.count, self.site = (
+        self.real, self.items, self.buffers, self.used, self.site = (
             real,
             items,
             buffers,
@@ -104,12 +104,12 @@ class Listed(Deferred):
 
     def most_used(self) -> int:
         """A bound on the count, which stays when more room is made."""
-        if self.bounded[0] is not self.count or type(self.count) is int:
-            self.bounded = self.count, min(bounds(self.count)[1], self.room)
+        if self.bounded[0] is not self.used or type(self.used) is int:
+            self.bounded = self.used, min(bounds(self.used)[1], self.room)
         return self.bounded[1]
 
     def _state(self) -> list[Any]:
-        return [self.count, *(x._value for x in self.buffers)]
+        return [self.used, *(x._value for x in self.buffers)]
 
     @property
     def is_clean(self) -> bool:
@@ -117,7 +117,7 @@ class Listed(Deferred):
 
     def length(self) -> Any:
         check_alive(self.token._value)
-        return self.count
+        return self.used
 
     def __len__(self) -> int:
         return guarded_size(self.length())
@@ -134,22 +134,22 @@ class Listed(Deferred):
         place = (
             index
             if low >= 0
-            else self.count + index
+            else self.used + index
             if high < 0
-            else index + self.count * (index < 0)
+            else index + self.used * (index < 0)
         )
-        if type(place) is int and type(self.count) is int and not 0 <= place < self.count:
+        if type(place) is int and type(self.used) is int and not 0 <= place < self.used:
             raise IndexError("list index out of range")
-        if bounds(place)[0] < 0 or bounds(self.count - place)[0] <= 0:
-            check(asarray(unwrap((place < 0) | (place >= self.count))), error=_outside)
+        if bounds(place)[0] < 0 or bounds(self.used - place)[0] <= 0:
+            check(asarray(unwrap((place < 0) | (place >= self.used))), error=_outside)
         return place
 
     def _part(self, key: slice, book: Journal) -> list[Any]:
-        is_fixed = type(self.count) is int and not windows.is_moving(key)
-        is_short = is_fixed and len(range(self.count)[key]) < _FEW_ITEMS
+        is_fixed = type(self.used) is int and not windows.is_moving(key)
+        is_short = is_fixed and len(range(self.used)[key]) < _FEW_ITEMS
         if is_short or self.items.nested or not self.buffers:
             return new([self[n] for n in range(len(self))[key]])
-        parts = [windows.read(windows.read(x, slice(self.count)), key) for x in self.buffers]
+        parts = [windows.read(windows.read(x, slice(self.used)), key) for x in self.buffers]
         packed = [x.packed() if type(x) is padded.Padded else (x, x.shape) for x in parts]
         buffers = [new_array(contents(data)) for data, _ in packed]
         part = Listed(new([]), self.items, buffers, packed[0][1][0], self.site)
@@ -216,8 +216,8 @@ class Listed(Deferred):
 
     def _set_count(self, count: Any, book: Journal) -> None:
         check_alive(self.token._value)
-        book.note(Entry(vars(self), "count"), self)
-        self.count = count
+        book.note(Entry(vars(self), "used"), self)
+        self.used = count
 
     def append(self, value: Any) -> None:
         book: Any = journal()
@@ -227,11 +227,11 @@ class Listed(Deferred):
             if not is_local(self.real, book):
                 raise
             return containers.method(self.spilled(book), self.real.append, book)(value)
-        if can_take and (type(self.count) is not int or self.count < self.room):
+        if can_take and (type(self.used) is not int or self.used < self.room):
             site = self.site, self.room
-            assume_not(asarray(unwrap(self.count >= self.room)), site, "appends many times")
-            self._put(narrowed(self.count + 0, 0, self.room - 1), value, book)
-        self._set_count(self.count + 1, book)
+            assume_not(asarray(unwrap(self.used >= self.room)), site, "appends many times")
+            self._put(narrowed(self.used + 0, 0, self.room - 1), value, book)
+        self._set_count(self.used + 1, book)
 
     def extend(self, values: Any) -> None:
         is_sequence = type(values) in (list, tuple) or isinstance(values, np.ndarray)
@@ -248,7 +248,7 @@ class Listed(Deferred):
         value = self[-1]
         if not is_local(self.real, book):
             leave_wish(book.trace, Wish(self.real, shrinks=True))
-        self._set_count(self.count - 1, book)
+        self._set_count(self.used - 1, book)
         return value
 
     def clear(self) -> None:
@@ -259,13 +259,18 @@ class Listed(Deferred):
             leave_wish(book.trace, Wish(self.real, shrinks=True))
         self._set_count(0, book)
 
+    def index(self, value: Any, *ends: Any) -> Any:
+        if ends:
+            return self.exact().index(value, *ends)
+        return callee(in_python.place_of)(value, self.real)
+
     def copy(self) -> Any:
         return self[:]
 
     def __getattr__(self, name: str) -> Any:
         if not hasattr(list, name):
             raise AttributeError(f"'list' object has no attribute {name!r}")
-        is_read = name in ("index", "count", "__reduce_ex__")
+        is_read = name in ("count", "__reduce_ex__")
         return getattr(self.exact() if is_read else self.spilled(journal()), name)  # type: ignore[arg-type]
 
     def spilled(self, book: Journal) -> list[Any]:
@@ -296,16 +301,17 @@ class Listed(Deferred):
         check_alive(self.token._value)
         items, buffers = self.items, self.buffers
         if is_choice(items.template) and items.template.parts[1].leaves:  # It began as `[None]`.
-            is_constant = (np.arange(self.room) < self.count) & (buffers[0] != OTHER)
+            is_constant = (np.arange(self.room) < self.used) & (buffers[0] != OTHER)
             if not holds_after_all(unwrap(is_constant), "has left a constant in a list"):
                 items, buffers = Items(items.template.parts[1]), buffers[1:]
         whole = items.as_array(buffers)
-        return self.exact() if whole is None else windows.read(whole, slice(None, self.count))
+        return self.exact() if whole is None else windows.read(whole, slice(None, self.used))
 
     def given_to(self, function: Any, args: Any, kwargs: Any) -> Any:
         is_alone = len(args) == 1 and args[0] is self and kwargs.keys() <= {"axis"}
-        if is_alone and function in JOINING and type(self.count) is int:
+        if is_alone and function in JOINING:
             whole, axis = self.as_array(), kwargs.get("axis", 0)
+            whole = whole.exact() if type(whole) is padded.Padded else whole
             if type(whole) is TracedArray and (found := JOINING[function](whole, axis)) is not None:
                 return found
         args, kwargs = mapped(lambda x: x.as_array() if type(x) is Listed else x, (args, kwargs))
@@ -314,7 +320,7 @@ class Listed(Deferred):
     def describe(self, book: Journal) -> Form:
         if self.parent is not None or aliases.tied_to(self.token, book):
             return Form(Kind.SAME, self.real)
-        count = self.count if self.buffers else self.length()  # Stale buffers fail when used.
+        count = self.used if self.buffers else self.length()  # Stale buffers fail when used.
         parts = tuple(describe(x, book) for x in (count, *self.buffers))
         form = _form(self.items, parts, self.site)
         return dataclasses.replace(form, source=self.real, memory=self)
@@ -361,7 +367,7 @@ def grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
         return False
     if is_listed and takes_rows and aliases.tied_to(held.token, book):
         raise Unconvertible("writes to the rows of a list that it has appended them to")
-    is_doubled = steps == 1 and used + growth > room and is_listed and type(held.count) is int
+    is_doubled = steps == 1 and used + growth > room and is_listed and type(held.used) is int
     room = max(used + growth, 2 * room if is_doubled else room)
     if is_listed:
         old = [contents(x) for x in held.buffers]

@@ -39,7 +39,8 @@ _FIELD = re.compile(r"%[-+ #0]*\d*(?:\.\d+)?[a-zA-Z]|%%")
 _REPORTING = frozenset(["print", "pprint", "write", "flush", "warn", "debug", "info", "warning",
                         "error", "critical", "log"])  # fmt: skip
 _READERS = frozenset([len, int, float, complex, list, tuple, set, frozenset, sorted, reversed, ord,
-                      enumerate, zip, map, filter, iter, min, max, getattr, hasattr])  # fmt: skip
+                      enumerate, zip, map, filter, iter, min, max, getattr, hasattr,
+                      setattr, delattr])  # fmt: skip
 _PASSING_ON = "format", "join"
 _numbers = itertools.count()
 Filler = Callable[[Iterator[Any]], Any]

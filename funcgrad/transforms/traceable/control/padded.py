@@ -37,7 +37,8 @@ from funcgrad.transforms.traceable.shadows import Deferred, current, mapped
 WHOLE = slice(None)
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
-"""NumPy's functions on padded arrays, each of which may give NotImplemented; and indexing."""
+"""NumPy's functions on padded arrays, each of which may give NotImplemented; and indexing.
+SciPy's, which are imported later, go by their names."""
 
 
 class NeedsSize(Exception):
@@ -136,6 +137,8 @@ class Padded(Deferred, ArrayMethods):
             if type(owner) is not np.ufunc and function.__hash__
             else None
         )
+        if rule is None and str(getattr(function, "__module__", "")).startswith("scipy."):
+            rule = FUNCTIONS.get(getattr(function, "__name__", None))
         if rule is None:
             return NotImplemented
         args = mapped(lambda x: x.as_operand(True) if issubclass(type(x), Deferred) else x, args)

@@ -14,6 +14,7 @@ from funcgrad.arrays.dispatch import check
 from funcgrad.arrays.registry import normalize_axes
 from funcgrad.arrays.traced_array import is_unknown
 from funcgrad.core.errors import explain
+from funcgrad.transforms.traceable import containers
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.control.bodies import bounds, integer, most
 from funcgrad.transforms.traceable.control.padded import (
@@ -26,6 +27,7 @@ from funcgrad.transforms.traceable.control.padded import (
     made,
     moved,
     parts_of,
+    require_equal,
 )
 from funcgrad.transforms.traceable.control.windows import read, write
 from funcgrad.transforms.traceable.journal import journal
@@ -160,7 +162,34 @@ def _reduced(
     return made(data, kept)
 
 
-@rule_for(np.mean, np.average)
+@rule_for("logsumexp")
+def _logsumexp(function: Any, x: Any) -> Any:
+    if type(x) is not Padded or x.dtype.kind != "f":
+        raise NeedsSize
+    return callee(function)(x.filled(-np.inf))
+
+
+@rule_for(np.average)
+def _average(function: Any, x: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return _mean(np.mean, x, axis)
+    if np.ndim(x) != np.ndim(weights):
+        raise NeedsSize
+    total = np.sum(weights, axis)
+    check(np.any(np.equal(total, 0)), error=_weightless)
+    return np.true_divide(np.sum(np.multiply(x, weights), axis), total)
+
+
+def _weightless() -> Exception:
+    return ZeroDivisionError(explain("averages with weights that sum to zero", "Check them."))
+
+
+@rule_for(np.nanmean)
+def _nanmean(function: Any, x: Any, axis: Any = None) -> Any:
+    return np.true_divide(np.nansum(x, axis), np.sum(np.invert(np.isnan(x)), axis))
+
+
+@rule_for(np.mean)
 def _mean(function: Any, x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     total = _reduced(np.sum, x, axis, keepdims=keepdims)
     return np.true_divide(total, _count(x, normalize_axes(axis, x.ndim)))
@@ -204,6 +233,58 @@ def _running(function: Any, x: Padded, axis: Any = None) -> Any:
     if axis is None and x.ndim > 1:
         raise NeedsSize
     return Padded(function(x.filled(_neutral(function, x.dtype)), axis), x.extents)
+
+
+def _vector(x: Any) -> tuple[Any, Any]:
+    """An array that starts with its elements, and their number."""
+    if type(x) is not Padded or x.ndim != 1 or not x.data.size:
+        raise NeedsSize
+    data, (length,) = x.packed()
+    return data, length
+
+
+@rule_for(np.trapezoid)
+def _trapezoid(function: Any, y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    if np.ndim(y) != 1 or np.ndim(x if x is not None else y) != 1:
+        raise NeedsSize
+    y, widths = made(*parts_of(y)), dx if x is None else callee(np.diff)(x)
+    sums = callee(np.add)(read(y, slice(1, None)), read(y, slice(-1)))
+    return np.sum(callee(np.multiply)(widths, sums)) / 2
+
+
+@rule_for(np.interp)
+def _interpolated(function: Any, x: Any, xp: Any, fp: Any, **ends: Any) -> Any:
+    if "period" in ends:
+        raise NeedsSize
+    if type(xp) is not Padded and type(fp) is not Padded:
+        return Padded(callee(function)(x.filled(0), xp, fp, **ends), x.extents)
+    (knots, length), (values, other) = _vector(xp), _vector(fp)
+    if type(x) is Padded or len(knots) != len(values):
+        raise NeedsSize
+    require_equal(length, other)
+    check(np.equal(length, 0), error=_empty)
+    past = np.arange(len(knots)) - (length - 1)  # The last value goes on, at knots that still rise.
+    last, level = (containers.item(y, length - 1) for y in (knots, values))
+    knots = np.where(past > 0, last + past * (1 + abs(last)), knots)
+    found = callee(function)(x, knots, np.where(past > 0, level, values), **ends)
+    return np.where(np.greater(x, last), ends["right"], found)[()] if "right" in ends else found
+
+
+@rule_for(np.sort)
+def _sorted(function: Any, x: Any) -> Any:
+    data, length = _vector(x)
+    last = np.nan if data.dtype.kind == "f" else _neutral(np.min, data.dtype)
+    if data.dtype.kind == "c":
+        raise NeedsSize
+    return read(np.sort(Padded(data, [Extent(0, length)]).filled(last)), slice(length))
+
+
+@rule_for(np.median)
+def _median(function: Any, x: Any) -> Any:
+    data, length = _vector(_sorted(np.sort, x))
+    last = most(length - 1, 0)
+    middle = (data[last // 2] + data[length // 2 % len(data)]) / 2
+    return np.where(np.isnan(data[last]) | (length == 0), np.nan, middle)[()]
 
 
 def _zeroed(x: Any) -> Any:
@@ -309,6 +390,17 @@ def _arange(*ends: Any, **options: Any) -> Any:
     return read(places, slice(length))
 
 
+def _deleted(arr: Any, obj: Any, axis: Any = None) -> Any:
+    """Without one element or row, at a traced place."""
+    is_one = is_unknown(obj) and not obj.shape and obj.dtype.kind in "iu"
+    if not is_one or not isinstance(arr, np.ndarray) or (axis is None and arr.ndim != 1):
+        return NotImplemented
+    size = arr.shape[axis or 0]
+    place, kept = callee(np.take)(np.arange(size), obj), np.arange(size - 1)
+    return callee(np.take)(arr, kept + (kept >= place), axis or 0)
+
+
+_resizable(np.delete, _deleted)
 for _function in (np.zeros, np.ones, np.empty, np.full):
     _resizable(_function, functools.partial(_filled, _function))
 _resizable(np.arange, _arange)

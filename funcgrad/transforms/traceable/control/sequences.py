@@ -15,6 +15,7 @@ from funcgrad.arrays.traced_array import TracedArray, unwrap
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.traceable import in_python as generators
 from funcgrad.transforms.traceable.calls import callee
+from funcgrad.transforms.traceable.columns import Column, is_series
 from funcgrad.transforms.traceable.containers import iterable
 from funcgrad.transforms.traceable.control import subscripts
 from funcgrad.transforms.traceable.control.bodies import (
@@ -25,9 +26,10 @@ from funcgrad.transforms.traceable.control.bodies import (
     most,
     narrowed,
 )
+from funcgrad.transforms.traceable.control.choices import choice
 from funcgrad.transforms.traceable.control.generators import Produced, produced
 from funcgrad.transforms.traceable.control.output import readable
-from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
+from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal, new
 from funcgrad.transforms.traceable.keys import with_numbers
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import Deferred, current
@@ -46,7 +48,9 @@ class Steps:
     ) -> None:
         self.count, self.item = count, item
         """A list's count may change while Python runs over it."""
-        self.lists = {key for part in parts for key in getattr(part, "lists", [id(part)])}
+        self.lists: set[int] = {
+            key for x in parts for key in (x.lists if type(x) is Steps else [id(x)])
+        }
 
 
 def as_written(items: Any) -> Any:
@@ -69,6 +73,8 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
         return found
     if kind in (_VALUES, _PAIRS, collections.deque) and with_numbers(items) is items:
         return _replaceable(items)
+    if kind is not Column and is_series(items):
+        return Steps(items.__len__, lambda n: _python_number(subscripts.item(items.iloc, n)))
     if kind in _FIXED:
         kind, items = tuple, tuple(with_numbers(readable(items)))
     held = current(items, book)
@@ -76,6 +82,16 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
     if not (is_array or kind in (list, tuple) or issubclass(type(held), Deferred)):
         return None
     return Steps(lambda: callee(len)(items), lambda n: subscripts.item(items, n), [items])
+
+
+def _labelled_rows(pairs: list[Any]) -> Steps:
+    labels, rows = [x for x, _ in pairs], tuple(x for _, x in pairs)
+    return Steps(rows.__len__, lambda n: (subscripts.item(labels, n), choice(rows, n)))
+
+
+def _python_number(value: Any) -> Any:
+    """A Series hands out Python's numbers."""
+    return callee(value.item)() if isinstance(value, np.generic) else value
 
 
 def _replaceable(items: Any) -> Steps:
@@ -236,6 +252,9 @@ class Header:
             if self.name.endswith("range"):
                 return _range(*args)
             return steps_of(args[0] if args else kwargs.get("iterable"), book)
+        if home_of(self.module) is Home.TABLES and self.name in ("itertuples", "iterrows"):
+            rows = new(list(self.function(*args, **kwargs)))
+            return steps_of(rows, book) if self.name == "itertuples" else _labelled_rows(rows)
         make = next((ours for known, ours in _HEADERS.items() if known is self.function), None)
         return make(book, *args, **kwargs) if make else None
 

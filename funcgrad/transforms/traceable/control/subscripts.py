@@ -18,6 +18,7 @@ from funcgrad.transforms.traceable.control.choices import Choice, exactly, is_co
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.shadows import Deferred, current
+from funcgrad.transforms.traceable.swaps import Home, home_of
 
 
 def _is_traced_index(held: Any, key: Any) -> bool:
@@ -57,6 +58,9 @@ def item(owner: Any, key: Any) -> Any:
         if type(key) is Choice:
             return branches.cases(key, lambda name: item(owner, name))
     key = exactly(key)
+    if home_of(type(held).__module__) is Home.TABLES and is_in_loop():
+        found = tabulation.cell(held, key, book)
+        return containers.item(owner, key) if found is NotImplemented else found
     if tabulation.is_integer(key) and _holds_constants(held) and is_in_loop():
         places = lists.element(list(range(len(held))), key, book)  # It checks the index.
         return tabulation.selected(list(held), places, book)

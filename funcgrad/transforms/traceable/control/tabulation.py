@@ -15,13 +15,16 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.traced_array import is_unknown, unwrap, wrap
+from funcgrad.core.sources import user_source
 from funcgrad.primitives.gathering import gather
+from funcgrad.transforms.jit.paths import is_doubted
+from funcgrad.transforms.traceable.columns import is_labelled, is_series, is_table
 from funcgrad.transforms.traceable.control import lists
 from funcgrad.transforms.traceable.control.bodies import bounds, integer
 from funcgrad.transforms.traceable.control.choices import Choice, choice, is_constant, key_of
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
-from funcgrad.transforms.traceable.shadows import ATOMS
+from funcgrad.transforms.traceable.shadows import ATOMS, current
 
 _MOST_INTEGERS, _MOST_ENTRIES = 1 << 12, 1 << 17
 _MISSING = "meets a case that is not in its table"
@@ -53,20 +56,23 @@ def selected(values: Sequence[Any], index: Any, book: Journal) -> Any:
     return values[0] if len(places) == 1 else choice(tuple(constants.values()), numbers)
 
 
-def _options(value: Any) -> tuple[Any, Sequence[Any]] | None:
+def _options(value: Any, most: int) -> tuple[Any, Sequence[Any]] | None:
     """An index, and what it picks from."""
     if type(value) is Choice:
         return (value._index, value._constants) if value._other is None else None
     low, high = bounds(value)
-    if high - low >= _MOST_INTEGERS:
+    if high - low >= most:
         return None
     return integer(value) - low, list(map(value.__class__, range(low, high + 1)))
 
 
-def tabulated(function: Callable[..., Any], args: Sequence[Any], book: Journal) -> Any:
+def tabulated(
+    function: Callable[..., Any], args: Sequence[Any], book: Journal, most: int = _MOST_INTEGERS
+) -> Any:
     """Of a pure function. Its arguments are choices, integers, or the same in every case. Gives
     NotImplemented if there are too many cases, or a run has met one that raises."""
-    found: Any = {n: _options(x) for n, x in enumerate(args) if type(x) is Choice or is_integer(x)}
+    varying = [n for n, x in enumerate(args) if type(x) is Choice or is_integer(x)]
+    found: Any = {n: _options(args[n], most) for n in varying}
     if not found or None in found.values():
         return NotImplemented
     axes = {id(index): (index, len(options)) for index, options in found.values()}
@@ -92,8 +98,10 @@ def tabulated(function: Callable[..., Any], args: Sequence[Any], book: Journal) 
 
 
 def _or_nothing(values: Sequence[Any], index: Any, book: Journal) -> Any:
+    if all(map(is_series, values)):
+        return choice(tuple(values), index)
     try:
-        return selected(values, index, book)
+        return NotImplemented if is_doubted(user_source()) else selected(values, index, book)
     except Unconvertible:
         return NotImplemented
 
@@ -134,3 +142,22 @@ def entry(table: dict[Any, Any], key: Any, book: Journal, *default: Any) -> Any:
         return NotImplemented
     values = [*(table[x] for x in keys), *default]
     return _or_nothing(values, np.where(is_there, place, len(values) - 1) + 0, book)
+
+
+def _is_written(table: Any, book: Journal) -> bool:
+    """Whether it shares its memory with an array that has been given a shadow."""
+    table = getattr(table, "obj", table) if not is_labelled(table) else table
+    parts = [x for _, x in table.items()] if is_table(table) else [table]
+    return any(current(array := np.asarray(x), book) is not array for x in parts)
+
+
+def cell(table: Any, key: Any, book: Journal) -> Any:
+    """`table[key]` of a Series of pandas, or of an indexer such as `frame.loc`."""
+    parts = key if type(key) is tuple else (key,)
+    if not all(is_integer(x) or is_fixed(x) for x in parts) or _is_written(table, book):
+        return NotImplemented
+
+    def look(*given: Any) -> Any:
+        return table[given if type(key) is tuple else given[0]]
+
+    return tabulated(look, parts, book, _MOST_ENTRIES)

@@ -14,6 +14,7 @@ from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import assume_not, is_doubted, path_trace
 from funcgrad.transforms.traceable import containers
 from funcgrad.transforms.traceable.calls import callee
+from funcgrad.transforms.traceable.control import index_arrays
 from funcgrad.transforms.traceable.control.bodies import (
     bounds,
     constant_difference,
@@ -268,6 +269,8 @@ def _read(array: Any, key: Any) -> Any:
         index = _index(entries[axis].filled(0) if any(own) else index, axis, extents[axis])
         picked = containers.item(data, (WHOLE,) * axis + (index,))
         return made(picked, [*extents[:axis], *own, *extents[axis + 1 :]])
+    if Padded in map(type, entries):
+        return index_arrays.picked(array, entries)
     window, left = _located(array, entries)
     part = made(containers.item(parts_of(array)[0], window), left)
     if type(part) is Padded:
@@ -295,6 +298,8 @@ def _write(array: Any, key: Any, value: Any) -> None:
         flat = data.reshape(*data.shape[:axis], mask.size, *data.shape[axis + mask.ndim :])
         target = Padded(flat, [*extents[:axis], extent, *extents[axis + mask.ndim :]])
         return containers.set_item(data, ..., _blended(target, value).reshape(data.shape))
+    if Padded in map(type, entries):
+        return index_arrays.put(array, entries, lambda target: _blended(target, value))
     window, left = _located(array, entries)
     data = parts_of(array)[0]
     if type(value) is Padded or any(left):
