@@ -112,8 +112,9 @@ class Arguments:
         """`args` and `kwargs` are as the program gave them."""
         for place in written_places(function, len(args)):
             self.args[place] = self._target(args[place])
-        if kwargs and kwargs.get("out") is not None:
-            self.kwargs = {**self.kwargs, "out": self._target(kwargs["out"])}
+        for name in ("out", "output") if kwargs else ():
+            if kwargs.get(name) is not None:
+                self.kwargs = {**self.kwargs, name: self._target(kwargs[name])}
 
     def _target(self, value: Any) -> Any:
         if type(value) is tuple:

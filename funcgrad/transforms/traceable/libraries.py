@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dis
 import functools
 import importlib
+import itertools
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType, NoneType
+from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -122,10 +124,25 @@ def _overriding(function: Any, args: Any, kwargs: Any) -> Any:
     return NotImplemented
 
 
+@functools.cache
+def _stores_on_self(code: CodeType) -> bool:
+    steps = itertools.pairwise(dis.get_instructions(code))
+    owners = [x.argval for x, following in steps if following.opname == "STORE_ATTR"]
+    return code.co_varnames[:1] in [x[-1:] if type(x) is tuple else (x,) for x in owners]
+
+
+def _changes_its_object(method: Any, book: Journal) -> bool:
+    """Whether it is a method such as a solver's `step`, of an object older than the body."""
+    if type(method) is not MethodType or type(method.__func__) is not FunctionType:
+        return False
+    return not book.is_made_in_body(method.__self__) and _stores_on_self(method.__func__.__code__)
+
+
 def call(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     if book.converting:
         is_impure = module_of(function).partition(".")[2].startswith(_IMPURE)
         is_impure = is_impure or getattr(function, "__name__", "") in UNREPEATABLE
+        is_impure = is_impure or _changes_its_object(function, book)
         foreign.require_repeatable(function, args, book, not is_impure)
     if (result := _overriding(function, args, kwargs)) is not NotImplemented:
         return result

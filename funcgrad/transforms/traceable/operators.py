@@ -99,6 +99,9 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
     if in_place and isinstance(given, containers.KINDS) and hasattr(given, f"__i{name}__"):
         containers.method(given, getattr(given, f"__i{name}__"), book)(b)
         return given
+    if in_place and book.converting and home_of(type(a).__module__) in (Home.TABLES, Home.OTHER):
+        own = getattr(a, f"__i{name}__", None)
+        foreign.require_repeatable(own, [], book, own is None or book.is_made_in_body(a))
     a, b = _prepared(name, a, b, book)
     if (result := _by_library_method(name, a, b)) is not NotImplemented:
         return result

@@ -285,7 +285,8 @@ TOPICS = {
         "simple": ["$array[$mask] = $float", "$array[%m] = np.sin($vector[%m])",
                    "$array[%m] += x[%m]", "$array[$mask] *= 0.5", "grid[$index, %m] = x[%m]",
                    "u[x > 0] = np.sqrt(x[x > 0])", "part = $vector[$mask]",
-                   "$array[np.where(%m)] += x[np.flatnonzero(%m) - 1]", "k += x[$mask].size"],
+                   "$array[np.where(%m)] += x[np.flatnonzero(%m) - 1]", "k += x[$mask].size",
+                   "part[1:] *= 0.5", "part.sort()", "part[:1] = $float", "part = part[::-1]"],
         "compound": ["for @e in $vector[$mask]:>", "for @i in np.nonzero($mask)[0]:>"],
     },
     "comprehensions": {

@@ -11,6 +11,8 @@ import types
 
 import numba
 import numpy as np
+from scipy import ndimage
+from scipy.integrate import RK23
 from tqdm import tqdm, trange
 
 CONVERTED, FALLING_BACK = [], []
@@ -822,4 +824,45 @@ def statistics_so_far(x):
         seen, times = x[:n], TABLE[:n]
         total += np.median(seen) * np.trapezoid(seen, times) + np.interp(1.3, times, seen)
         total += np.average(seen, weights=times) * np.delete(x, n)[5] + sorted(x[n - 2 : n])[0]
+    return total
+
+
+@converted
+def one_slice_of_two_arrays(x):
+    u, sums = x.copy(), np.zeros(12)
+    for n in range(1, 12):
+        part = slice(n)
+        sums[part] = u[part]
+        u += 0.1 * sums
+    return u @ TABLE
+
+
+@falls_back
+def selection_written_through_views(x):
+    chosen = x[x > -0.5]
+    rest = chosen[1:]
+    chosen.sort()
+    rest *= 2
+    return chosen @ TABLE[: len(chosen)]
+
+
+@falls_back
+def keys_take_turns(x):
+    queue, total = {"a": x[0], "b": x[1], "c": x[2]}, 0.0
+    for n in range(7):
+        name = next(iter(queue))
+        queue[name] = queue.pop(name)
+        total += n * queue[name]
+    return total
+
+
+@falls_back
+def libraries_change_their_objects(x):
+    solver, field, total = RK23(lambda t, y: -y, 0, [1.0], 99), TABLE**3, 0.0
+    for v in x[:6]:
+        solver.step()
+        total += v * solver.y[0]
+    for v in x[:6]:
+        ndimage.uniform_filter1d(field, 3, output=field)
+        total += v * field[0]
     return total

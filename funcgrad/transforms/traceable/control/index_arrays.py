@@ -7,10 +7,17 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.traced_array import is_unknown
+from funcgrad.transforms.jit.paths import is_doubted
 from funcgrad.transforms.traceable import containers
 from funcgrad.transforms.traceable.calls import callee
-from funcgrad.transforms.traceable.control.bodies import integer, is_in_loop, narrowed
-from funcgrad.transforms.traceable.control.padded import Extent, NeedsSize, Padded, broadcast
+from funcgrad.transforms.traceable.control.bodies import is_in_loop
+from funcgrad.transforms.traceable.control.padded import (
+    Extent,
+    NeedsSize,
+    Padded,
+    broadcast,
+    selecting,
+)
 from funcgrad.transforms.traceable.journal import new
 from funcgrad.transforms.traceable.libraries import RESIZABLE
 
@@ -19,8 +26,8 @@ def _nonzero(*args: Any, **kwargs: Any) -> Any:
     """Outside a loop the indices are guarded instead, which leaves plain ones."""
     if len(args) != 1 or kwargs or not (is_unknown(args[0]) and args[0].shape and is_in_loop()):
         return NotImplemented
-    flat = np.not_equal(args[0], 0).reshape(-1).copy()
-    extent = Extent(0, narrowed(integer(np.sum(flat)), 0, flat.size), flat)
+    if is_doubted((extent := selecting(np.not_equal(args[0], 0))).site):
+        return NotImplemented
     return tuple(Padded(new(x.flatten()), [extent]) for x in np.indices(args[0].shape))
 
 

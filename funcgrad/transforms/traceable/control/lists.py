@@ -211,7 +211,13 @@ class Listed(Deferred):
         book: Any = journal()
         if type(key) is slice or (self.items.nested and not self.parent):
             return containers.set_item(self.spilled(book), key, value)
-        if self._takes(value, 0, book):
+        try:
+            can_take = self._takes(value, 0, book)
+        except Unconvertible as obstacle:
+            if book.converting:
+                raise
+            raise restart(self.site, str(obstacle)) from None
+        if can_take:
             self._put(self._place(key), value, book)
 
     def _set_count(self, count: Any, book: Journal) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from funcgrad.primitives.shapes import asarray, concatenate
 from funcgrad.transforms.jit.paths import assume_not, is_doubted
 from funcgrad.transforms.traceable import containers
 from funcgrad.transforms.traceable.calls import callee
+from funcgrad.transforms.traceable.control import aliases
 from funcgrad.transforms.traceable.control.bodies import (
     bounds,
     constant_difference,
@@ -30,11 +31,12 @@ from funcgrad.transforms.traceable.control.bodies import (
     integer,
     least,
     most,
+    narrowed,
 )
 from funcgrad.transforms.traceable.journal import journal
 from funcgrad.transforms.traceable.shadows import Deferred, current, mapped
 
-WHOLE = slice(None)
+WHOLE, VIEWED = slice(None), "viewed"
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 """NumPy's functions on padded arrays, each of which may give NotImplemented; and indexing.
@@ -50,6 +52,8 @@ class Extent(NamedTuple):
     length: Any
     mask: Any = None
     """If given, the elements that count are those where it is true."""
+    site: Hashable = None
+    """Of the assumption that what the mask selects is not written to through a view."""
 
     def counted(self, size: int) -> Any:
         if self.mask is not None:
@@ -69,8 +73,8 @@ class Padded(Deferred, ArrayMethods):
 
     def __init__(self, data: Any, extents: Sequence[Extent | None]) -> None:
         self._data, self.extents = data, tuple(extents)
-        self.origin: Any = None
-        """The key that it is the view of."""
+        self.origin: tuple[Any, Any] = None, None
+        """The array and the key that it is the view of."""
 
     @property
     def data(self) -> Any:
@@ -120,9 +124,7 @@ class Padded(Deferred, ArrayMethods):
         data = self.data
         for axis, extent in enumerate(self.extents):
             if extent is not None and extent.mask is not None:
-                data = moved(
-                    data, axis, extent, Extent(0, extent.length), guarded_size(extent.length)
-                )
+                data = gathered(data, axis, extent, guarded_size(extent.length))
             elif extent is not None:
                 start = guarded_size(extent.start)
                 data = containers.item(
@@ -247,6 +249,19 @@ def moved(data: Any, axis: int, old: Extent, extent: Extent, size: int) -> Any:
         return wide
     start = integer(np.clip(shift - low, 0, high - low))
     return containers.item(wide, (WHOLE,) * axis + (slice(start, start + size),))
+
+
+def selecting(mask: Any) -> Extent:
+    flat = mask.reshape(-1).copy()
+    return Extent(0, narrowed(integer(np.sum(flat)), 0, flat.size), flat, (user_source(), VIEWED))
+
+
+def gathered(data: Any, axis: int, extent: Extent, size: int) -> Any:
+    """What a mask selects, at the start of an axis. It is a copy where NumPy has the same array."""
+    copy, book = moved(data, axis, extent, Extent(0, extent.length), size), journal()
+    assert book is not None
+    aliases.tie(aliases.memory_of(copy, book), [aliases.memory_of(data, book)], extent.site, book)
+    return copy
 
 
 def _window(data: Any, axis: int, start: int, size: int) -> Any:

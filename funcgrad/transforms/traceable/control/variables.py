@@ -139,7 +139,11 @@ def changes(book: Journal, resized: list[tuple[Any, list[Any]]]) -> Iterator[Pla
                 yield place
         elif kind is Entry and place.owner is book.shadows:
             raise Unconvertible("changes a list or a library's object in a way that needs values")
-        elif kind is not KeyOrder and now is not old:
+        elif kind is KeyOrder:
+            kept = set(now).intersection(old)
+            if [x for x in now if x in kept] != [x for x in old if x in kept]:
+                raise Unconvertible("changes the order of a dict's keys")
+        elif now is not old:
             yield place
 
 

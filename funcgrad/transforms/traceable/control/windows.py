@@ -27,15 +27,17 @@ from funcgrad.transforms.traceable.control.bodies import (
 )
 from funcgrad.transforms.traceable.control.padded import (
     FUNCTIONS,
+    VIEWED,
     WHOLE,
     Extent,
     NeedsSize,
     Padded,
     broadcast,
     fitted,
+    gathered,
     made,
-    moved,
     parts_of,
+    selecting,
 )
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import mapped
@@ -174,7 +176,7 @@ def _without_masks(array: Any, axes: Any) -> Any:
         if extent is not None and extent.mask is not None and axis in axes:
             wanted, size = Extent(0, extent.length), array.data.shape[axis]
             extents = [wanted if n == axis else x for n, x in enumerate(array.extents)]
-            array = Padded(moved(array.data, axis, extent, wanted, size), extents)
+            array = Padded(gathered(array.data, axis, extent, size), extents)
     return array
 
 
@@ -224,8 +226,7 @@ def _selection(array: Any, entries: list[Any]) -> tuple[Any, int, Any, Extent]:
     mask = mask.filled(False) if type(mask) is Padded else mask
     if mask.shape != data.shape[axis : axis + mask.ndim]:
         raise NeedsSize
-    flat = mask.reshape(-1).copy()
-    return part, axis, mask, Extent(0, narrowed(integer(np.sum(flat)), 0, flat.size), flat)
+    return part, axis, mask, selecting(mask)
 
 
 def read(array: Any, key: Any) -> Any:
@@ -249,6 +250,8 @@ def _exactly(*values: Any) -> Any:
 def _read(array: Any, key: Any) -> Any:
     entries = _plainly(_entries(key, array.ndim))
     if any(map(_is_mask, entries)):
+        if is_doubted((user_source(), VIEWED)):
+            raise NeedsSize
         part, axis, mask, extent = _selection(array, entries)
         data, extents = parts_of(part)
         data = callee(np.copy)(data).reshape(
@@ -274,19 +277,17 @@ def _read(array: Any, key: Any) -> Any:
     window, left = _located(array, entries)
     part = made(containers.item(parts_of(array)[0], window), left)
     if type(part) is Padded:
-        part.origin = key
+        part.origin = array, key
     return part
 
 
 def write(array: Any, key: Any, value: Any) -> None:
-    if type(value) is Padded and value.origin is key and key is not ...:
+    if type(value) is Padded and value.origin[0] is array and value.origin[1] is key:
         return  # The second half of `a[key] += b`, whose first half has written through.
     try:
         with np.errstate(all="ignore"):
             _write(array, key, value)
     except NeedsSize:
-        if type(array) is Padded and any(x and x.mask is not None for x in array.extents):
-            array._data, array.extents = array.exact(), (None,) * array.ndim
         containers.set_item(*_exactly(array, key, value))
 
 
