@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import ItemsView, Iterable
+from collections.abc import Callable, ItemsView, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,9 @@ from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.shadows import ATOMS, mapped, ordinary
 
 TABLES: tuple[Any, ...] = (dict, set, frozenset, type({}.keys()), type({}.items()))
+CHECKS: list[Callable[[Any], None]] = []
+"""What a converted body requires of a key."""
+
 _NUMBERS = (int, float, complex, np.generic)
 
 
@@ -54,6 +57,8 @@ def _original(key: Any) -> Any:
 
 def key_for(table: Any, key: Any, book: Journal) -> Any:
     """What to look up in a dict or a set for a key that may hold traced numbers."""
+    for check in CHECKS if book.converting else ():
+        check(key)
     if book.staged:
         key = foreign.TEXT["realised"](ordinary(key, book) if type(key) not in ATOMS else key, book)
     if type(key) in ATOMS or not isinstance(key, (tuple, *_NUMBERS)):

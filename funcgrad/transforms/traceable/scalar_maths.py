@@ -22,7 +22,7 @@ from funcgrad.core.ir import Array
 from funcgrad.core.sources import user_source
 from funcgrad.core.tracer import Tracer, concrete, known_contents
 from funcgrad.primitives.casts import cast, make_complex
-from funcgrad.primitives.checks import check
+from funcgrad.primitives.checks import check, interception
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import assume_not, is_doubted, may_fail, path_error
 from funcgrad.transforms.traceable import foreign, libraries
@@ -183,7 +183,11 @@ def operate_as_python(name: str, native: Callable[[Any, Any], Any], a: Any, b: A
     if (numbers := _known(values)) is not None:
         wanted = type(native(*numbers))
     elif type(b) is int and b >= 0:
-        return native(a, b)  # Python's error for a float that overflows is left out: it gives inf.
+        result = native(a, b)
+        if interception.get() is not None and kinds != {"i"}:  # Else an overflow just gives inf.
+            error = functools.partial(_replayed, native)
+            check(_spoils(unwrap(result), values), *values, error=error)
+        return result
     else:
         wanted = (
             int if kinds == {"i"} and type(b) is not int else complex if "c" in kinds else float

@@ -195,6 +195,9 @@ def current(value: Any, book: Journal) -> Any:
     shadow = book.shadows.get(id(value if value.base is None else root_of(value)))
     if shadow is None or shadow.is_clean:
         return value
+    if type(value) is np.ma.MaskedArray and np.ma.is_masked(value):
+        problem = "uses a masked array whose data has been given traced values under another name"
+        raise UnsupportedError(explain(problem, "Mask the data after writing to it."))
     return TracedMatrix(shadow.view(value)) if type(value) is np.matrix else shadow.view(value)
 
 

@@ -18,7 +18,7 @@ from funcgrad.transforms.traceable.arguments import holds_traced_numbers
 from funcgrad.transforms.traceable.calls import BY_HOME, callee, is_users_callable
 from funcgrad.transforms.traceable.columns import Column
 from funcgrad.transforms.traceable.journal import Journal, journal
-from funcgrad.transforms.traceable.shadows import mapped, ordinary
+from funcgrad.transforms.traceable.shadows import current, mapped, ordinary
 from funcgrad.transforms.traceable.swaps import Home, swaps
 
 _MAKING = frozenset(["DataFrame", "Series", "assign"])
@@ -36,6 +36,14 @@ def received(value: Any, book: Journal) -> Any:
 def _is_traced(labelled: Any, book: Journal) -> bool:
     has_objects = np.any(labelled.dtypes == np.dtype("O"))
     return bool(has_objects) and holds_traced_numbers(labelled.to_numpy(), book)
+
+
+def is_written(table: Any, book: Journal) -> bool:
+    """Whether it shares its memory with an array that has been given a shadow."""
+    table = table if columns.is_labelled(table) else getattr(table, "obj", None)
+    parts = [x for _, x in table.items()] if columns.is_table(table) else [table]
+    arrays = [np.asarray(x) for x in parts if columns.is_series(x)]
+    return any(current(x, book) is not x for x in arrays)
 
 
 def _has_traced(labelled: Any) -> bool:
@@ -138,7 +146,7 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
             args, kwargs = mapped(lambda x: _objects(x, book), given)
         if name in _CALLING_BACK:
             args, kwargs = mapped(lambda x: _callback(x, book), (args, kwargs))
-        is_pure = name in _PURE
+        is_pure = name in _PURE and not (book.converting and is_written(owner, book))
         return received(foreign.as_it_is(function, book, is_pure)(*args, **kwargs), book)
 
     return call

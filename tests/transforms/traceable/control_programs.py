@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -866,3 +867,33 @@ def libraries_change_their_objects(x):
         ndimage.uniform_filter1d(field, 3, output=field)
         total += v * field[0]
     return total
+
+
+@falls_back
+def carried_object_is_looked_up(x):
+    tank = Tank()
+    weights, total = {tank: 2.0}, 0.0
+    for v in x[:6]:
+        total += weights.get(tank, 1.0) * v
+        tank = Tank()
+        tank.level = v
+    return total
+
+
+@falls_back
+def masked_view_of_what_a_step_writes(x):
+    data, total = np.ones(3), 0.0
+    masked = np.ma.array(data, mask=[0, 1, 0])
+    for v in x[:6]:
+        total += masked.sum() * v
+        data += 1
+    return total
+
+
+@falls_back
+def index_error_ends_the_loop(x):
+    u = x.copy()
+    with contextlib.suppress(IndexError):
+        for n in range(14):
+            u[n] *= n
+    return u @ TABLE

@@ -18,7 +18,7 @@ from funcgrad.core.tracer import concrete
 from funcgrad.primitives.checks import check
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.jit.paths import restart
-from funcgrad.transforms.traceable import calls, hooks, in_python, libraries, operators
+from funcgrad.transforms.traceable import calls, hooks, in_python, keys, libraries, operators
 from funcgrad.transforms.traceable.builtin_functions import in_transform
 from funcgrad.transforms.traceable.control import (  # noqa: F401
     aliases,
@@ -110,6 +110,17 @@ def _of_integers(name: str, operate: Callable[[Any, Any], Any], a: Any, b: Any) 
     return operate(*[x if type(x) is int else int(concrete(unwrap(x), _HUGE)) for x in (a, b)])
 
 
+def _require_originals(*values: Any) -> None:
+    """A step gets a copy of the object that the last has left, which is not equal to that."""
+    if (book := journal()) is not None and book.converting:
+        by_identity = [x for x in values if type(x).__eq__ is object.__eq__ and x is not None]
+        if any(is_carried(x, book) for x in by_identity):
+            raise Unconvertible(_SAME)
+
+
+keys.CHECKS.append(_require_originals)
+
+
 def _has_listed(*values: Any) -> bool:
     return (book := journal()) is not None and any(is_listed(current(x, book)) for x in values)
 
@@ -136,6 +147,8 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
             return callee(in_python.concatenated)(a, b)
         if in_place and type(a) is TracedArray and hasattr(a, "_maybe_boxed"):
             return _updated(a, general(a, b))
+        if name in ("eq", "ne"):
+            _require_originals(a, b)
         if name in COMPARISONS and type(a) is type(b) is str and (book := journal()):
             a, b = output.realised((a, b), book)
         if TracedArray in (type(a), type(b)) and {a.__class__, b.__class__} <= {int, bool}:
@@ -148,6 +161,7 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
 def _contains(value: Any, container: Any) -> Any:
     if type(value) is Choice or type(container) is Choice:
         return choice_hooks.operate("in", _contains, value, container)
+    _require_originals(value)
     book = journal()
     is_keyed = type(container) is dict and tabulation.is_integer(value) and is_in_loop()
     if is_keyed and (found := tabulation.has_key(container, value)) is not NotImplemented:
@@ -194,6 +208,8 @@ update = functools.partial(hooks.update, hooks=_OPERATORS)
 
 
 def callee(function: Any) -> Any:
+    if function is id:
+        return lambda value, /: _require_originals(value) or id(value)  # type: ignore[func-returns-value]
     if type(function) is header:
         return function
     if (book := journal()) is not None:

@@ -18,13 +18,14 @@ from funcgrad.arrays.traced_array import is_unknown, unwrap, wrap
 from funcgrad.core.sources import user_source
 from funcgrad.primitives.gathering import gather
 from funcgrad.transforms.jit.paths import is_doubted
-from funcgrad.transforms.traceable.columns import is_labelled, is_series, is_table
+from funcgrad.transforms.traceable import tables
+from funcgrad.transforms.traceable.columns import is_series
 from funcgrad.transforms.traceable.control import lists
 from funcgrad.transforms.traceable.control.bodies import bounds, integer
 from funcgrad.transforms.traceable.control.choices import Choice, choice, is_constant, key_of
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
-from funcgrad.transforms.traceable.shadows import ATOMS, current
+from funcgrad.transforms.traceable.shadows import ATOMS
 
 _MOST_INTEGERS, _MOST_ENTRIES = 1 << 12, 1 << 17
 _MISSING = "meets a case that is not in its table"
@@ -144,17 +145,10 @@ def entry(table: dict[Any, Any], key: Any, book: Journal, *default: Any) -> Any:
     return _or_nothing(values, np.where(is_there, place, len(values) - 1) + 0, book)
 
 
-def _is_written(table: Any, book: Journal) -> bool:
-    """Whether it shares its memory with an array that has been given a shadow."""
-    table = getattr(table, "obj", table) if not is_labelled(table) else table
-    parts = [x for _, x in table.items()] if is_table(table) else [table]
-    return any(current(array := np.asarray(x), book) is not array for x in parts)
-
-
 def cell(table: Any, key: Any, book: Journal) -> Any:
     """`table[key]` of a Series of pandas, or of an indexer such as `frame.loc`."""
     parts = key if type(key) is tuple else (key,)
-    if not all(is_integer(x) or is_fixed(x) for x in parts) or _is_written(table, book):
+    if not all(is_integer(x) or is_fixed(x) for x in parts) or tables.is_written(table, book):
         return NotImplemented
 
     def look(*given: Any) -> Any:
