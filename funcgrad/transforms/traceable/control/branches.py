@@ -280,6 +280,7 @@ class _Branch:
         joined = []
         stale: dict[Place, Any] = {}
         names = [*places, "the way out", "its result"]
+        chooses = is_in_loop() or path_trace() is None  # Elsewhere a guard leaves plainer values.
         for place, a, b in zip(names, *described, strict=True):
             spoiled = [x.value for x in (a, b) if type(x.value) is aliases.Stale]
             if type(place) is Contents and spoiled:
@@ -290,7 +291,7 @@ class _Branch:
                     if (a.source is UNSET) != (b.source is UNSET)
                     else (a, b)
                 )
-            joined.append(templates.join(a, b, place, chooses=is_in_loop()))
+            joined.append(templates.join(a, b, place, chooses=chooses))
         books = [side.book for side in sides]
         closures = []
         for side, own in zip(sides, described, strict=True):

@@ -13,8 +13,15 @@ from funcgrad.arrays.traced_array import unwrap
 from funcgrad.core.ir import Array, Var
 from funcgrad.primitives.families import zeros_like
 from funcgrad.transforms.traceable.control import forms, templates
+from funcgrad.transforms.traceable.control.choices import (
+    constants_of,
+    is_choice,
+    is_constant,
+    key_of,
+)
 from funcgrad.transforms.traceable.control.forms import Form, Kind, describe
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
+from funcgrad.transforms.traceable.scalar_maths import LARGEST
 from funcgrad.transforms.traceable.shadows import ATOMS, current, is_listed
 
 
@@ -49,7 +56,8 @@ class Items:
                 kind(max(map(abs, values)) if kind is int and kinds == {int} else 0)
                 for kind in kinds
             ]
-        return functools.reduce(cls.joined, [cls.of(x, book) for x in values])
+        unlike = {sort_of(x) or id(x): x for x in values}.values()
+        return functools.reduce(cls.joined, [cls.of(x, book) for x in unlike])
 
     def joined(self, other: Items | None) -> Items:
         if other is None:
@@ -78,12 +86,30 @@ class Items:
             ]
         if self.template.kind is Kind.NUMBER and ATOMS.issuperset(map(type, values)):
             return [np.array(values, types[0].dtype).reshape(types[0].shape)]
+        if not self.nested and (columns := self._columns(values, book)) is not None:
+            return columns
         rows = [self.flattened(value, book) for value in values]
         return (
             [np.stack(column) for column in zip(*rows, strict=True)]
             if rows
             else list(map(zeros_like, types))
         )
+
+    def _columns(self, values: Any, book: Journal) -> list[Array] | None:
+        """A quick way for constants, and for records of plain data."""
+        template = self.template
+        if template.kind is Kind.SAME:
+            return []
+        if is_choice(template) and not template.parts[1].leaves and all(map(is_constant, values)):
+            places = {key_of(x): n for n, x in enumerate(constants_of(template) or ())}
+            return [np.array([places[key_of(x)] for x in values], np.int64)]
+        if template.kind is not Kind.WHOLE or is_choice(template) or not values:
+            return None
+        if not all(sort_of(x) for x in values):
+            return None
+        columns = zip(*[x.values() if type(x) is dict else x for x in values], strict=True)
+        pairs = zip(template.parts, columns, strict=True)
+        return [x for part, column in pairs for x in Items(part).stacked(column, book)]
 
     def types(self, count: int) -> list[Var]:
         leaves = [x.value for x in self.template.leaves]
@@ -97,6 +123,23 @@ class Items:
             is_even = is_flat and len({x.shape for x in buffers}) == 1
             return np.stack(buffers, 1) if is_even and template.layout[0] in (tuple, list) else None
         return None if template.kind is Kind.SAME else buffers[0].copy()
+
+
+def sort_of(record: Any) -> Any:
+    """Equal for tuples or dicts of plain data that have one template. None for any other value."""
+    kind = type(record)
+    is_tuple = kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
+    if not is_tuple and kind is not dict:
+        return None
+    fields = record if is_tuple else record.values()
+    sorts = [type(x) if _is_number(x) else is_constant(x) and key_of(x) for x in fields]
+    return (kind, is_tuple or tuple(record), *sorts) if all(sorts) else None
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (float, np.float64, np.int64, bool) or (
+        type(value) is int and abs(value) <= LARGEST
+    )
 
 
 def _rows_joined(whole: Any, axis: int) -> Any:

@@ -30,7 +30,7 @@ from funcgrad.transforms.traceable.control.bodies import (
 )
 from funcgrad.transforms.traceable.control.choices import OTHER, is_choice
 from funcgrad.transforms.traceable.control.forms import Form, Kind, describe
-from funcgrad.transforms.traceable.control.items import JOINING, Items
+from funcgrad.transforms.traceable.control.items import JOINING, Items, sort_of
 from funcgrad.transforms.traceable.control.wishes import Wish, is_local, leave_wish, room_for
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal, new
 from funcgrad.transforms.traceable.places import Entry, Members
@@ -353,7 +353,10 @@ def _tie_items(listed: Listed, values: Any, book: Journal) -> None:
     if template.kind is Kind.NUMBER and not (template.layout or listed.items.nested):
         return
     for value in values:
-        parts = [value] if listed.items.nested else [x.memory for x in describe(value, book).walk()]
+        if listed.items.nested or sort_of(value):
+            parts = [] if issubclass(type(value), tuple) else [value]
+        else:
+            parts = [x.memory for x in describe(value, book).walk()]
         for memory in parts:
             if memory is not None:
                 aliases.hold(listed.token, memory, listed.site, book)

@@ -79,7 +79,7 @@ it has more than this to do."""
 _MOST_PEELED, _MOST_NESTED, _QUIET = 2, 32, 8
 _copies: ContextVar[int] = ContextVar("copies", default=1)
 _FEW_STEPS = 50
-_WAITS = 16, 112
+_WAITS = 8, 24, 96
 """Steps that Python takes before a long loop is tried again. A window may have filled by then."""
 _carried: ContextVar[tuple[Carry, ...]] = ContextVar("carried", default=())
 """By the loops around, whose trials are running."""
