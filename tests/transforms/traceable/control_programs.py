@@ -897,3 +897,11 @@ def index_error_ends_the_loop(x):
         for n in range(14):
             u[n] *= n
     return u @ TABLE
+
+
+@falls_back
+def draws_until_it_arrives(x):
+    rng, level = np.random.RandomState(0), x[0]
+    while level < 250:
+        level += 0.1 + 0.01 * x[1] * rng.randn()
+    return level * rng.rand()

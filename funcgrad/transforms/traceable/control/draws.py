@@ -1,11 +1,14 @@
 """Random numbers that a converted loop draws: all are drawn beforehand, in the loop's own order.
 
 A trial notes each draw in a script. If every step makes the same draws, and the number of steps is
-known, the outermost loop plays that script, and the next trial reads the tables that result.
+known, the outermost loop plays that script, and the next trial reads the tables that result. That
+loop's own number of steps may be a guess. It is then guarded, to leave the generators as
+Python would.
 """
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import copy
 import functools
@@ -24,14 +27,17 @@ from funcgrad.arrays.traced_array import unwrap, wrap
 from funcgrad.core.dispatch import qualified_name
 from funcgrad.core.programs import fingerprint
 from funcgrad.core.trace import open_traces, untraced
+from funcgrad.core.tracer import concrete
 from funcgrad.primitives.gathering import gather
+from funcgrad.transforms.jit.paths import assume_not, is_doubted, path_trace
 from funcgrad.transforms.traceable import foreign
 from funcgrad.transforms.traceable.control.bodies import Body
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.shadows import ordinary
 from funcgrad.transforms.traceable.swaps import Home, home_of
 
-_MOST_NUMBERS = 1 << 26
+_MOST_NUMBERS, _FIRST_GUESS = 1 << 26, 128
+_MANY = "draws random numbers for many steps"
 _NO_DRAWS = frozenset(["seed", "shuffle", "spawn", "jumped", "set_state", "setstate"])
 
 _PYTHONS: dict[str, Any] = {
@@ -103,6 +109,15 @@ class Tables:
         while self.rewinders:
             self.rewinders.pop()()
 
+    def settle(self, steps: Steps, taken: Any) -> None:
+        """Leaves the generators as they are after so many of the steps."""
+        if steps.script and type(taken) is not int:
+            times = int(concrete(unwrap(taken), "draws random numbers until a traced test fails"))
+            for rewind in self.rewinders:
+                rewind()
+            with untraced():
+                _play(Steps(times, steps.script), collections.defaultdict(list))
+
     def are_ready(self, steps: Steps) -> bool:
         """Whether they are those of this script. If not, they are drawn."""
         draws = list(_draws(steps))
@@ -139,10 +154,16 @@ def drawing(book: Journal) -> Iterator[Tables | None]:
         _tables.reset(token)
 
 
-def script_of(body: Body, count: Any, may_leave: bool) -> Steps:
-    if body.draws and (may_leave or type(count) is not int):
+def script_of(body: Body, is_counted: bool, book: Journal) -> Steps:
+    """`is_counted`: the loop surely takes `body.most` steps."""
+    if is_counted or not body.draws:
+        return Steps(body.most, body.draws)
+    if book.converting or path_trace() is None:
         raise _refusal(next(_draws(Steps(0, body.draws)))[0].method)
-    return Steps(count, body.draws)
+    guess = _FIRST_GUESS
+    while is_doubted((body.site, _MANY, guess)):
+        guess *= 8
+    return Steps(min(guess, body.most), body.draws)
 
 
 def hand_up(steps: Steps, book: Journal) -> None:
@@ -178,9 +199,12 @@ def _drawn(method: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     bodies[-1].draws.append(Draw(place, method, *copy.deepcopy((args, kwargs)), sample))
     indices, like = [body.index for body in bodies], np.asarray(sample)
     table = tables.by_place.get(place)
-    shape = (*[body.most for body in bodies], *like.shape)
-    if table is None or (table.shape, table.dtype) != (shape, like.dtype):
+    shape = (*[body.most for body in bodies[1:]], *like.shape)
+    if table is None or (table.shape[1:], table.dtype) != (shape, like.dtype):
         table, indices = like[None], [indices[-1] % 1]  # This trial will be repeated.
+    elif (room := len(table)) < bodies[0].most:
+        assume_not(unwrap(indices[0] >= room), (bodies[0].site, _MANY, room), _MANY)
+        indices[0] = np.minimum(indices[0], room - 1)
     return wrap(gather(table, *map(unwrap, indices)), type(sample) in (int, float), ordered=True)
 
 

@@ -345,12 +345,16 @@ class _Conversion:
             if self.loop.may_be_plain:
                 self._require_tracer(body)
             is_granted = grants.are_granted([body], self.most, self.site, self.book)
-            script = draws.script_of(body, self.count, self.ways != {NEXT})
+            is_counted = type(self.count) is int and self.ways == {NEXT}
+            script = draws.script_of(body, is_counted, self.book)
             is_drawn = tables is None or tables.are_ready(script)
             if is_granted and is_drawn and not is_news and not places:
                 history.changed = set(self.carries)
                 draws.hand_up(script, self.book)
-                return self._emitted(prune(program), captured, body)
+                outcome, taken = self._emitted(prune(program), captured, body)
+                if tables is not None:
+                    tables.settle(script, taken)
+                return outcome
             if not is_granted:
                 self.carries = {}
         raise FirstStepDiffers("keeps changing the types or shapes of what it carries")
@@ -486,7 +490,8 @@ class _Conversion:
         if self.count is None or len(self.ways) > 1 or self.count * per_step <= _PYTHON_WORK:
             raise _HasNoTracer(int(_PYTHON_WORK // per_step) + 1)
 
-    def _emitted(self, program: Program, captured: list[Array], body: Body) -> Exit | None:
+    def _emitted(self, program: Program, captured: list[Array], body: Body) -> tuple[Any, Any]:
+        """How the loop is left, and after how many steps."""
         book, carries = self.book, self.all_carries
         starts = [np.int64(0), *(x for carry in carries for x in carry.flattened(carry.initial))]
         has_flag = bool(self.goes_on.types())
@@ -518,7 +523,7 @@ class _Conversion:
         self.sharing.finish(book)
         grants.hand_up([body], self.most, book)
         if self.ways == {NEXT}:
-            return None
+            return None, taken
         ways = self.ways - {NEXT} if self.loop.is_endless else self.ways
         value = UNSET if self.value.template.kind is Kind.ANYTHING else value
-        return Exit(self.ways, way, value).within(ways)
+        return Exit(self.ways, way, value).within(ways), taken
