@@ -232,7 +232,7 @@ TOPICS = {
         "simple": ["p.append($float)", "p.append($float)", "p += [$float, $float]", "p = p[-3:]",
                    "if p:\n    a += p.pop()", "p = [$float]", "p = p + [$float]", "p.append($int)",
                    "if $test:\n    p = []", "if $test:\n    p.clear()", "old = p",
-                   "old.append($float)",
+                   "old.append($float)", "p.insert(0, $float)", "rows.insert(0, $vector * 0.5)",
                    "rows.append($vector.copy())", "rows.append($array)", "$array[$index] = $float",
                    "if rows:\n    u = rows[-1] * 0.5", "if rows:\n    rows[-1][$index] = $float"],
         "compound": ["for @e in p[:5]:>"],

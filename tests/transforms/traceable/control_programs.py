@@ -905,3 +905,11 @@ def draws_until_it_arrives(x):
     while level < 250:
         level += 0.1 + 0.01 * x[1] * rng.randn()
     return level * rng.rand()
+
+
+@converted
+def built_from_the_end(x):
+    smoothed = [x[:2]]
+    for v in reversed(x):
+        smoothed.insert(0, 0.5 * smoothed[0] + v)
+    return np.array(smoothed)[1:, 0] @ TABLE

@@ -48,7 +48,9 @@ def hand_up(bodies: Sequence[Body], steps: int, book: Journal) -> None:
 
 def note_growth(body: Body, real: list[Any], old: list[Any], book: Journal) -> None:
     """For a list whose length a body has changed."""
-    if not all(map(operator.is_, old, real)):
-        raise Unconvertible("inserts into a list, or removes from it")
     added = real[len(old) :]
+    if not all(map(operator.is_, old, real)):
+        added, rest = real[: len(added)], real[len(added) :]
+        if not added or not all(map(operator.is_, old, rest)):
+            raise Unconvertible("inserts into a list, or removes from it")
     leave_wish(body, Wish(real, Items.common(added, book) if added else None, len(added)))

@@ -226,17 +226,29 @@ class Listed(Deferred):
         self.used = count
 
     def append(self, value: Any) -> None:
+        self._add(value, is_first=False)
+
+    def insert(self, index: Any, value: Any) -> None:
+        book: Any = journal()
+        if type(index) is int and index == 0 and book.converting:
+            return self._add(value, is_first=True)
+        containers.method(self.spilled(book), self.real.insert, book)(index, value)
+
+    def _add(self, value: Any, is_first: bool) -> None:
         book: Any = journal()
         try:
             can_take = self._takes(value, 1, book)
         except Unconvertible:
             if not is_local(self.real, book):
                 raise
-            return containers.method(self.spilled(book), self.real.append, book)(value)
+            real = self.spilled(book)
+            return containers.method(real, real.insert, book)(0 if is_first else len(real), value)
         if can_take and (type(self.used) is not int or self.used < self.room):
             site = self.site, self.room
             assume_not(asarray(unwrap(self.used >= self.room)), site, "appends many times")
-            self._put(narrowed(self.used + 0, 0, self.room - 1), value, book)
+            for buffer in self.buffers if is_first else ():
+                buffer[1:] = buffer[:-1].copy()
+            self._put(0 if is_first else narrowed(self.used + 0, 0, self.room - 1), value, book)
         self._set_count(self.used + 1, book)
 
     def extend(self, values: Any) -> None:

@@ -78,7 +78,7 @@ it has more than this to do."""
 
 _MOST_PEELED, _MOST_NESTED, _QUIET = 2, 32, 8
 _copies: ContextVar[int] = ContextVar("copies", default=1)
-_FEW_STEPS = 50
+_FEW_STEPS, _FEW_NAMES = 50, 10
 _WAITS = 8, 24, 96
 """Steps that Python takes before a long loop is tried again. A window may have filled by then."""
 _carried: ContextVar[tuple[Carry, ...]] = ContextVar("carried", default=())
@@ -211,7 +211,8 @@ class _Loop:
 
     def _is_short(self, count: int, book: Journal | None) -> bool:
         copies = _copies.get() * count
-        if count > SHORT or copies > SHORT_NEST:
+        is_named = self.steps is not None and self.steps.is_named
+        if count > (_FEW_NAMES if is_named else SHORT) or copies > SHORT_NEST:
             return False
         is_nested = book is not None and copies > count
         return not is_nested or copies * _history(self.site, book).size <= _SHORT_NEST_SIZE  # type: ignore[arg-type]

@@ -48,6 +48,8 @@ class Steps:
     ) -> None:
         self.count, self.item = count, item
         """A list's count may change while Python runs over it."""
+        self.is_named = any(type(x) is Steps and x.is_named for x in parts)
+        """It runs over names, each of which would be a case of its own in one step for all."""
         self.lists: set[int] = {
             key for x in parts for key in (x.lists if type(x) is Steps else [id(x)])
         }
@@ -72,7 +74,7 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
             items.close()
         return found
     if kind in (_VALUES, _PAIRS, collections.deque) and with_numbers(items) is items:
-        return _replaceable(items)
+        return _named(_replaceable(items), getattr(items, "mapping", ()))
     if kind is not Column and is_series(items):
         return Steps(items.__len__, lambda n: _python_number(subscripts.item(items.iloc, n)))
     if kind in _FIXED:
@@ -81,7 +83,13 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
     is_array = type(held) in (np.ndarray, TracedArray) and held.shape
     if not (is_array or kind in (list, tuple) or issubclass(type(held), Deferred)):
         return None
-    return Steps(lambda: callee(len)(items), lambda n: subscripts.item(items, n), [items])
+    steps = Steps(lambda: callee(len)(items), lambda n: subscripts.item(items, n), [items])
+    return _named(steps, held) if type(held) in (list, tuple) else steps
+
+
+def _named(steps: Steps, keys: Any) -> Steps:
+    steps.is_named = type(next(iter(keys), None)) is str
+    return steps
 
 
 def _labelled_rows(pairs: list[Any]) -> Steps:
