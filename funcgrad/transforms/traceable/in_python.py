@@ -74,14 +74,14 @@ def is_any(items: Any, wanted: bool) -> Any:
 
 def is_among(value: Any, items: Any) -> Any:
     for item in items:  # noqa: SIM110
-        if item is value or item == value:
+        if item == value:
             return True
     return False
 
 
 def place_of(value: Any, items: Any) -> Any:
     for place, item in enumerate(items):
-        if item is value or item == value:
+        if item == value:
             return place
     raise ValueError("list.index(x): x not in list")
 

@@ -17,7 +17,7 @@ from funcgrad.transforms.traceable.shadows import ATOMS, mapped, ordinary
 
 TABLES: tuple[Any, ...] = (dict, set, frozenset, type({}.keys()), type({}.items()))
 CHECKS: list[Callable[[Any], None]] = []
-"""What a converted body requires of a key."""
+"""What conversion requires of a key."""
 
 _NUMBERS = (int, float, complex, np.generic)
 
@@ -57,7 +57,7 @@ def _original(key: Any) -> Any:
 
 def key_for(table: Any, key: Any, book: Journal) -> Any:
     """What to look up in a dict or a set for a key that may hold traced numbers."""
-    for check in CHECKS if book.converting else ():
+    for check in CHECKS if book.staged else ():
         check(key)
     if book.staged:
         key = foreign.TEXT["realised"](ordinary(key, book) if type(key) not in ATOMS else key, book)

@@ -8,8 +8,9 @@ import dis
 import functools
 import importlib
 import itertools
+import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
@@ -143,6 +144,7 @@ def call(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
         is_impure = module_of(function).partition(".")[2].startswith(_IMPURE)
         is_impure = is_impure or getattr(function, "__name__", "") in UNREPEATABLE
         is_impure = is_impure or _changes_its_object(function, book)
+        is_impure = is_impure or any(map(is_generator, (*args, *kwargs.values())))
         foreign.require_repeatable(function, args, book, not is_impure)
     if (result := _overriding(function, args, kwargs)) is not NotImplemented:
         return result
@@ -152,7 +154,27 @@ def call(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
         return calls.callee(columns.applied)(function, *args)
     if is_elementwise and given.is_traced and np.ma.MaskedArray in map(type, given.args):
         return calls.callee(masks.applied)(function, *args)
+    if book.converting and module_of(function).startswith("scipy"):
+        with _drawing_nothing(function, book):
+            return _call(function, given, args, kwargs, book)
     return _call(function, given, args, kwargs, book)
+
+
+def is_generator(value: Any) -> bool:
+    """Whether it is one of NumPy's sources of random numbers."""
+    random = sys.modules.get("numpy.random")
+    kinds = (random.Generator, random.RandomState, random.BitGenerator) if random else ()
+    return issubclass(type(value), kinds)
+
+
+@contextlib.contextmanager
+def _drawing_nothing(function: Any, book: Journal) -> Iterator[None]:
+    """Around a call in a body, which may turn out to use NumPy's global generator."""
+    state = np.random.get_state(legacy=False)
+    yield
+    if pickle.dumps(np.random.get_state(legacy=False)) != pickle.dumps(state):
+        np.random.set_state(state)
+        foreign.require_repeatable(function, [], book, is_pure=False)
 
 
 def undispatched(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:

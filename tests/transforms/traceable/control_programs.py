@@ -12,7 +12,7 @@ import types
 
 import numba
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, stats
 from scipy.integrate import RK23
 from tqdm import tqdm, trange
 
@@ -30,6 +30,7 @@ def falls_back(function):
 
 
 TABLE = np.linspace(1, 2, 12)
+KERNELS = stats.gaussian_kde(TABLE)
 EDGES = [-1.0, -0.3, 0.0, 0.2, 0.9, 1.5]
 
 
@@ -913,3 +914,29 @@ def built_from_the_end(x):
     for v in reversed(x):
         smoothed.insert(0, 0.5 * smoothed[0] + v)
     return np.array(smoothed)[1:, 0] @ TABLE
+
+
+@falls_back
+def items_are_told_apart(x):
+    pairs, tanks, total = [(v, 1.0) for v in x[:5]], [Vector(v, v) for v in x[:5]], 0.0
+    for a in pairs:
+        total += sum(a[0] * b[0] for b in pairs if b is not a)
+    for a in tanks:
+        total += sum(a.x * b.y for b in tanks if b is not a)
+    return total
+
+
+@converted
+def numbers_are_told_apart(x):
+    total = 0.0
+    for i, seen in enumerate([1.0, np.nan, 2.0, 3.0, np.nan, 1.5]):
+        for j in range(6):
+            if i is not j and seen is not np.nan:
+                total += seen * x[i] * x[j]
+    return total
+
+
+@falls_back
+def scipy_draws_in_the_body(x):
+    rng = np.random.default_rng(0)
+    return sum(v * KERNELS.resample(1, rng)[0, 0] for v in x)

@@ -81,7 +81,7 @@ def test_jit_of_a_guarded_function():
 def test_vmap_of_a_guarded_function_is_right_or_refused():
     inner = compiled(by_name)
     inner(UP)
-    with pytest.raises(fg.errors.ConcretizationError, match=r"test_paths.py:\d+ branches on"):
+    with pytest.raises(fg.errors.ConcretizationError, match=r"test_paths.py:\d+ needs to know"):
         fg.vmap(inner)(np.stack([UP, DOWN]))
 
 

@@ -118,6 +118,16 @@ def _link(first: Any, second: Any, site: Hashable, book: Journal) -> None:
         book.watchers[id(a)].others[id(b)] = _reference(b), site
 
 
+def copied(item: Any, site: Hashable, book: Journal) -> Any:
+    """Notes that `item` has been made anew from a list's arrays, and so is not the one put in."""
+    [*book.levels()][-1].memos[copied, id(item)] = item, site
+    return item
+
+
+def site_of_copy(value: Any, book: Journal) -> Hashable | None:
+    return [*book.levels()][-1].memos.get((copied, id(value)), (None, None))[1]
+
+
 def maybe_boxed(value: Array) -> TracedArray:
     made = new_traced_array(value, current_trace.get())
     made._maybe_boxed = True

@@ -7,7 +7,7 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from funcgrad.arrays.traced_array import TracedArray
-from funcgrad.transforms.traceable import calls, objects
+from funcgrad.transforms.traceable import calls, foreign, objects
 from funcgrad.transforms.traceable.columns import is_series
 from funcgrad.transforms.traceable.control import branches, tabulation
 from funcgrad.transforms.traceable.control.bodies import is_in_loop
@@ -15,6 +15,7 @@ from funcgrad.transforms.traceable.control.choices import Choice
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.control.tabulation import is_fixed, is_integer, tabulated
 from funcgrad.transforms.traceable.journal import Journal, journal
+from funcgrad.transforms.traceable.libraries import is_generator
 from funcgrad.transforms.traceable.swaps import SWAPS, Home, home_of
 
 Operator = Callable[[Any, Any], Any]
@@ -54,6 +55,8 @@ def _is_float(value: Any) -> bool:
 
 def attribute(owner: Any, name: str) -> Any:
     if type(owner) is not Choice:
+        if name in ("bit_generator", "state") and (book := journal()) and book.converting:
+            foreign.require_repeatable(type(owner), [], book, not is_generator(owner))
         return objects.attribute(owner, name)
     if owner._other is not None:
         return objects.attribute(owner.exact(), name)

@@ -193,7 +193,8 @@ def _drawn(method: Any, args: Any, kwargs: Any, book: Journal) -> Any:
         sample = method(*args, **kwargs)
     rewind()
     is_item = isinstance(method.__self__, random.Random) and type(sample) is np.ndarray
-    if is_item or not _is_numeric(sample):  # A copy of an item would not be that item.
+    is_item |= type(sample) is np.ndarray and any(sample is x for x in args)
+    if is_item or not _is_numeric(sample):  # A copy would not be that array.
         raise _refusal(method)
     place = tuple(len(body.draws) for body in bodies)
     bodies[-1].draws.append(Draw(place, method, *copy.deepcopy((args, kwargs)), sample))

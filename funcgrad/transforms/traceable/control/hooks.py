@@ -112,10 +112,17 @@ def _of_integers(name: str, operate: Callable[[Any, Any], Any], a: Any, b: Any) 
 
 def _require_originals(*values: Any) -> None:
     """A step gets a copy of the object that the last has left, which is not equal to that."""
-    if (book := journal()) is not None and book.converting:
-        by_identity = [x for x in values if type(x).__eq__ is object.__eq__ and x is not None]
+    by_identity = [x for x in values if type(x).__eq__ is object.__eq__ and x is not None]
+    if by_identity and (book := journal()) is not None:
+        _require_no_item(by_identity, book)
         if any(is_carried(x, book) for x in by_identity):
             raise Unconvertible(_SAME)
+
+
+def _require_no_item(values: Any, book: Journal) -> None:
+    for value in values:
+        if (site := aliases.site_of_copy(value, book)) is not None:
+            raise restart(site, _SAME)
 
 
 keys.CHECKS.append(_require_originals)
@@ -147,7 +154,7 @@ def _operator(name: str, in_place: bool) -> Callable[[Any, Any], Any]:
             return callee(in_python.concatenated)(a, b)
         if in_place and type(a) is TracedArray and hasattr(a, "_maybe_boxed"):
             return _updated(a, general(a, b))
-        if name in ("eq", "ne"):
+        if name in ("eq", "ne") and type(a) is type(b):
             _require_originals(a, b)
         if name in COMPARISONS and type(a) is type(b) is str and (book := journal()):
             a, b = output.realised((a, b), book)
@@ -178,12 +185,27 @@ def _contains(value: Any, container: Any) -> Any:
     return operators.contains(value, container)
 
 
+def _is_same_number(a: Any, b: Any) -> Any:
+    """Python keeps one of each small integer, and programs hand around one `inf` and one `nan`."""
+    if not (is_unknown(a) or is_unknown(b)) or {type(a), type(b)} - {TracedArray, int, float}:
+        return None
+    if a.__class__ is b.__class__ is int:
+        return truth(a == b)
+    plain, traced = (a, b) if type(a) is float else (b, a)
+    if type(plain) is not float or traced.__class__ is not float or math.isfinite(plain):
+        return None
+    return truth(np.isnan(traced) if math.isnan(plain) else traced == plain)
+
+
 def _is(a: Any, b: Any) -> Any:
     if type(a) is Choice or type(b) is Choice:
         return choice_hooks.operate("is", _is, a, b)
     if a is None or b is None:
         return a is b
+    if (found := _is_same_number(a, b)) is not None:
+        return found
     if (found := operators.HOOKS["op_is"](a, b)) is False and (book := journal()) is not None:
+        _require_no_item((a, b) if type(a) is type(b) else (), book)
         memories = [aliases.memory_of(current(x, book), book) for x in (a, b)]
         for other, site in aliases.tied_to(memories[0], book):
             if other is memories[1]:

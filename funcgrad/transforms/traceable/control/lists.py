@@ -171,7 +171,7 @@ class Listed(Deferred):
                 self.site,
             )
             row.parent, row.token = self, self.token
-            return row.register(book)
+            return aliases.copied(row.register(book), self.site, book)
         index = asarray(unwrap(place))
         values = [
             gather(contents(x), index) if self.room else zeros_like(Var(x.shape[1:], x.dtype))
@@ -179,7 +179,9 @@ class Listed(Deferred):
         ]
         made: dict[Form, Any] = {}
         value = forms.built(self.items.template, iter(values), made)
-        for part in made.values():
+        for like, part in made.items():
+            if like.kind is Kind.WHOLE and not is_choice(like):
+                aliases.copied(part, self.site, book)
             if (memory := forms.memory_in(part, book)) is not None:
                 aliases.tie(memory, [self.token], self.site, book)
         return value
@@ -278,7 +280,7 @@ class Listed(Deferred):
         self._set_count(0, book)
 
     def index(self, value: Any, *ends: Any) -> Any:
-        if ends:
+        if ends or self.items.template.kind is not Kind.NUMBER:
             return self.exact().index(value, *ends)
         return callee(in_python.place_of)(value, self.real)
 
