@@ -42,7 +42,7 @@ def check(failed: Array, *details: Array, error: Callable[..., Exception]) -> No
     `details` broadcast against `failed`. Make `error` a module's function, so that equal programs
     compare equal; `explain` inside it names the line that made the check.
     """
-    if interception.get() and ((known := known_contents(failed)) is None or known.any()):
+    if interception.get() and ((known := known_contents(failed)) is None or np.any(known)):
         interception.get()(failed, *details, error=error)
     elif isinstance(failed, Tracer) or failed.any():
         check_primitive(failed, *details, error=error)

@@ -246,6 +246,8 @@ def contains(value: Any, container: Any) -> Any:
 
 def _is(value: Any, truth: Any) -> Any:
     """Python's bool may be traced, and an array may be handed around as its shadow."""
+    if issubclass(type(value), Deferred) and value.stands_for is object:
+        return _is(value.exact(), truth)
     if type(value) is not TracedArray and type(truth) is not TracedArray:
         return value is truth
     if value.__class__ is truth.__class__ is bool:

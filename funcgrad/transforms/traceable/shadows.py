@@ -39,7 +39,7 @@ class Deferred:
 
     __slots__ = ()
     stands_for: type | None = None
-    """`list`, for a list that is held as arrays."""
+    """`list`, for a list that is held as arrays; `object`, for a value of any type, even None."""
 
     def exact(self) -> Any:
         """The value in its ordinary form, for which its size is guarded."""

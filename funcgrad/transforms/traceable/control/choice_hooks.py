@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
@@ -74,8 +75,8 @@ def callee(function: Any, general: Callable[[Any], Any], book: Journal) -> Any:
         return lambda *args, **kwargs: _call_chosen(function, args, kwargs, general, book)
     if type(function) not in (BuiltinFunctionType, type) or not book.staged:
         return None
-    if function is len:
-        return _length
+    if function in (len, isinstance, callable):
+        return functools.partial(_asked, function)
     owner = getattr(function, "__self__", None)
     if type(owner) is dict and function.__name__ == "get":
         return lambda *args: _get(function, args, book)
@@ -84,10 +85,10 @@ def callee(function: Any, general: Callable[[Any], Any], book: Journal) -> Any:
     return None
 
 
-def _length(value: Any, /) -> Any:
+def _asked(question: Any, value: Any, /, *args: Any) -> Any:
     if type(value) is Choice:
-        return branches.cases(value, _length)
-    return calls.callee(len)(readable(value))
+        return branches.cases(value, lambda x: _asked(question, x, *args))
+    return calls.callee(question)(readable(value) if question is len else value, *args)
 
 
 def _get(method: Any, args: Any, book: Journal) -> Any:

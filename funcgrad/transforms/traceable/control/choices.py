@@ -51,6 +51,7 @@ def key_of(constant: Any) -> tuple[Any, ...]:
 
 class Choice(Deferred):
     __slots__ = ("_constants", "_index", "_other")
+    stands_for = object
     _constants: tuple[Any, ...]
     _index: Any
     _other: Any
@@ -98,6 +99,15 @@ _USES = "needs to know which of several objects it has"
 
 def exactly(value: Any) -> Any:
     return value.exact() if type(value) is Choice else value
+
+
+def exact_key(key: Any) -> Any:
+    """An index with no choice in it. It is `key` itself if that has none."""
+    if type(key) is slice and Choice in map(type, (key.start, key.stop, key.step)):
+        return slice(*map(exactly, (key.start, key.stop, key.step)))
+    if type(key) is tuple and not all(map(operator.is_, key, parts := tuple(map(exact_key, key)))):
+        return parts
+    return exactly(key)
 
 
 def _forward(name: str, function: Callable[..., Any]) -> None:

@@ -48,7 +48,7 @@ class Steps:
     ) -> None:
         self.count, self.item = count, item
         """A list's count may change while Python runs over it."""
-        self.is_named = any(type(x) is Steps and x.is_named for x in parts)
+        self.is_named: bool = any(type(x) is Steps and x.is_named for x in parts)
         """It runs over names, each of which would be a case of its own in one step for all."""
         self.lists: set[int] = {
             key for x in parts for key in (x.lists if type(x) is Steps else [id(x)])

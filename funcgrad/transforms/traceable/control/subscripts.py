@@ -14,7 +14,7 @@ from funcgrad.transforms.jit.paths import is_doubted
 from funcgrad.transforms.traceable import containers
 from funcgrad.transforms.traceable.control import branches, lists, padded, tabulation, windows
 from funcgrad.transforms.traceable.control.bodies import is_in_loop
-from funcgrad.transforms.traceable.control.choices import Choice, exactly, is_constant
+from funcgrad.transforms.traceable.control.choices import Choice, exact_key, exactly, is_constant
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.shadows import Deferred, current
@@ -57,7 +57,7 @@ def item(owner: Any, key: Any) -> Any:
             return found
         if type(key) is Choice:
             return branches.cases(key, lambda name: item(owner, name))
-    key = exactly(key)
+    key = exact_key(key)
     if home_of(type(held).__module__) is Home.TABLES and is_in_loop():
         found = tabulation.cell(held, key, book)
         return containers.item(owner, key) if found is NotImplemented else found
@@ -76,7 +76,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     if (book := journal()) is not None:
         if type(key) is Choice:
             return branches.cases(key, lambda name: set_item(owner, name, value))
-        held = current(owner := exactly(owner), book)
+        held, key = current(owner := exactly(owner), book), exact_key(key)
         if type(held) is list and book.converting and _is_traced_index(held, key):
             return lists.set_element(held, key, value, book)
         if _is_array(held) or type(held) is padded.Padded:

@@ -106,7 +106,7 @@ def _rewritten(
 @functools.lru_cache(1024)
 def rewritten_expression(text: str, hooks: ModuleType) -> CodeType:
     """For `eval`."""
-    tree = Rewriter(None).visit(ast.parse(text.lstrip(" \t"), "<string>", "eval"))
+    tree = Rewriter(None, staged=True).visit(ast.parse(text.lstrip(" \t"), "<string>", "eval"))
     code = compile(tree, "<string>", "eval", dont_inherit=True)
     return _linked(code, code.co_name, False, hooks)
 
