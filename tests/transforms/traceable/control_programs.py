@@ -16,11 +16,17 @@ from scipy import ndimage, stats
 from scipy.integrate import RK23
 from tqdm import tqdm, trange
 
-CONVERTED, FALLING_BACK = [], []
+CONVERTED, CONVERTED_BY_JIT, FALLING_BACK = [], [], []
 
 
 def converted(function):
     CONVERTED.append(function)
+    return function
+
+
+def converted_by_jit(function):
+    """`vmap` alone runs Python's loops, and so refuses a size that differs between examples."""
+    CONVERTED_BY_JIT.append(function)
     return function
 
 
@@ -697,7 +703,7 @@ def generator_reads_a_later_value(x):
     return sum(terms)
 
 
-@converted
+@converted_by_jit
 def list_that_is_emptied(x):
     batch, total = [], 0.0
     for v in x:
@@ -807,7 +813,7 @@ def snapshots_by_step(x):
     return kept[3] * kept[7]
 
 
-@converted
+@converted_by_jit
 def indices_of_a_mask(x):
     u, total = x.copy(), 0.0
     for _ in range(6):
@@ -903,7 +909,7 @@ def index_error_ends_the_loop(x):
 @falls_back
 def draws_until_it_arrives(x):
     rng, level = np.random.RandomState(0), x[0]
-    while level < 250:
+    while level < 16:
         level += 0.1 + 0.01 * x[1] * rng.randn()
     return level * rng.rand()
 

@@ -7,7 +7,7 @@ import pytest
 
 import funcgrad as fg
 from tests.transforms.traceable import numerical_programs  # noqa: F401
-from tests.transforms.traceable.control_programs import CONVERTED, FALLING_BACK
+from tests.transforms.traceable.control_programs import CONVERTED, CONVERTED_BY_JIT, FALLING_BACK
 
 POINTS = np.random.default_rng(3).normal(size=(4, 12))
 POINTS[:2, 0] = 0.7, -0.6
@@ -29,12 +29,12 @@ def each(functions):
     return pytest.mark.parametrize("f", functions, ids=lambda f: f.__name__)
 
 
-@each(CONVERTED + FALLING_BACK)
+@each(CONVERTED + CONVERTED_BY_JIT + FALLING_BACK)
 def test_without_jit(f):
     assert_right(f, fg.value_and_grad(fg.traceable(f)))
 
 
-@each(CONVERTED)
+@each(CONVERTED + CONVERTED_BY_JIT)
 def test_converted(f):
     both = fg.jit(fg.value_and_grad(fg.traceable(f)))
     assert_right(f, both)

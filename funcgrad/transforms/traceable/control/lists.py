@@ -18,7 +18,7 @@ from funcgrad.primitives.checks import check
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.shapes import asarray
-from funcgrad.transforms.jit.paths import assume_not, restart
+from funcgrad.transforms.jit.paths import assume_not, is_doubted, restart
 from funcgrad.transforms.traceable import containers, in_python, libraries
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.control import aliases, forms, padded, templates, windows
@@ -202,7 +202,8 @@ class Listed(Deferred):
                 raise restart(self.site, "changes the type of the items in a list of lists")
             return True
         leave_wish(book.trace, wish)  # type: ignore[arg-type]
-        return not top.is_copy and top.items.joined(items) is top.items and self.room > 0
+        has_room = self.room > 0 and not (growth and is_doubted((self.site, self.room)))
+        return not top.is_copy and top.items.joined(items) is top.items and has_room
 
     def _put(self, place: Any, value: Any, book: Journal) -> None:
         for buffer, leaf in zip(self.buffers, self.items.flattened(value, book), strict=True):
@@ -385,6 +386,8 @@ def grant(wish: Wish, steps: int, site: Hashable, book: Journal) -> bool:
     used, room = (held.most_used(), held.room) if is_listed else (len(held), -1)
     site = held.site if is_listed else site
     growth = room_for(wish.growth * steps, used, site)
+    while growth and is_doubted((site, max(used + growth, room))):  # A run has needed more.
+        growth = 2 * max(growth, room)
     takes_rows = wish.writes_rows and not (is_listed and held.owns_rows)
     if items is None or (is_listed and items is known and used + growth <= room and not takes_rows):
         return False
