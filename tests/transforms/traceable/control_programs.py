@@ -25,7 +25,7 @@ def converted(function):
 
 
 def converted_by_jit(function):
-    """`vmap` alone runs Python's loops, and so refuses a size that differs between examples."""
+    """`vmap` alone runs Python's loops, and so refuses a size or an order that varies."""
     CONVERTED_BY_JIT.append(function)
     return function
 
@@ -825,7 +825,7 @@ def indices_of_a_mask(x):
     return total
 
 
-@converted
+@converted_by_jit
 def statistics_so_far(x):
     total = 0.0
     for n in range(2, 12):
