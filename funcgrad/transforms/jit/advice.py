@@ -7,6 +7,7 @@ _BY_PHRASE = {
     "are the same": "Compare indices or values, and not objects with `is`.",
     "whose result may change": "Draw or read all the values before the loop, and index them.",
     "an iterator": "Make a list or an array of its items first.",
+    "several objects": "Use a number for the mode, and `np.inf` or a flag in place of None.",
     "objects that": "Keep the objects' numbers in arrays, with a row for each object.",
     "`try` may catch": "Test for that case with `if`, in place of catching the error.",
     "integer": "Use a float if the number need not be exact, or keep it below 2**62.",
