@@ -114,24 +114,28 @@ class PathTrace(RecordingTrace):
 
     def peek(self, value: Array) -> Array | None:
         """What `value` is for this call's arguments. None if it varies, as with a loop's step."""
-        while isinstance(value, Tracer) and (inner := value.known_value()) is not None:
-            value = inner
-        if not isinstance(value, RecordedTracer):
-            return None if isinstance(value, Tracer) else value
-        for side in reversed(list(open_traces())):
-            condition = getattr(side, "condition", None)
-            if condition is not None:
-                setattr(side, "condition", None)  # noqa: B010
-                try:
-                    is_taken = self.peek(condition)
-                finally:
-                    setattr(side, "condition", condition)  # noqa: B010
+        is_recorded = isinstance(value := _innermost(value), RecordedTracer)
+        for side in reversed(list(open_traces())) if is_recorded else ():
+            if (condition := getattr(side, "condition", None)) is not None:
+                is_taken = self.value_of(condition)
                 if is_taken is not None and not is_taken:
                     raise NotTaken(side)  # type: ignore[arg-type]
+        return self.value_of(value)
+
+    def value_of(self, value: Array) -> Array | None:
+        """The same, where the branches around it are known to be taken."""
+        if not isinstance(value := _innermost(value), RecordedTracer):
+            return None if isinstance(value, Tracer) else value
         trace: Any = value.trace
         if trace not in self._peeks:
             self._peeks[trace] = _Peek(trace, self)
         return self._peeks[trace].value_of(value.var)
+
+
+def _innermost(value: Array) -> Array:
+    while isinstance(value, Tracer) and (inner := value.known_value()) is not None:
+        value = inner
+    return value
 
 
 def _is_check(equation: Equation) -> bool:
@@ -169,7 +173,7 @@ class _Peek:
         for var in pending:
             if type(var) is Var and var not in values:
                 if var in captured:
-                    values[var] = self.paths.peek(captured[var])
+                    values[var] = self.paths.value_of(captured[var])
                 elif self.producers[var] not in needed:
                     needed.add(self.producers[var])
                     pending += equations[self.producers[var]].inputs

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays import matrices
-from funcgrad.arrays.traced_array import TracedArray, is_unknown
+from funcgrad.arrays.traced_array import TracedArray, is_unknown, unwrap
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.numpy.functions.inquiry import stand_in
 from funcgrad.transforms.traceable import (
@@ -36,6 +36,7 @@ from funcgrad.transforms.traceable.calls import HOOKS, callee, followed, special
 from funcgrad.transforms.traceable.containers import iterable
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new, new
 from funcgrad.transforms.traceable.places import UNSET
+from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, ordinary
 from funcgrad.transforms.traceable.swaps import swaps
 from funcgrad.transforms.traceable.syntax.definitions import rewritten_expression
@@ -163,8 +164,10 @@ def _are_like_floats(items: list[Any]) -> bool:
 def _sorted(original: Any, book: Journal, items: Any, /, *, key: Any = None, **how: Any) -> Any:
     items = list(iterable(items))
     if book.converting and key is None and _are_like_floats(items):
-        found = list(np.sort(callee(np.array)(items))[:: -1 if how.get("reverse") else 1])
-        return new(list(map(callee(float), found)) if items[0].__class__ is float else found)
+        whole = callee(np.array)(items)
+        if not holds_after_all(unwrap(np.isnan(whole).any()), "sorts a NaN"):
+            found = list(np.sort(whole)[:: -1 if how.get("reverse") else 1])
+            return new(list(map(callee(float), found)) if items[0].__class__ is float else found)
     return new(sorted(items, key=containers.sort_key(items, key), **how))
 
 

@@ -946,3 +946,53 @@ def numbers_are_told_apart(x):
 def scipy_draws_in_the_body(x):
     rng = np.random.default_rng(0)
     return sum(v * KERNELS.resample(1, rng)[0, 0] for v in x)
+
+
+@falls_back
+def a_generator_is_set_back(x):
+    rng, level = np.random.default_rng(0), 0.0
+    state = rng.bit_generator.state
+    for v in x:
+        rng.bit_generator.state = state
+        level = 0.9 * level + v * rng.normal()
+    return level
+
+
+@falls_back
+def a_draw_fills_an_array(x):
+    rng, noise, level = np.random.default_rng(0), np.zeros(12), 0.0
+    for _ in range(9):
+        level = 0.9 * level + noise @ x
+        rng.random(None, np.float64, noise)
+    return level
+
+
+@falls_back
+def a_nan_is_sorted(x):
+    return sum(sorted([v, v * np.nan, 2 * v])[0] + sorted([v, np.nan * v, v * v])[2] for v in x)
+
+
+@falls_back
+def a_generator_runs_dry(x):
+    def doubled(values):
+        while True:
+            yield 2 * next(values)
+
+    total = 0.0
+    try:
+        for v in doubled(iter(list(x))):
+            total += v * v
+    except RuntimeError:
+        total = -total
+    except StopIteration:
+        pass
+    return total
+
+
+@converted_by_jit
+def items_are_deleted_afterwards(x):
+    levels = []
+    for v in x:
+        levels.append(v * v)
+    del levels[0], levels[-3:]
+    return sum(levels)

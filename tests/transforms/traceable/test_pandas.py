@@ -108,3 +108,26 @@ def test_loops_over_rows_are_converted():
     both = fg.jit(fg.value_and_grad(fg.traceable(f)))
     assert_right(both, f, X)
     assert both.lower(X).report == ""
+
+
+@pytest.mark.parametrize("steps", [1, 30])
+def test_a_loop_over_rows_sees_writes_to_later_ones(steps):
+    def f(x):
+        table, level = pd.DataFrame({"y": np.arange(30.0)}), 0.0
+        for row in table.itertuples():
+            level = x[0] * level + row.y
+            if row.Index < steps:
+                table.iloc[27, 0] = -3.0
+        return level
+
+    assert_right(fg.jit(fg.value_and_grad(fg.traceable(f))), f, X)
+
+
+def test_a_method_of_each_of_many_rows():
+    """Each row is a branch within the last, so a guard stands under twenty of them."""
+    table = pd.DataFrame(np.arange(40.0).reshape(20, 2), columns=["size", "mean"])
+
+    def f(x):
+        return sum(row.size * x[0] + row.mean() * x[1] ** 2 for _, row in table.iterrows())
+
+    assert_right(fg.jit(fg.value_and_grad(fg.traceable(f))), f, X)

@@ -189,6 +189,7 @@ def _drawn(method: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     if tables is None or "out" in kwargs or foreign.holds_traced((args, kwargs), book):
         raise _refusal(method)
     rewind = _rewinder(method.__self__)
+    args = [x.copy() if type(x) is np.ndarray else x for x in args]  # One may be an `out`.
     with untraced():
         sample = method(*args, **kwargs)
     rewind()

@@ -34,11 +34,16 @@ class Produced:
         cells = [Lent(x, journal()) for x in variables.cells.values()]
         ways, seen = (NEXT, CONTINUE, BREAK, RETURN), {NEXT}
         dead = [x for x in cells if not (variables.is_read(x, ways) or variables.is_captured(x))]
+        from_body: list[StopIteration] = []
 
         def take(item: Any) -> Any:
             for cell in cells:
                 cell.note(journal())
-            outcome = body(item)
+            try:
+                outcome = body(item)
+            except StopIteration as stop:
+                from_body.append(stop)
+                raise
             for cell in dead:
                 cell.set(UNSET)
             if outcome is None:
@@ -49,7 +54,12 @@ class Produced:
 
         for cell in dead:
             cell.set(UNSET)
-        way, result = self.produce(**{TAKE: take})
+        try:
+            way, result = self.produce(**{TAKE: take})
+        except StopIteration as stop:
+            if stop in from_body:
+                raise
+            raise RuntimeError("generator raised StopIteration") from stop
         value = result[0] if type(result) is tuple else UNSET
         possible = {way} if type(way) is int else seen - ({RETURN} if value is UNSET else set())
         return None if possible == {NEXT} else Exit(frozenset(seen), way, value).within(possible)

@@ -223,6 +223,9 @@ class Listed(Deferred):
         if can_take:
             self._put(self._place(key), value, book)
 
+    def __delitem__(self, key: Any) -> None:
+        containers.set_item(self.spilled(journal()), key)  # type: ignore[arg-type]
+
     def _set_count(self, count: Any, book: Journal) -> None:
         check_alive(self.token._value)
         book.note(Entry(vars(self), "used"), self)

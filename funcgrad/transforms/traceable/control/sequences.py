@@ -6,7 +6,7 @@ import collections
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from funcgrad.arrays.traced_array import TracedArray, unwrap
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.traceable import in_python as generators
+from funcgrad.transforms.traceable import tables
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.columns import Column, is_series
 from funcgrad.transforms.traceable.containers import iterable
@@ -92,9 +93,23 @@ def _named(steps: Steps, keys: Any) -> Steps:
     return steps
 
 
-def _labelled_rows(pairs: list[Any]) -> Steps:
-    labels, rows = [x for x, _ in pairs], tuple(x for _, x in pairs)
-    return Steps(rows.__len__, lambda n: (subscripts.item(labels, n), choice(rows, n)))
+def _rows(table: Any, make: Callable[[], Iterator[Any]], is_labelled: bool) -> Steps:
+    """Those of a DataFrame. pandas reads each when its turn comes, so a write may show in it."""
+    rows, live, before = new(list(make())), make(), table.copy()
+    labels, series = ([x[part] for x in rows] if is_labelled else [] for part in (0, 1))
+    seen: list[Any] = []
+
+    def item(n: Any) -> Any:
+        if type(n) is int:
+            seen.extend(itertools.islice(live, max(n + 1 - len(seen), 0)))
+            return seen[n]
+        if tables.is_written(table, journal()) or (seen and not table.equals(before)):  # type: ignore[arg-type]
+            raise Unconvertible("changes a table while it runs over its rows")
+        if is_labelled:
+            return subscripts.item(labels, n), choice(tuple(series), n)
+        return subscripts.item(rows, n)
+
+    return Steps(rows.__len__, item)
 
 
 def _python_number(value: Any) -> Any:
@@ -261,8 +276,9 @@ class Header:
                 return _range(*args)
             return steps_of(args[0] if args else kwargs.get("iterable"), book)
         if home_of(self.module) is Home.TABLES and self.name in ("itertuples", "iterrows"):
-            rows = new(list(self.function(*args, **kwargs)))
-            return steps_of(rows, book) if self.name == "itertuples" else _labelled_rows(rows)
+            if (table := getattr(self.function, "__self__", None)) is None:
+                return None
+            return _rows(table, lambda: self.function(*args, **kwargs), self.name == "iterrows")
         make = next((ours for known, ours in _HEADERS.items() if known is self.function), None)
         return make(book, *args, **kwargs) if make else None
 
