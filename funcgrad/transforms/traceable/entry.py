@@ -84,7 +84,7 @@ def _without_hooks(traceback: TracebackType | None) -> TracebackType | None:
                 kept.pop()
             kept.append(traceback)
             runs_block = False
-        elif code.co_filename.endswith(("branches.py", "loops.py")):
+        elif code.co_filename.endswith(("branches.py", "loops.py", "conversion.py")):
             runs_block = True
         traceback = traceback.tb_next
     for each, following in zip(kept, [*kept[1:], None], strict=False):

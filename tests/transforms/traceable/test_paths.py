@@ -297,3 +297,17 @@ def test_a_nest_whose_trials_keep_failing_runs_uncompiled(monkeypatch):
     x = np.linspace(1, 2, 6)
     with pytest.warns(fg.errors.RetraceWarning, match="inside the loops around it"):
         assert np.isclose(fg.jit(fg.traceable(f))(x), x.sum() * x.prod())
+
+
+def test_a_handler_of_numpys_overflow_still_runs():
+    def f(x):
+        try:
+            with np.errstate(over="raise"):
+                return np.exp(x).sum()
+        except FloatingPointError:
+            return x.sum()
+
+    g = compiled(f)
+    with pytest.warns(fg.errors.RetraceWarning, match=r"test_paths.py:\d+ catches NumPy's"):
+        assert g(np.zeros(2)) == 2
+    assert g(np.array([1.0, 999.0])) == 1000

@@ -102,6 +102,11 @@ def open_bodies() -> Iterator[Body]:
     return (trace for trace in open_traces() if type(trace) is Body)
 
 
+def recorded() -> int:
+    """A count that rises with every operation on a value that is not known."""
+    return sum(len(getattr(trace, "equations", ())) for trace in open_traces())
+
+
 def is_in_loop() -> bool:
     return any(body.condition is None for body in open_bodies())
 

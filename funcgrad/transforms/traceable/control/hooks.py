@@ -43,12 +43,12 @@ from funcgrad.transforms.traceable.control.branches import (  # noqa: F401
 )
 from funcgrad.transforms.traceable.control.choice_hooks import attribute  # noqa: F401
 from funcgrad.transforms.traceable.control.choices import Choice, exactly
+from funcgrad.transforms.traceable.control.conversion import is_carried
 from funcgrad.transforms.traceable.control.forms import Unsure
 from funcgrad.transforms.traceable.control.generators import Produced, exhausted  # noqa: F401
 from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
     each,
     for_loop,
-    is_carried,
     joined,
     while_loop,
 )

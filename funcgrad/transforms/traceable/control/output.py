@@ -18,16 +18,18 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray, contents, is_unknown, new_traced_array, unwrap
-from funcgrad.core.errors import explain
+from funcgrad.core.errors import ConcretizationError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.sources import Source
 from funcgrad.core.trace import check_alive, current_trace
 from funcgrad.core.tracer import concrete, known_contents
 from funcgrad.primitives.checks import check_primitive, interception
 from funcgrad.transforms.callbacks import print_later
+from funcgrad.transforms.jit.paths import Restart, path_trace
 from funcgrad.transforms.traceable import foreign, operators
 from funcgrad.transforms.traceable.builtin_functions import in_transform
 from funcgrad.transforms.traceable.calls import BY_HOME, callee, special
+from funcgrad.transforms.traceable.control.bodies import recorded
 from funcgrad.transforms.traceable.control.choices import exactly
 from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
@@ -268,8 +270,9 @@ def _catchable(failed: Array, *details: Array, error: Any) -> None:
 
 
 @contextlib.contextmanager
-def trying() -> Iterator[None]:
-    token = interception.set(_catchable)
+def trying(minds_arithmetic: bool = False) -> Iterator[None]:
+    """`minds_arithmetic`: a handler awaits an overflow or the like, which only NumPy reports."""
+    token, before = interception.set(_catchable), minds_arithmetic and recorded()
     try:
         yield
     except NameError as error:
@@ -278,3 +281,6 @@ def trying() -> Iterator[None]:
         raise UnboundLocalError(*error.args) from None  # It is a local of the user's function.
     finally:
         interception.reset(token)
+    if minds_arithmetic and recorded() > before and path_trace() is not None:
+        problem = "catches NumPy's floating-point errors, which compiled code does not raise"
+        raise Restart(ConcretizationError(explain(problem, "Test the result with np.isfinite.")))

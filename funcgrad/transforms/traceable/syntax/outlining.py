@@ -290,9 +290,15 @@ class _Checked(ast.NodeTransformer):
         return placed(ast.Assign([node.target], result), node)
 
 
+_OF_ARITHMETIC = "FloatingPointError", "RuntimeWarning", "Warning"
+
+
 def _tried(block: list[Any], at: Any) -> Any:
     """Tells the checks in `block` that a handler may catch their errors."""
-    statement: Any = placed(ast.With([ast.withitem(hook("trying", at))], block), at)
+    kinds = [x.type for x in getattr(at, "handlers", ()) if x.type is not None]
+    names = {x.id for kind in kinds for x in ast.walk(kind) if type(x) is ast.Name}
+    manager = hook("trying", at, not names.isdisjoint(_OF_ARITHMETIC))
+    statement: Any = placed(ast.With([ast.withitem(manager)], block), at)
     statement.ours = True
     return statement
 
