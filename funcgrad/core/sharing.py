@@ -54,7 +54,9 @@ def meanwhile(function: Callable[[], Any], threads: int) -> Iterator[None]:
         raise errors[0]
 
 
-def shared_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def shared_map(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
     """`list(map(function, items))`, with the caller as one of the threads."""
     results: list[Any] = [None] * len(items)
     places = itertools.count()
@@ -67,6 +69,6 @@ def shared_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
         finally:
             places = itertools.count(len(items))  # After an error or Ctrl-C, the others stop too.
 
-    with meanwhile(work, min(count_threads(), len(items)) - 1):
+    with meanwhile(work, min(threads, len(items)) - 1):
         work()
     return results

@@ -12,6 +12,9 @@ from funcgrad.core.sharing import count_threads, shared_map
 SHARED_SIZE = 1 << 19
 """From this many elements, half of the work takes far longer than starting a thread."""
 
+_PART = 1 << 16
+"""Short, so that a thread that starts late or runs slowly takes fewer of them."""
+
 _COSTLY = {np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, np.tan, np.tanh, np.arctan}
 
 
@@ -22,11 +25,12 @@ def on_threads(function: Any, x: np.ndarray) -> np.ndarray:
     if not is_suitable or (count := min(count_threads(), 2 * x.size // SHARED_SIZE)) < 2:
         return function(x)
     out = np.empty_like(x)
-    parts = list(zip(*(np.array_split(y.reshape(-1), count) for y in (x, out)), strict=True))
+    source, target = x.reshape(-1), out.reshape(-1)
+    parts = [slice(start, start + _PART) for start in range(0, x.size, _PART)]
     strict: Any = {k: "raise" for k, how in np.geterr().items() if how != "ignore"}
     try:
         with np.errstate(**strict):
-            shared_map(lambda pair: function(*pair), parts)
+            shared_map(lambda part: function(source[part], target[part]), parts, count)
     except FloatingPointError:  # It is reported once, and on the caller's thread.
         return function(x)
     return out

@@ -36,8 +36,7 @@ def test_the_bits_do_not_depend_on_the_parts(monkeypatch):
     np.testing.assert_equal(results[1:], [results[0]] * 2)
 
 
-def test_an_error_on_any_thread_reaches_the_caller_and_stops_the_rest(monkeypatch):
-    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+def test_an_error_on_any_thread_reaches_the_caller_and_stops_the_rest():
     both, seen, before = threading.Barrier(2, timeout=60), [], threading.active_count()
 
     def work(item):
@@ -48,7 +47,7 @@ def test_an_error_on_any_thread_reaches_the_caller_and_stops_the_rest(monkeypatc
             raise KeyError(item)
 
     with pytest.raises(KeyError):
-        shared_map(work, range(10**7))
+        shared_map(work, range(10**7), 2)
     assert len(seen) < 10**7 and threading.active_count() <= before
 
 

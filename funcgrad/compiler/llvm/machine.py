@@ -139,8 +139,8 @@ def _binary(effort: int, is_thorough: bool, part: Part) -> bytes:
 def assembled(module: Module, effort: int = 2) -> ObjectCode:
     length = sum(map(len, module.definitions.values()))
     is_thorough = module.walks_arrays and length <= _LONGEST_FOR_ALL_PASSES
-    parts = split(module, count_threads())
-    binaries = shared_map(functools.partial(_binary, effort, is_thorough), parts)
+    parts = split(module, threads := count_threads())
+    binaries = shared_map(functools.partial(_binary, effort, is_thorough), parts, threads)
     return ObjectCode(parts, binaries, [link for _, link in module.links.values()], is_thorough)
 
 
