@@ -81,7 +81,7 @@ class Program:
         self.inputs = tuple(inputs)
         self.equations = tuple(equations)
         self.outputs = tuple(outputs)
-        self.has_effects = any(x.primitive.has_effects(x.params) for x in self.equations)
+        self.has_effects = any(equation.has_effects for equation in self.equations)
 
     def __len__(self) -> int:
         return len(self.equations)

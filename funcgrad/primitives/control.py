@@ -5,10 +5,10 @@ A program refers to nothing outside itself, so whatever it captured is among the
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from funcgrad.core.ir import Array, Program, Var
+from funcgrad.core.ir import Array, Equation, Program, Var, inner_programs
 from funcgrad.core.primitive import Primitive, Rule
 from funcgrad.core.recording import evaluate
 
@@ -78,3 +78,17 @@ barrier = _holding("barrier", lambda *values: list(values), lambda *values: valu
 """The identity. The compiler neither looks through it nor runs its consumers before all of its
 operands exist, so work recomputed behind one is not merged with the original. It is recorded even
 for constants, which keeps the work on them from being done at once."""
+
+
+def programs_within(program: Program) -> Iterator[Program]:
+    """`program`, and the bodies and branches in it at any depth."""
+    yield program
+    for equation in program.equations:
+        if equation.primitive in FLOW:
+            for inner in inner_programs(equation.params):
+                yield from programs_within(inner)
+
+
+def equations_within(program: Program) -> Iterator[Equation]:
+    for each in programs_within(program):
+        yield from each.equations

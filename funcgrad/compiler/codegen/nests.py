@@ -102,7 +102,7 @@ def _emit_from_origins(
     for number, store in enumerate(stores):
         target, place = moved(store.target, as_index(store.place))
         stores[number] = Store(target, as_node(place), *store[2:])
-    nest = Nest(nest.loops, stores, *nest[2:-2], reads)
+    nest = nest._replace(stores=stores, reads=reads)
     if (key := (is_cold, *stores, nest.loops, *nest[2:-1])) not in module.named:
         module.named[key] = emit_nest(module, nest, is_cold)[0]
     buffers = [(buffer, origin) for buffer, (_, origin) in parameters.items()]

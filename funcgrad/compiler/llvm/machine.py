@@ -151,8 +151,7 @@ keeper: ContextVar[Callable[..., ObjectCode] | None] = ContextVar("keeper", defa
 def permanent(module: Module, effort: int = 2) -> dict[str, int]:
     """The addresses of functions that a thread may be running while the interpreter shuts down."""
     make, keep = functools.partial(assembled, module, effort), keeper.get()
-    text = module.text(module.definitions, (), 0)
-    code = MachineCode(keep(text, make) if keep else make())
+    code = MachineCode(keep(module.text(module.definitions, (), 0), make) if keep else make())
     code.keep_forever()
     return code.addresses
 

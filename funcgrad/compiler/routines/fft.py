@@ -75,9 +75,8 @@ def _cycles(equation: Equation) -> int:
 
 def _emit(site: Site) -> None:
     named, (_, inputs, _, params, _) = site.f.module.named, site.equation
-    if (
-        key := ("fft", len(inputs), inputs[0].shape, inputs[0].dtype, *params.values())
-    ) not in named:
+    key = "fft", len(inputs), inputs[0].shape, inputs[0].dtype, *params.values()
+    if key not in named:
         named[key] = _define_task(site)
     task, chunks, work_bytes = named[key]
     in_parallel(site.f, task, [*site.inputs, *site.outputs, site.scratch(work_bytes)], chunks)

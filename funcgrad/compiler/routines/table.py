@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 from funcgrad.compiler.llvm.builder import Function
 from funcgrad.compiler.llvm.links import Link
 from funcgrad.compiler.loops.steps import Strided
-from funcgrad.core.ir import Equation, Program, inner_programs
-from funcgrad.primitives.control import FLOW
+from funcgrad.core.ir import Equation, Program
+from funcgrad.primitives.control import equations_within
 
 
 class Site(Protocol):
@@ -49,8 +49,6 @@ ROUTINES: dict[str, Routine] = {}
 
 
 def kernels_of(program: Program) -> Iterator[Link]:
-    for equation in program.equations:
+    for equation in equations_within(program):
         if (routine := ROUTINES.get(equation.primitive.name)) is not None:
             yield from routine.kernels(equation)
-        for inner in inner_programs(equation.params) if equation.primitive in FLOW else ():
-            yield from kernels_of(inner)

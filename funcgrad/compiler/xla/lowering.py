@@ -15,10 +15,7 @@ from jax import lax
 from funcgrad.compiler.xla import arrays, elementwise, linalg, ordering, special  # noqa: F401
 from funcgrad.compiler.xla.failures import Checks, called_back
 from funcgrad.compiler.xla.preparing import (
-    CONTROL_FLOW,
-    equations_within,
     prepared,
-    programs_within,
 )
 from funcgrad.compiler.xla.sealing import sealed_variables
 from funcgrad.compiler.xla.table import lowering_of
@@ -26,6 +23,7 @@ from funcgrad.core.constants import unbroadcast
 from funcgrad.core.ir import Array, Atom, Equation, Program, Var, inner_programs
 from funcgrad.primitives import control
 from funcgrad.primitives.checks import check_primitive
+from funcgrad.primitives.control import FLOW, equations_within, programs_within
 
 _LARGEST_LITERAL = 256
 """Elements. XLA would work on a larger constant while it compiles, and slowly."""
@@ -52,7 +50,7 @@ def _is_empty(equation: Equation) -> bool:
 
 
 def _is_called_back(equation: Equation) -> bool:
-    is_ours = equation.primitive in CONTROL_FLOW or equation.primitive is check_primitive
+    is_ours = equation.primitive in FLOW or equation.primitive is check_primitive
     return not (is_ours or _is_empty(equation) or lowering_of(equation))
 
 
@@ -125,7 +123,7 @@ class _Run:
         primitive, _, outputs, params, _ = equation
         if primitive is check_primitive:
             return [], self._checks.after(equation, status, operands)
-        if primitive in CONTROL_FLOW:
+        if primitive in FLOW:
             rules: Any = {control.scan: self._scan, control.while_loop: self._while}
             rule = rules.get(primitive, self._cond)
             if any(map(_can_fail, inner_programs(params))):

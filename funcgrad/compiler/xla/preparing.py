@@ -5,7 +5,7 @@ b = checkpoint(a, program={sin}); c = det(a)     ->     b = sin(a); d = lu(a); .
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,12 @@ import numpy as np
 from funcgrad.compiler.passes.dead_code import drop_dead_code
 from funcgrad.compiler.xla.table import EXPANSIONS
 from funcgrad.core.errors import UnsupportedError, explain
-from funcgrad.core.ir import Array, Equation, Params, Program, inner_programs
+from funcgrad.core.ir import Array, Params, Program
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.recording import RecordingTrace, evaluate
 from funcgrad.core.trace import untraced
 from funcgrad.primitives import control
 from funcgrad.primitives.families import zeros_like
-
-CONTROL_FLOW = (control.scan, control.while_loop, control.cond)
 
 
 class _Expander(RecordingTrace):
@@ -29,7 +27,7 @@ class _Expander(RecordingTrace):
             return evaluate(params["program"], operands)
         if primitive is control.loop_vjp:
             return evaluate(control.loop_vjp.on_static_shapes(**params), operands)
-        if primitive in CONTROL_FLOW:
+        if primitive in control.FLOW:
             params = {key: _expanded_parameter(value) for key, value in params.items()}
         elif operands and not any(x.size for x in operands) and not primitive.has_effects(params):
             return primitive.evaluate(*map(zeros_like, operands), **params)
@@ -55,22 +53,10 @@ def prepared(program: Program) -> Program:
     return program
 
 
-def programs_within(program: Program) -> Iterator[Program]:
-    """`program`, and the bodies and branches in it at any depth."""
-    yield program
-    for equation in program.equations:
-        if equation.primitive in CONTROL_FLOW:
-            for inner in inner_programs(equation.params):
-                yield from programs_within(inner)
-
-
-def equations_within(program: Program) -> Iterator[Equation]:
-    for each in programs_within(program):
-        yield from each.equations
-
-
 def _refuse_long_doubles(program: Program) -> None:
-    places = [((*each.inputs, *each.outputs), each.source) for each in equations_within(program)]
+    places = [
+        ((*each.inputs, *each.outputs), each.source) for each in control.equations_within(program)
+    ]
     for atoms, source in [*places, ((*program.inputs, *program.outputs), None)]:
         if any(x.dtype.char in "gG" for x in atoms):
             problem = "uses long doubles, which XLA does not have"

@@ -44,9 +44,9 @@ _UNTRACED = _OF_MEMORY | {x for x in (*dir(float), *dir(int)) if not hasattr(Tra
 _MISSING = object()
 
 
-def _require_no_random_state(kind: type, name: str, book: Journal) -> None:
+def _require_no_random_state(owner: Any, name: str, book: Journal) -> None:
     """A converted loop draws its numbers beforehand, so a step finds no generator in its state."""
-    if name == "state" and book.converting and "BitGenerator" in [x.__name__ for x in kind.__mro__]:
+    if name == "state" and book.converting and libraries.is_generator(owner):
         raise Unconvertible("reads or sets the state of a random generator")
 
 
@@ -58,7 +58,7 @@ def attribute(owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if kind is TracedArray:
         return _untraced(owner, name)
-    _require_no_random_state(kind, name, book)
+    _require_no_random_state(owner, name, book)
     if kind is super:
         classes = owner.__self_class__.__mro__
         later = classes[classes.index(owner.__thisclass__) + 1 :]
@@ -148,7 +148,7 @@ def set_attribute(owner: Any, name: str, value: Any = _MISSING) -> None:
 
 def _store(native: Any, owner: Any, name: str, given: tuple[Any, ...], book: Journal) -> None:
     """`object.__setattr__` or `object.__delattr__`."""
-    _require_no_random_state(type(owner), name, book)
+    _require_no_random_state(owner, name, book)
     found = lookup(type(owner), name)
     if (own := special(found, "__set__" if given else "__delete__")) is not None:
         return own(owner, *given)

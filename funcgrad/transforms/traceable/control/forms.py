@@ -167,10 +167,15 @@ def has_identity(form: Form) -> bool:
 
 def widest(form: Form) -> Form:
     """A template for `form`, and for any other of the same types."""
+    return template_of(form, widest)
+
+
+def template_of(form: Form, of_part: Callable[[Form], Form]) -> Form:
+    """`form` with only the type of its value, and `of_part` of each part."""
     if form.kind is Kind.SAME:
         return form
     value = None if form.value is None else Var.like(form.value)
-    parts = tuple(map(widest, form.parts))
+    parts = tuple(map(of_part, form.parts))
     return dataclasses.replace(form, source=None, value=value, parts=parts, memory=None)
 
 

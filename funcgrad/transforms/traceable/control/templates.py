@@ -25,6 +25,7 @@ from funcgrad.transforms.traceable.control.forms import (
     Kind,
     Unsure,
     memory_in,
+    template_of,
     unsure,
     widest,
 )
@@ -99,11 +100,7 @@ def _general(form: Form) -> Form:
         form.source is not None and is_alive and not _is_changed(form)
     ):
         return form if form.kind is Kind.ANYTHING else Form(Kind.SAME, form.source)
-    if form.kind is Kind.SAME:
-        return form
-    value = None if form.value is None else Var.like(form.value)
-    parts = tuple(map(_general, form.parts))
-    return dataclasses.replace(form, source=None, value=value, parts=parts, memory=None)
+    return template_of(form, _general)
 
 
 def _is_changed(form: Form) -> bool:
