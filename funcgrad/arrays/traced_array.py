@@ -16,6 +16,7 @@ from funcgrad.core.dispatch import conversion_advice
 from funcgrad.core.errors import TracerConversionError, UnsupportedError, explain
 from funcgrad.core.ir import Shape, Value, describe, is_inexact
 from funcgrad.core.methods import ArrayMethods
+from funcgrad.core.refusals import Refusal
 from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled, latest_trace
 from funcgrad.core.tracer import Tracer, concrete, known_contents
 from funcgrad.primitives.logic import stop_gradient
@@ -204,7 +205,13 @@ def constant(traced: TracedArray, target: str, fix: str) -> Value:
     refusals.set(refusals.get() + 1)
     loss = "its derivative" if is_inexact(value) else "its dependence on the arguments"
     problem = f"turns a traced {describe(value)} into {target}, which would drop {loss}"
-    raise TracerConversionError(explain(problem, conversion_advice(fix)))
+    raise _noted(TracerConversionError(explain(problem, conversion_advice(fix))))
+
+
+def _noted(error: TracerConversionError) -> TracerConversionError:
+    if (trace := current_trace.get()) is not None:
+        trace.note_refusal(Refusal(error))
+    return error
 
 
 def new_traced_array(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from funcgrad.core.constants import Constants
 from funcgrad.core.errors import EscapedTracerError, buried_cause, explain
 from funcgrad.core.ir import Params, Value, describe
+from funcgrad.core.refusals import Refusal
 from funcgrad.core.tracebacks import add_hint, shorten
 from funcgrad.core.tracer import Tracer
 
@@ -61,6 +62,7 @@ class Trace:
     """Nothing encloses it, and it reads an operand later only if a derivative needs that."""
     minds_layout: bool | None = None
     """Whether it would have gone otherwise with another layout of arrays. None if nobody asks."""
+    _refusal: Refusal | None = None
 
     def __init__(self, name: str, *, outlives: bool = False) -> None:
         """`name` is the transform's, for errors. `outlives`: its constants are read after it."""
@@ -98,6 +100,11 @@ class Trace:
         """A plain value for a tracer that has none, if a `jit` around this trace can guard it."""
         return None if self.parent is None else self.parent.pin(tracer, problem)
 
+    def note_refusal(self, refusal: Refusal) -> None:
+        """`traceable` watches each call of compiled code for itself."""
+        if self.journal is None and not (self._refusal and self._refusal.is_hidden):
+            self._refusal = refusal
+
     def __enter__(self) -> Self:
         self.is_open = True
         _latest.set(self)
@@ -117,14 +124,18 @@ class Trace:
         has_locks = self._owns_constants and self.constants.has_locks
         if has_locks and type(error) is ValueError and "read-only" in str(error):
             error.add_note(_LOCK_ADVICE)
+        lost = self._refusal if self._refusal and self._refusal.is_lost else None
         self._close()
         if error is None:
+            if lost and lost.is_hidden:
+                lost.warn()
             return
+        cause = lost.error if lost and lost.has_caused(error) else buried_cause(error)
         if isinstance(error, AttributeError):
             add_hint(error)
         if self.parent is None:
             shorten(error)
-        if (cause := buried_cause(error)) is not None:
+        if cause is not None:
             raise cause.with_traceback(traceback) from None
 
     def _close(self, _: Any = None) -> None:
@@ -136,7 +147,7 @@ class Trace:
             _latest.set(self.parent)
         if self._owns_constants:
             self.constants.release()
-        self._guard = None
+        self._guard = self._refusal = None
 
 
 def about_to_call(*function_and_arguments: Any) -> None:

@@ -35,7 +35,9 @@ _HINTS = {
 def add_hint(error: AttributeError) -> None:
     is_array = issubclass(type(error.obj), ArrayMethods | np.ndarray | np.generic)
     if is_array and error.name in _HINTS:
-        entries = [x for x in _entries(error) if not is_library_file(x.tb_frame.f_code.co_filename)]
+        entries = [
+            x for x in entries_of(error) if not is_library_file(x.tb_frame.f_code.co_filename)
+        ]
         source = Source(entries[-1].tb_frame.f_code, entries[-1].tb_lasti) if entries else None
         problem = f"uses .{error.name}, which NumPy's arrays do not have"
         # Without a name, Python suggests no other attribute that is spelled alike.
@@ -47,11 +49,8 @@ def shorten(error: BaseException) -> None:
     raised, unless the exception is of our own and so says enough."""
     if os.environ.get("FUNCGRAD_FULL_TRACEBACKS", "0") != "0":
         return
-    seen: list[BaseException] = []
-    each: BaseException | None = error
-    while each is not None and not any(each is x for x in seen):
-        seen.append(each)
-        entries = _entries(each)
+    for each in chain_of(error):
+        entries = entries_of(each)
         kept = entries[:1] + [
             x for x in entries[1:] if not is_our_file(x.tb_frame.f_code.co_filename)
         ]
@@ -60,10 +59,19 @@ def shorten(error: BaseException) -> None:
             kept.append(entries[-1])
         for outer, inner in itertools.zip_longest(kept, kept[1:]):
             outer.tb_next = inner
+
+
+def chain_of(error: BaseException) -> list[BaseException]:
+    """It, and the errors that it was raised over."""
+    chain: list[BaseException] = []
+    each: BaseException | None = error
+    while each is not None and not any(each is x for x in chain):
+        chain.append(each)
         each = each.__cause__ or each.__context__
+    return chain
 
 
-def _entries(error: BaseException) -> list[TracebackType]:
+def entries_of(error: BaseException) -> list[TracebackType]:
     found, entry = [], error.__traceback__
     while entry is not None:
         found.append(entry)
