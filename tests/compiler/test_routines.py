@@ -23,8 +23,24 @@ def test_products_with_every_kind_of_edge(dtype):
     program_of(f, *draws((40, 50), (50, 40), dtype=dtype))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_as_wide_as_several_panels(dtype):
+    def f(a, b, c):
+        sizes = [(m, n) for m in (10, 11, 13, 18) for n in (32, 48, 63, 64, 65, 96, 112, 129, 200)]
+        return [(a[:m] @ b[:, :n], a[:m] @ c[:n].T, a[:m, :20] @ b[:20, :n]) for m, n in sizes]
+
+    program_of(f, *draws((18, 290), (290, 200), (200, 290), dtype=dtype))
+
+
 @pytest.mark.parametrize(
-    "shapes", [((700, 9), (9, 50)), ((30, 900), (900, 70)), ((5, 1, 40, 30), (3, 30, 40))]
+    "shapes",
+    [
+        ((700, 9), (9, 50)),
+        ((30, 900), (900, 70)),
+        ((5, 1, 40, 30), (3, 30, 40)),
+        ((1301, 20), (20, 450)),
+        ((1301, 260), (260, 40)),
+    ],
 )
 def test_products_across_blocks_and_threads(shapes):
     program_of(lambda a, b: (a @ b, a[..., ::-1] @ b), *draws(*shapes))

@@ -18,12 +18,8 @@ from funcgrad.compiler.llvm.machine import vector_bytes
 from funcgrad.compiler.llvm.vectors import llvm_type
 from funcgrad.compiler.loops.scheduling import CHUNK_CYCLES, MAX_CHUNKS
 from funcgrad.compiler.passes.operations import Axes
-from funcgrad.compiler.routines.gemm_kernel import (
-    TILE_ROWS,
-    pack_by_tables,
-    panel_bytes,
-    tiled_product,
-)
+from funcgrad.compiler.routines.gemm_kernel import TILE_ROWS, tiled_product
+from funcgrad.compiler.routines.gemm_panels import group_bytes, pack_by_tables, panel_bytes
 from funcgrad.compiler.routines.lapack import has_narrow_integers
 from funcgrad.compiler.routines.table import ROUTINES, Routine, Site
 from funcgrad.compiler.runtime.threads import (
@@ -73,13 +69,14 @@ def _define_task(site: Site) -> tuple[str, int]:
     out, k = site.equation.outputs[0], site.equation.inputs[0].shape[-1]
     *stack, m, n = out.shape
     item, panel = llvm_type(out.dtype), panel_bytes() // out.dtype.itemsize
+    group = group_bytes() // out.dtype.itemsize
     wanted = max(1, min(_cycles(site.equation) // CHUNK_CYCLES, MAX_CHUNKS, 2 * THREADS))
     wanted -= wanted % 2 * (wanted > 1)
     cuts = -(-wanted // math.prod(stack))
     # Cutting the rows repeats the packing of B, so they are cut only when there are many.
     by_rows = (m >= 96 * cuts and not (params and n >= 8 * panel * cuts)) or n < panel * cuts
     height, down = _pieces(m, TILE_ROWS[0], cuts if by_rows else 1)
-    width, across = _pieces(n, panel, 1 if by_rows else cuts)
+    width, across = _pieces(n, group if n >= 2 * group * cuts else panel, 1 if by_rows else cuts)
     tasks = math.prod(stack) * down * across
     chunks = min(tasks, wanted)
     f, pointers = new_task(site.f.module, 3)
