@@ -23,7 +23,8 @@ def correlate(x, w, stride=1, padding=0, dilation=1, groups=1):
         return np.stack([correlate(one, w, stride, padding, dilation, groups) for one in x])
     stride, dilation = np.broadcast_to(stride, rank), np.broadcast_to(dilation, rank)
     pads = padding if isinstance(padding, tuple) else [padding] * rank
-    x = np.pad(x, [(0, 0), *(np.broadcast_to(pad, 2) for pad in pads)])
+    # With mixed dtypes, SciPy casts its uninitialised result, which can warn of a NaN.
+    x = np.pad(x.astype(float), [(0, 0), *(np.broadcast_to(pad, 2) for pad in pads)])
     spread = np.zeros((*w.shape[:2], *((np.array(w.shape[2:]) - 1) * dilation + 1)))
     spread[..., *every(dilation)] = w
     outputs = [
