@@ -44,7 +44,9 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         result = traits.unary(value) if isinstance(value, Tracer) else function(value)
         if result is value and traits.passes:
             return x
-        return wrap_all(result, traits.ordered and is_ordered(x))
+        return (wrap if isinstance(result, Tracer) else wrap_all)(
+            result, ordered=traits.ordered and is_ordered(x)
+        )
     if not MATRICES.isdisjoint(map(type, args)):
         traced = lambda *xs, **how: call_function(function, xs, how)  # noqa: E731
         return as_numpy_would(function, *args, traced=traced, **kwargs)

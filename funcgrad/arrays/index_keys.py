@@ -68,7 +68,8 @@ def simple_window(key: Any, shape: Shape) -> Key | None:
 
 
 def is_static(key: slice) -> bool:
-    return {type(key.start), type(key.stop), type(key.step)} <= _STATIC_BOUNDS
+    static = _STATIC_BOUNDS
+    return type(key.start) in static and type(key.stop) in static and type(key.step) in static
 
 
 def _entry(entry: Any) -> Any:

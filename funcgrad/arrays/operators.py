@@ -126,7 +126,7 @@ def _quick_binary(ufunc: np.ufunc, reflected: bool, otherwise: Binary) -> Binary
         array = TracedArray()  # `new_traced_array`, whose call would be a tenth of all the work.
         array._value, array._owner = result, trace
         array._weak, array._ordered = weak, ordered
-        array._view = array._root = None
+        array._view = array._root = array._squared = None
         array._version = 0
         if self._root or (kind is TracedArray and other._root):
             follow_root(ufunc, (other, self) if reflected else (self, other), array)
@@ -150,7 +150,7 @@ def _binary(ufunc: np.ufunc, reflected: bool) -> Binary:
 
 
 def _power(self: TracedArray, other: Any) -> Any:
-    if type(other) is int and other == 2 and not getattr(self, "_squared", None):
+    if type(other) is int and other == 2 and not self._squared:
         return _unary_result(np.square, self, self._weak)
     return _operate(np.power, self, other)
 

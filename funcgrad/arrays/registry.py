@@ -162,7 +162,7 @@ def normalize_axis(axis: Any, ndim: int) -> int:
 def normalize_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     """Sorted, non-negative axes from None (all of them), an integer or a tuple."""
     if axis is None:
-        return tuple(range(ndim))
+        return (0,) if ndim == 1 else tuple(range(ndim))
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
     return tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axis, ndim)))

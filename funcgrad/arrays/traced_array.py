@@ -19,6 +19,7 @@ from funcgrad.core.methods import ArrayMethods
 from funcgrad.core.refusals import Refusal
 from funcgrad.core.trace import Trace, check_alive, current_trace, grad_enabled, latest_trace
 from funcgrad.core.tracer import Tracer, concrete, known_contents
+from funcgrad.core.trees import LEAF_TYPES
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import holds_tracer
 
@@ -91,7 +92,7 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
     _counts: bool
     """Set only for what would be Python's bool, which counts as an int among Python's numbers."""
     _squared: Callable[[], Value] | None
-    """Set only for a norm: makes its square without taking the root."""
+    """For a norm: makes its square without taking the root."""
     _root: Root | None
     """How it follows from a square root that may be 0."""
     _terms: Terms
@@ -174,6 +175,9 @@ class TracedArray(ArrayMethods, metaclass=_JudgedByInstance):
         return np.array, (self.__array__(),)
 
 
+LEAF_TYPES.add(TracedArray)
+
+
 def _shown(traced: TracedArray, value: Any) -> Any:
     """Tells `traceable` of a number that goes into a text, in case it is read back."""
     trace = current_trace.get()
@@ -219,7 +223,7 @@ def new_traced_array(
 ) -> TracedArray:
     traced = TracedArray()
     traced._value = value
-    traced._view = traced._root = None
+    traced._view = traced._root = traced._squared = None
     traced._owner = owner
     traced._weak = weak
     traced._ordered = ordered

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from funcgrad.core.heap import keep_on_heap
 from funcgrad.core.reach import nearby_arrays
 
 COPY_LIMIT = 1 << 20
@@ -17,6 +18,9 @@ _SHARING_LIMIT = 256
 
 _COMPARED_IN_PLACE = 1 << 15
 """Bytes. For a larger array, making two strings of bytes costs more than NumPy's comparison."""
+
+_TEMPORARIES = 16
+"""A gradient often holds so many arrays of the size of an operand."""
 
 _lock = threading.RLock()
 """Reentrant, since Ctrl-C at the very start of a `with` block can leave it held."""
@@ -39,7 +43,8 @@ class Constants:
 
     def snapshot(self, array: np.ndarray) -> np.ndarray:
         """A read-only array with today's contents of `array`, which will not change."""
-        size = array.nbytes
+        if (size := array.nbytes) > _COMPARED_IN_PLACE:
+            keep_on_heap(_TEMPORARIES * size)
         if size > COPY_LIMIT and not self.copies_all and self._hold(array):
             return read_only(array)
         if size < _SHARING_LIMIT:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
+import numpy as np
 import optree
 
 from funcgrad.core.errors import StructureError, explain
@@ -20,6 +21,10 @@ _REGISTERED: set[type] = set()
 Tree: TypeAlias = Any
 Structure: TypeAlias = optree.PyTreeSpec
 
+LEAF: Structure = optree.tree_structure(0, namespace=NAMESPACE)
+LEAF_TYPES: set[type] = {np.ndarray, float}
+"""Most trees are one of these, for which a call of optree would cost more than an operation."""
+
 
 def flatten(
     tree: Tree, is_leaf: Callable[[Any], bool] | None = None
@@ -34,6 +39,8 @@ def flatten(
         >>> fg.tree.flatten({"a": 1, "b": (2, 3)})[0]
         [1, 2, 3]
     """
+    if is_leaf is None and type(tree) in LEAF_TYPES:
+        return [tree], LEAF
     return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
 
 
@@ -76,6 +83,8 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Tree:
         >>> fg.tree.unflatten(structure, [4, 5, 6])
         {'a': 4, 'b': (5, 6)}
     """
+    if structure is LEAF and type(leaves) is list and len(leaves) == 1:
+        return leaves[0]
     return structure.unflatten(leaves)
 
 

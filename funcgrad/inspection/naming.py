@@ -65,7 +65,7 @@ def _named_array(array: TracedArray, label: str) -> Any:
     else:
         named = wrap(value, array._weak)
     if type(named) is TracedArray:
-        named._squared = getattr(array, "_squared", None)
+        named._squared = array._squared
     return named
 
 

@@ -8,14 +8,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcgrad.core.ir import Params, Shape, Value, Var
-from funcgrad.core.ownership import is_sole_holder
+from funcgrad.core.ownership import is_sole_holder, is_sole_item
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed
+from funcgrad.interpreters.large_arrays import SHARED_SIZE, partial_on_threads
 from funcgrad.interpreters.masks import Lookahead, add_edit, build_mask, on_whole, with_built_mask
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.cotangents import (
     ENTRYWISE,
     EVERYWHERE,
+    PRODUCTS,
     Edit,
     Masked,
     Outer,
@@ -29,6 +31,7 @@ from funcgrad.primitives.families import PARTIALS, zeros_like
 from funcgrad.primitives.logic import unmasked
 from funcgrad.primitives.reductions import sum_to_shape
 from funcgrad.primitives.shapes import broadcast_to
+from funcgrad.primitives.slicing import WindowPullback
 
 Tape: TypeAlias = list[tuple[Any, ...]]
 """For each node its shape, its dtype, and None or the step that made it:
@@ -60,8 +63,8 @@ class Pullback:
     ) -> list[Any]:
         """`once` frees each step's saved values as soon as it is done, and uses up the tape."""
         backward = _Pass(self.tape, self.inputs)
-        for node, cotangent in zip(self.outputs, cotangents, strict=True):
-            if node and cotangent is not None:
+        for place, cotangent in enumerate(cotangents):
+            if cotangent is not None and (node := self.outputs[place]):
                 backward.accumulate(node, cotangent)
         token = attributed.set(attributed.get())
         try:
@@ -102,7 +105,8 @@ class _Pass:
             if once:
                 tape[node] = _SPENT
             if type(step) is not int:
-                self._pull_step(node, entry[0], step)
+                if type(step[1]) is not WindowPullback or not self._pull_window(node, step):
+                    self._pull_step(node, entry[0], step)
                 continue
             if (g := totals[node]) is None:
                 continue
@@ -115,10 +119,13 @@ class _Pass:
                 following = None
             else:
                 shape, _, _, operand, saved, following, second, also = entry
+            is_shared = shape and g.size >= SHARED_SIZE
             while True:
                 target = tape[operand]
                 if target[0] != shape:
                     self._pull_broadcast_edge(step, operand, saved, g)
+                elif is_shared:
+                    self.accumulate(operand, partial_on_threads(PARTIALS[step], g, saved))
                 elif (new := PARTIALS[step](g, saved)).dtype is not target[1]:
                     self.accumulate(operand, new)
                 elif totals[operand] is None:
@@ -134,6 +141,22 @@ class _Pass:
         for node, terms in self.outers.items():
             if terms:
                 self.accumulate(node, summed_outers(terms))
+
+    def _pull_window(self, node: int, step: tuple[Any, ...]) -> bool:
+        """Adds in place, if the cotangents are plain and no mask is wanted."""
+        totals, (operand,) = self.totals, step[2]
+        shape, dtype, source = self.tape[operand][:3]
+        if type(g := totals[node]) is not np.ndarray and type(g) is not dtype.type:
+            return False
+        if source is not None and self.ahead.heeds(operand, PRODUCTS):
+            return False
+        if totals[operand] is None:
+            totals[operand] = np.zeros(shape, dtype)
+        elif not is_sole_item(totals, operand):
+            return False
+        totals[operand][step[1].key] += g
+        totals[node] = None
+        return True
 
     def _pull_broadcast_edge(self, partial: int, operand: int, saved: Any, g: Value) -> None:
         if type(saved) is tuple and not saved:  # A constant factor is applied after the sum.

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from funcgrad.core.ir import Array, Params, Value
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import derivative_source
@@ -16,6 +18,8 @@ from funcgrad.interpreters.tangents import stated_tangent
 from funcgrad.interpreters.ties import Sequels
 from funcgrad.primitives.cotangents import moved_mask
 from funcgrad.primitives.families import zeros_like
+from funcgrad.primitives.reductions import SPREAD, reduce_sum
+from funcgrad.primitives.slicing import WindowPullback, window
 
 _new = object.__new__
 _ADDS, _SETS = {"add": True}, {"add": False}
@@ -23,13 +27,7 @@ _ADDS, _SETS = {"add": True}, {"add": False}
 
 class ReverseTracer(KnownTracer):
     __slots__ = ("node",)
-
-    def __init__(self, trace: Trace, value: Value, node: int) -> None:
-        self.trace = trace
-        self.value = value
-        self.node = node
-        self.shape = value.shape
-        self.dtype = value.dtype
+    node: int
 
 
 class ReverseTrace(Trace):
@@ -44,8 +42,7 @@ class ReverseTrace(Trace):
         """Values are plain arrays, and no step needs to be written down for `sequels`."""
 
     def watch(self, value: Value) -> ReverseTracer:
-        self.tape.append((value.shape, value.dtype, None))
-        return ReverseTracer(self, value, len(self.tape) - 1)
+        return self._result(value, None)
 
     def split(self, operands: Sequence[Any]) -> tuple[list[Value], list[int]]:
         values, nodes = [], []
@@ -86,7 +83,10 @@ class ReverseTrace(Trace):
             second, y = y.node, y.value
         elif not first:
             return self.pass_on(primitive, (x, y), {})
-        out = primitive.evaluate(x, y)
+        if x.size < SHARED_SIZE > y.size:
+            out = primitive.evaluate(x, y)
+        else:
+            out = on_threads(primitive.evaluate, x, y)
         if not primitive.partials:
             return out
         result, values, tape = _new(ReverseTracer), (x, y, out, None), self.tape
@@ -106,14 +106,22 @@ class ReverseTrace(Trace):
 
     def process(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Any:
         if len(operands) == 1 and type(x := operands[0]) is ReverseTracer and x.trace is self:
+            if self.is_plain:
+                if primitive is window:
+                    out = window.evaluate(x.value, key := params["key"])
+                    pullback: Any = tuple.__new__(WindowPullback, (key, x.shape))
+                    return self._result(out, (window, pullback, (x.node,), _SETS, None, None))
+                if primitive is reduce_sum and len(params["axes"]) == len(x.shape) > 0:
+                    return self._result(np.add.reduce(x.value, None), SPREAD, x.node, x.shape)
+                if primitive.is_simple and not params:
+                    return self.process_one(primitive, x)
             values, nodes = [x.value], [x.node]
+        elif primitive.is_simple and self.is_plain and len(operands) == 2 and not params:
+            return self.process_two(primitive, *operands)
         else:
             values, nodes = self.split(operands)
             if not any(nodes):
                 return self.pass_on(primitive, operands, params)
-        if primitive.is_simple and self.is_plain and not params:
-            quick = self.process_one if len(operands) == 1 else self.process_two
-            return quick(primitive, *operands)  # type: ignore[operator]
         sequel = None
         if self.sequels is not None and primitive.is_differentiable:
             sequel = self.sequels.continued_by(primitive, nodes)
@@ -135,9 +143,7 @@ class ReverseTrace(Trace):
                 self.sequels.write(sequel, primitive, values, nodes, params, len(tape))
             if primitive.mask is moved_mask:  # Only this is read, and a tape need not hold more.
                 params = _ADDS if params.get("add") else _SETS
-            step = primitive, pullback, tuple(nodes), params, source, None
-            tape.append((out.shape, out.dtype, step))
-            return ReverseTracer(self, out, len(tape) - 1)
+            return self._result(out, (primitive, pullback, tuple(nodes), params, source, None))
         active = getattr(pullback, "active", None) or [True] * len(out)
         results = [
             self.watch(x) if is_active and x.dtype.kind in "fc" else x
@@ -148,6 +154,14 @@ class ReverseTrace(Trace):
             pullback = self._through_ties(primitive, nodes, out, values, params, outputs)
         tape.append(((), None, (primitive, pullback, nodes, params, source, outputs)))
         return results
+
+    def _result(self, out: Value, *step: Any) -> ReverseTracer:
+        result = _new(ReverseTracer)
+        result.shape = shape = out.shape
+        result.dtype = dtype = out.dtype
+        result.trace, result.value, result.node = self, out, len(self.tape)
+        self.tape.append((shape, dtype) + step)
+        return result
 
     def _through_ties(
         self, primitive: Any, needed: Any, out: Any, values: Any, params: Params, nodes: list[int]

@@ -62,12 +62,11 @@ def forwarded_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        trace = current_trace.get()
-        if trace is None:
+        if current_trace.get() is None:
             return function(*args, **kwargs)
-        if args and type(args[0]) is collections.deque:
+        if (first := args and type(args[0])) is collections.deque:
             args = (list(args[0]), *args[1:])
-        if holds_traced_array(args) or holds_traced_array(kwargs.values()):
+        if first is TracedArray or holds_traced_array(args) or holds_traced_array(kwargs.values()):
             result = call_function(function, args, kwargs)
             return boxed(result) if function in CONSTRUCTORS else result
         if function in TRAITS and TRAITS[function].raw:

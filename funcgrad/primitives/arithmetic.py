@@ -27,7 +27,7 @@ divide = elementwise(
     np.divide, lambda g, y: g / y, lambda g, y, out: -(g / y) * out, evaluate=operator.truediv
 )
 negative = elementwise(np.negative, lambda g: -g, evaluate=operator.neg)
-square = elementwise(np.square, lambda x: 2 * x)
+square = elementwise(np.square, lambda g, x: g * (x + x))
 reciprocal = elementwise(np.reciprocal, lambda out: -(out * out))
 conjugate = elementwise(np.conjugate, lambda g: np.conjugate(g))
 absolute = elementwise(np.absolute, lambda x: np.conjugate(np.sign(x)))

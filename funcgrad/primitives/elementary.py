@@ -51,7 +51,7 @@ arctan = elementwise(np.arctan, lambda g, x: g / (1 + x * x))
 
 sinh = elementwise(np.sinh, lambda x: np.cosh(x))
 cosh = elementwise(np.cosh, lambda x: np.sinh(x))
-tanh = elementwise(np.tanh, lambda out: 1 - out * out)
+tanh = elementwise(np.tanh, lambda g, out: g * (1.0 - out * out))
 arcsinh = elementwise(
     np.arcsinh, lambda g, x: g / (np.sqrt(1 + x * x) if x.dtype.kind == "c" else np.hypot(1, x))
 )

@@ -12,7 +12,7 @@ from funcgrad.core.ir import Array, Shape, Var
 from funcgrad.core.primitive import Primitive, Rule
 from funcgrad.primitives.casts import cast
 from funcgrad.primitives.cotangents import ENTRYWISE, Masked
-from funcgrad.primitives.families import linear, repeated
+from funcgrad.primitives.families import PARTIALS, linear, repeated
 from funcgrad.primitives.recurrence import cumprod
 from funcgrad.primitives.shapes import broadcast_to, concatenate, reshape, transpose
 
@@ -50,6 +50,12 @@ def _transpose_sum(g: Array, x: Array, axes: Axes) -> list[Array]:
         return [repeated(g, x.shape)]
     return [broadcast_to(_spread(g, x.shape, axes), x.shape)]
 
+
+SPREAD = len(PARTIALS)
+"""The partial of a sum over all axes, which reads the operand's shape."""
+PARTIALS.append(
+    lambda g, shape: repeated(g, shape) if isinstance(g, np.generic) else broadcast_to(g, shape)
+)
 
 reduce_sum: Primitive = linear(
     "sum",

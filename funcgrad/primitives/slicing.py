@@ -6,7 +6,7 @@ A `key` has an entry for each axis: an integer in range and not negative, or a s
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,16 @@ def _transpose_window(g: Array, x: Array, key: Key) -> list[Sparse]:
         return update(total, g, key=key, add=True, consume=consume)
 
     return [Sparse(add_to, mark)]
+
+
+class WindowPullback(NamedTuple):
+    """That of `window` on a plain array, which the backward pass can also see into."""
+
+    key: Key
+    shape: Shape
+
+    def __call__(self, g: Array) -> list[Sparse]:
+        return _transpose_window(g, self, self.key)
 
 
 window: Primitive = linear(

@@ -25,7 +25,7 @@ def total_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def reduce(primitive: Primitive, a: Array, axis: Any, keepdims: bool) -> Array:
-    axes = normalize_axes(None if not a.shape and axis in (0, -1) else axis, a.ndim)
+    axes = normalize_axes(None if not a.shape and axis in (0, -1) else axis, len(a.shape))
     out = primitive(a, axes=axes) if axes else a
     return reshape(out, reductions.kept_shape(a.shape, axes)) if keepdims else out
 
@@ -127,10 +127,10 @@ def mean(
     *,
     where: Any = True,
 ) -> Array:
-    dtype = np.dtype(dtype or (a.dtype if a.dtype.kind in "fc" else np.float64))
-    if where is True and a.shape and a.size and dtype == a.dtype and dtype.char in "fd":
+    dtype = np.dtype(dtype) if dtype else a.dtype if a.dtype.kind in "fc" else np.dtype(float)
+    if where is True and a.shape and 0 not in a.shape and dtype == a.dtype and dtype.char in "fd":
         total = reduce(reductions.reduce_sum, a, axis, keepdims)
-        return divide(total, dtype.type(a.size // total.size))
+        return divide(total, dtype.type(math.prod(a.shape) // math.prod(total.shape)))
     total = sum(a, axis, np.float32 if dtype == np.float16 else dtype, None, keepdims, None, where)
     if where is True:
         count = math.prod(a.shape[n] for n in normalize_axes(axis, a.ndim))

@@ -11,6 +11,7 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import (
     TracedArray,
+    contents,
     is_ordered,
     new_traced_array,
     snapshot,
@@ -46,6 +47,9 @@ def to_value(leaf: Any, name: str | Callable[[], str] = "a value") -> Array:
     """A leaf as an immutable array. `name` says which, if it turns out not to be numeric."""
     if type(leaf) is np.ndarray and leaf.dtype.kind == "f":
         return snapshot(leaf)
+    if type(leaf) is TracedArray and isinstance(tracer := contents(leaf), Tracer):
+        check_alive(tracer)
+        return tracer
     is_data = type(leaf) is TracedArray or type(leaf) is np.ndarray or is_array_like(leaf)
     value = asarray(unwrap(leaf)) if is_data else None
     if value is None or value.dtype.kind not in "biufc":
@@ -65,7 +69,7 @@ def to_value(leaf: Any, name: str | Callable[[], str] = "a value") -> Array:
 def to_values(tree: Tree, name: str) -> tuple[list[Array], Structure]:
     """The leaves of `tree` as immutable arrays. Call it inside the trace that will use them."""
     leaves, structure = trees.flatten(tree)
-    if structure.is_leaf():
+    if structure is trees.LEAF or structure.is_leaf():
         return [to_value(tree, name)], structure
     return [
         to_value(leaf, lambda n=n: trees.paths(structure, name)[n])  # type: ignore[misc]

@@ -47,7 +47,7 @@ class Call:
         self.function, self.args, self.kwargs, self.has_aux = function, args, kwargs, has_aux
         about_to_call(function, args, kwargs)
         self.places = positions(argnums, len(args))
-        self.is_single = isinstance(argnums, int | np.integer)
+        self.is_single = type(argnums) is int or isinstance(argnums, int | np.integer)
         chosen = args[self.places[0]] if self.is_single else tuple(args[n] for n in self.places)
         leaves, self.in_structure = trees.flatten(chosen)
         self.weak = list(map(is_weak, leaves))
@@ -86,10 +86,10 @@ class Call:
 
     def run(self, inputs: Sequence[Array], lower: Callable[[Array], Array]) -> list[Array]:
         """`lower` takes this trace's layer off a value, for the auxiliary results."""
-        chosen = trees.unflatten(self.in_structure, map(_argument, inputs, self.weak, self._given))
-        args = list(self.args)
-        for place, value in zip(self.places, [chosen] if self.is_single else chosen, strict=True):
-            args[place] = value
+        leaves, args = list(map(_argument, inputs, self.weak, self._given)), list(self.args)
+        chosen = trees.unflatten(self.in_structure, leaves)
+        for n, place in enumerate(self.places):
+            args[place] = chosen if self.is_single else chosen[n]
         result = with_grad(self.function, *args, **self.kwargs)
         if self.has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
@@ -109,7 +109,7 @@ class Call:
 def _argument(value: Array, weak: bool, given: Any) -> Any:
     copy = private(value, weak)
     if value.shape:
-        return laid_out_as(copy, given)
+        return laid_out_as(copy, given) if len(value.shape) > 1 else copy
     return boxed(copy) if isinstance(given, np.ndarray) else copy
 
 
@@ -126,7 +126,7 @@ def trainable(tree: Tree) -> list[bool]:
 
 def filled(derivatives: Sequence[Array | None], likes: Sequence[Array]) -> list[Array]:
     """Zeros in place of None."""
-    return [zeros_like(x) if d is None else d for d, x in zip(derivatives, likes, strict=True)]
+    return [zeros_like(likes[n]) if d is None else d for n, d in enumerate(derivatives)]
 
 
 def to_tree(structure: Structure, values: Sequence[Array]) -> Tree:

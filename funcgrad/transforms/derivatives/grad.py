@@ -26,7 +26,7 @@ def taped(trace: ReverseTrace, call: Call) -> tuple[list[Array], Pullback]:
 
 
 def _require_scalar(call: Call, outs: Sequence[Array], holomorphic: bool) -> None:
-    if not call.out_structure.is_leaf():
+    if call.out_structure is not trees.LEAF and not call.out_structure.is_leaf():
         found = "None" if not outs else f"a container, {trees.sketch(call.out_structure)}"
         fix = "Return one number. For (value, extra data), pass has_aux=True."
     elif outs[0].shape and outs[0].size != 1:
