@@ -47,7 +47,7 @@ from funcgrad.primitives.contraction import MATRIX_LABELS, contract
 Binary = Callable[[TracedArray, Any], Any]
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
-_SAME_TYPE_UNARY: dict[np.ufunc, Primitive] = {
+SAME_TYPE_UNARY: dict[np.ufunc, Primitive] = {
     ufunc: PRIMITIVES[ufunc.__name__]
     for ufunc in (
         np.negative,
@@ -151,14 +151,14 @@ def _binary(ufunc: np.ufunc, reflected: bool) -> Binary:
 
 def _power(self: TracedArray, other: Any) -> Any:
     if type(other) is int and other == 2 and not self._squared:
-        return _unary_result(np.square, self, self._weak)
+        return unary_result(np.square, self, self._weak)
     return _operate(np.power, self, other)
 
 
-def _unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
+def unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
     x = self._value if self._view is None else self._view.read(self)
     if x.dtype is _DOUBLE or x.dtype is _SINGLE:
-        primitive, trace = _SAME_TYPE_UNARY[ufunc], latest_trace()
+        primitive, trace = SAME_TYPE_UNARY[ufunc], latest_trace()
         if isinstance(x, Tracer) and trace and trace.is_open and _is_grad_enabled():
             result = new_traced_array(trace.process_one(primitive, x), trace, weak, self._ordered)
         else:
@@ -203,9 +203,9 @@ def _array_ufunc(
     self: TracedArray, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
 ) -> Any:
     if method == "__call__" and not kwargs:
-        if len(inputs) == 1 and ufunc in _SAME_TYPE_UNARY and ufunc is not np.square:
+        if len(inputs) == 1 and ufunc in SAME_TYPE_UNARY and ufunc is not np.square:
             if self._value.dtype is _DOUBLE or self._value.dtype is _SINGLE:
-                return _unary_result(ufunc, self, False)
+                return unary_result(ufunc, self, False)
         elif len(inputs) == 2 and not self._weak:
             reflected = inputs[0] is not self
             quick = _QUICK.get((ufunc, reflected))
@@ -306,7 +306,7 @@ _METHODS: dict[str, Any] = {
     "__abs__": _absolute,
     **{f"__{name}__": _binary(ufunc, False) for name, ufunc in (ARITHMETIC | COMPARISONS).items()},
     "__pow__": _power,
-    "__neg__": lambda self: _unary_result(np.negative, self, self._weak),
+    "__neg__": lambda self: unary_result(np.negative, self, self._weak),
     **{f"__r{name}__": _binary(ufunc, True) for name, ufunc in ARITHMETIC.items()},
     **{f"__i{name}__": _in_place(name, f) for name, f in ARITHMETIC.items() if name != "divmod"},
 }

@@ -126,7 +126,7 @@ class _Pass:
                     self._pull_broadcast_edge(step, operand, saved, g)
                 elif is_shared:
                     self.accumulate(operand, partial_on_threads(PARTIALS[step], g, saved))
-                elif (new := PARTIALS[step](g, saved)).dtype is not target[1]:
+                elif (new := PARTIALS[step](g, saved) if step else g).dtype is not target[1]:
                     self.accumulate(operand, new)
                 elif totals[operand] is None:
                     totals[operand] = new

@@ -16,12 +16,13 @@ from funcgrad.interpreters.backward_pass import Pullback, Tape
 from funcgrad.interpreters.large_arrays import SHARED_SIZE, on_threads
 from funcgrad.interpreters.tangents import stated_tangent
 from funcgrad.interpreters.ties import Sequels
+from funcgrad.primitives.contraction import contract
 from funcgrad.primitives.cotangents import moved_mask
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.reductions import SPREAD, reduce_sum
 from funcgrad.primitives.slicing import WindowPullback, window
 
-_new = object.__new__
+_new, _DOUBLE = object.__new__, np.float64
 _ADDS, _SETS = {"add": True}, {"add": False}
 
 
@@ -83,7 +84,7 @@ class ReverseTrace(Trace):
             second, y = y.node, y.value
         elif not first:
             return self.pass_on(primitive, (x, y), {})
-        if x.size < SHARED_SIZE > y.size:
+        if type(x) is type(y) is _DOUBLE or x.size < SHARED_SIZE > y.size:
             out = primitive.evaluate(x, y)
         else:
             out = on_threads(primitive.evaluate, x, y)
@@ -122,6 +123,9 @@ class ReverseTrace(Trace):
             values, nodes = self.split(operands)
             if not any(nodes):
                 return self.pass_on(primitive, operands, params)
+            if primitive is contract and self.is_plain:
+                out, pullback = contract.reverse(nodes, values[0], values[1], params["labels"])
+                return self._result(out, (contract, pullback, tuple(nodes), params, None, None))
         sequel = None
         if self.sequels is not None and primitive.is_differentiable:
             sequel = self.sequels.continued_by(primitive, nodes)

@@ -16,6 +16,7 @@ import numpy as np
 
 from funcgrad.arrays.bytecode import is_calling_attribute
 from funcgrad.arrays.dispatch import call_function, call_ufunc, wrap_all
+from funcgrad.arrays.operators import SAME_TYPE_UNARY, unary_result
 from funcgrad.arrays.registry import CONSTRUCTORS, TRAITS
 from funcgrad.arrays.traced_array import TracedArray, boxed, holds_traced_array, new_traced_array
 from funcgrad.core.dispatch import PROVIDERS
@@ -27,6 +28,8 @@ _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 _BUILDERS = {np.block, np.diag, np.diagflat, np.kron, np.meshgrid, np.outer, np.repeat, np.tile}
 """Their integers are mostly a matrix or a grid to compute with, and seldom indices."""
+
+_DOUBLE = np.dtype(np.float64)
 
 _REPLACEMENTS: dict[int, Any] = {}
 
@@ -113,10 +116,13 @@ class ForwardedUfunc:
     def __init__(self, ufunc: np.ufunc) -> None:
         self.__wrapped__ = ufunc
         self.__doc__ = ufunc.__doc__
+        self._is_quick = ufunc in SAME_TYPE_UNARY and ufunc is not np.square
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if args and type(args[0]) is TracedArray and not kwargs:
-            return args[0].__array_ufunc__(self.__wrapped__, "__call__", *args)  # type: ignore[attr-defined]
+        if args and type(x := args[0]) is TracedArray and not kwargs:
+            if self._is_quick and len(args) == 1 and x._value.dtype is _DOUBLE:
+                return unary_result(self.__wrapped__, x, False)
+            return x.__array_ufunc__(self.__wrapped__, "__call__", *args)  # type: ignore[attr-defined]
         return self._apply("__call__", *args, **kwargs)
 
     def _apply(self, method: str, *args: Any, **kwargs: Any) -> Any:

@@ -17,9 +17,10 @@ from funcgrad.primitives.cotangents import moved_mask, same_mask
 
 Partial = Callable[..., Array] | int | None
 
-PARTIALS: list[Rule] = []
+PARTIALS: list[Rule] = [lambda g, _: g]
 """`apply(g, saved)` for every partial. A tape names one by its place here: the garbage collector
-ignores a tuple of numbers and arrays, but would visit one that holds a function again and again."""
+ignores a tuple of numbers and arrays, but would visit one that holds a function again and again.
+The first is the identity."""
 
 SINGULAR_PARTIALS: set[int] = set()
 """Those of the primitives that are `is_singular`."""
@@ -93,7 +94,7 @@ class Elementwise(Primitive):
         self.is_singular = name not in _FINITE_DERIVATIVES
         """A derivative can be infinite or NaN although the operands are finite."""
         if self.is_singular:
-            SINGULAR_PARTIALS.update(rule[2] for rule in self.partials if rule)
+            SINGULAR_PARTIALS.update(rule[2] for rule in self.partials if rule and rule[2])
         if partials:
             self.jvp, self.reverse = self._jvp, self._reverse
 
@@ -129,7 +130,9 @@ def _partial_rule(partial: Partial) -> tuple[Rule, Rule, int] | None:
     `apply(g, saved)` multiplies by it."""
     if partial is None:
         return None
-    pick, apply = _pick_and_apply(partial) if callable(partial) else (len, lambda g, _: g)
+    if not callable(partial):
+        return len, PARTIALS[0], 0
+    pick, apply = _pick_and_apply(partial)
     PARTIALS.append(apply)
     return pick, apply, PARTIALS.index(apply)
 
