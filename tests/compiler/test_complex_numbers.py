@@ -5,9 +5,11 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.fft
 
 import funcgrad as fg
 import funcgrad.numpy as fnp
+import funcgrad.scipy.fft
 from tests.harness import assert_same
 
 UNARY = (
@@ -171,6 +173,10 @@ def test_small_fourier_transforms(shape, dtype, norm):
         ((1463, 3, 2), complex, "forward"),
         ((2, 16_384), complex, None),
         ((20, 1, 625), np.complex64, None),
+        ((67, 12, 202), complex, "ortho"),
+        ((101, 3), np.complex64, "forward"),
+        ((46, 23 * 31), complex, None),
+        ((10_007,), complex, None),
     ],
 )
 def test_large_fourier_transforms(shape, dtype, norm):
@@ -188,17 +194,34 @@ def test_a_nan_stays_in_its_own_signal():
     assert np.flatnonzero(np.isnan(compiled(np.fft.rfft, x)).any(1)).tolist() == [7]
 
 
-@pytest.mark.parametrize("shape", [(256,), (50, 256), (10_000,)])
+@pytest.mark.parametrize("shape", [(256,), (50, 256), (10_000,), (202,), (50, 202)])
 def test_the_ends_of_a_real_spectrum_are_real(shape):
     spectrum = compiled(np.fft.rfft, drawn(*shape).real)
     assert not spectrum[..., [0, -1]].imag.any()
 
 
+def test_the_first_term_of_a_real_signal_of_prime_length_is_real():
+    for transform in (np.fft.rfft, np.fft.fft):
+        assert not compiled(transform, drawn(9, 101).real)[:, 0].imag.any()
+
+
 @pytest.mark.parametrize("length", [101, 10_100])
-def test_only_an_awkward_transform_calls_python(length):
+def test_a_length_with_a_large_prime_factor(length):
     def step(z, k):
         return np.fft.ifft(np.exp(-1j * k**2) * np.fft.fft(z * np.abs(z)))
 
-    jitted, z, k = fg.jit(step), drawn(length), np.linspace(0, 3, length)
-    assert_same(jitted(z, k), step(z, k))
-    assert set(jitted.lower(z, k).callbacks) == {"fft"}
+    check_native(step, drawn(length), np.linspace(0, 3, length))
+
+
+@pytest.mark.parametrize("name", ["dct", "dst"])
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [((5, 8), 0, complex), ((130, 3), 0, np.float32), ((2, 135), -1, float)],
+)
+def test_cosine_and_sine_transforms(name, shape, axis, dtype):
+    def every_type(module, x):
+        return [getattr(module, name)(x, kind, axis=axis) for kind in (1, 2, 3, 4)]
+
+    x = drawn(*shape) if dtype is complex else drawn(*shape).real.astype(dtype)
+    found = compiled(lambda x: every_type(funcgrad.scipy.fft, x), x)
+    assert_same(found, every_type(scipy.fft, x), 0.02)

@@ -35,8 +35,13 @@ def _radices(length: int) -> tuple[int, ...] | None:
     return min(plans, key=lambda plan: sum(plan) + _PASS_COST * len(plan), default=None)
 
 
+def has_small_factors(length: int) -> bool:
+    return _radices(length) is not None
+
+
 def _is_suitable(x: Array, *lengths: int) -> bool:
-    return x.dtype.char in "fdFD" and x.size <= _MOST_ELEMENTS and all(map(_radices, lengths))
+    is_small = x.size <= _MOST_ELEMENTS and all(map(has_small_factors, lengths))
+    return is_small and x.dtype.char in "fdFD"
 
 
 def roots(rows: int, columns: int, order: int, sign: int) -> np.ndarray:
@@ -87,7 +92,7 @@ def whole_spectrum(z: Array, axis: int, size: int) -> Array:
     return move_axis(whole, 0, axis)
 
 
-def _transform(z: Array, axis: int, inverse: bool, norm: str) -> Array:
+def by_products(z: Array, axis: int, inverse: bool, norm: str) -> Array:
     z = move_axis(z, axis, 0)
     parts = np.stack([z.real, z.imag]) if z.dtype.kind == "c" else z[None]
     columns = reshape(parts, (len(parts), len(z), math.prod(z.shape[1:])))
@@ -102,7 +107,7 @@ def _complex_transform(z: Array, axes: tuple[int, ...], inverse: bool, norm: str
     if not _is_suitable(z, *[z.shape[axis] for axis in axes]):
         return NotImplemented
     for axis in axes:
-        z = _transform(z, axis, inverse, norm)
+        z = by_products(z, axis, inverse, norm)
     return z
 
 
@@ -110,7 +115,7 @@ def _complex_transform(z: Array, axes: tuple[int, ...], inverse: bool, norm: str
 def _real_transform(x: Array, axis: int, norm: str) -> Array:
     if not _is_suitable(x, x.shape[axis]):
         return NotImplemented
-    whole = _transform(move_axis(x, axis, 0), 0, False, norm)
+    whole = by_products(move_axis(x, axis, 0), 0, False, norm)
     return move_axis(whole[: len(whole) // 2 + 1], 0, axis)
 
 
@@ -118,4 +123,4 @@ def _real_transform(x: Array, axis: int, norm: str) -> Array:
 def _real_signal(z: Array, axis: int, size: int, norm: str) -> Array:
     if not _is_suitable(z, size):
         return NotImplemented
-    return _transform(whole_spectrum(z, axis, size), axis, True, norm).real
+    return by_products(whole_spectrum(z, axis, size), axis, True, norm).real

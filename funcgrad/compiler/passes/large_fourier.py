@@ -3,7 +3,7 @@
     fft(z[64, 500], axis=0)  ->  many_ffts(z.real[1, 64, 500], z.imag[1, 64, 500])
     fft(z[65536])            ->  fft((twiddles * fft(z[256, 256], axis=0)).T, axis=0)
 
-Lengths with a large prime factor are left to NumPy.
+Lengths with a large prime factor go on to `prime_fourier`.
 """
 
 from __future__ import annotations
@@ -64,13 +64,13 @@ def radices(length: int) -> list[int] | None:
     return found if length == 1 else None
 
 
-def _is_suitable(x: Array, *lengths: int) -> bool:
-    is_factored = all(radices(length) is not None for length in lengths)
-    return x.dtype.char in "fdFD" and not is_constant(x) and is_factored
+def _is_suitable(x: Array) -> bool:
+    return x.dtype.char in "fdFD" and not is_constant(x)
 
 
 def _fills_vectors(x: Array, axis: int, length: int) -> bool:
-    return x.size // x.shape[axis] >= lanes_of(x.dtype) and length <= _LONGEST
+    is_many = x.size // x.shape[axis] >= lanes_of(x.dtype)
+    return is_many and length <= _LONGEST and radices(length) is not None
 
 
 def _at_once(parts: Sequence[Array], axis: int, length: int, scale: float, to_real: bool) -> Any:
@@ -101,7 +101,7 @@ def _in_two_steps(z: Array, axis: int, inverse: bool, norm: str) -> Array:
 
 @rewrites("fft")
 def _complex_transform(z: Array, axes: tuple[int, ...], inverse: bool, norm: str) -> Array:
-    if not _is_suitable(z, *[z.shape[axis] for axis in axes]):
+    if not _is_suitable(z) or any(radices(z.shape[axis]) is None for axis in axes):
         return NotImplemented
     for axis in axes:
         if not _fills_vectors(z, axis, length := z.shape[axis]):
@@ -129,9 +129,9 @@ def _unfolded(z: Array, sign: int, scale: float) -> Array:
 
 @rewrites("rfft")
 def _real_transform(x: Array, axis: int, norm: str) -> Array:
-    if not _is_suitable(x, length := x.shape[axis]):
+    if not _is_suitable(x):
         return NotImplemented
-    scale = scale_of(length, False, norm)
+    scale = scale_of(length := x.shape[axis], False, norm)
     if length % 2 == 0 and _fills_vectors(x, axis, length // 2):
         return make_complex(*_at_once([x], axis, length, scale, False))
     x = move_axis(x, axis, -1)
@@ -144,7 +144,7 @@ def _real_transform(x: Array, axis: int, norm: str) -> Array:
 
 @rewrites("irfft")
 def _real_signal(z: Array, axis: int, size: int, norm: str) -> Array:
-    if not _is_suitable(z, size):
+    if not _is_suitable(z):
         return NotImplemented
     if size % 2:
         return fft(whole_spectrum(z, axis, size), axes=(axis,), inverse=True, norm=norm).real

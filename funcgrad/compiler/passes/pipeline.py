@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 from funcgrad.compiler.passes import (  # noqa: F401
     complex_numbers,
+    cosine,
     fourier,
     large_fourier,
     lowering,
     matrices,
+    prime_fourier,
     simplifying,
 )
 from funcgrad.compiler.passes.dead_code import drop_dead_code
