@@ -30,7 +30,7 @@ from funcgrad.primitives.casts import PYTHON_NUMBERS, cast, real_dtype, result_t
 from funcgrad.primitives.families import loop_dtypes
 from funcgrad.primitives.shapes import asarray, broadcast_to, holds_tracer
 
-_PLAIN = Traits()
+_PLAIN, _SETTINGS = Traits(), {int, bool, type(None)}
 _LOOP_CHOICES = ("dtype", "signature", "casting")
 _PYTHON_TYPES: dict[str, type] = {"i": int, "f": float, "c": complex}
 
@@ -39,14 +39,12 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     traits = TRAITS.get(function, _PLAIN)
     if traits.raw:
         return implementation(function)(*args, **kwargs)
-    if traits.unary and len(args) == 1 and type(x := args[0]) is TracedArray and not kwargs:
-        value = contents(x)
-        result = traits.unary(value) if isinstance(value, Tracer) else function(value)
-        if result is value and traits.passes:
-            return x
-        return (wrap if isinstance(result, Tracer) else wrap_all)(
-            result, ordered=traits.ordered and is_ordered(x)
-        )
+    if traits.bare and args and type(args[0]) is TracedArray:
+        is_alone = len(args) == 1 and not kwargs
+        if (is_alone or _are_settings(traits, args, kwargs)) and (
+            result := _bare_call(function, traits, args[0], args[1:], kwargs)
+        ) is not NotImplemented:
+            return result
     if not MATRICES.isdisjoint(map(type, args)):
         traced = lambda *xs, **how: call_function(function, xs, how)  # noqa: E731
         return as_numpy_would(function, *args, traced=traced, **kwargs)
@@ -85,6 +83,39 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         result._squared = lambda: traits.squared(*values, **options)
         remember_root(result, result._squared)
     return result
+
+
+def _are_settings(traits: Traits, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    given = (*traits.names[1 : len(args)], *kwargs)
+    are_named = len(args) <= len(traits.names) and traits.settings.issuperset(given)
+    return are_named and _are_integers((*args[1:], *kwargs.values()))
+
+
+def _are_integers(values: tuple[Any, ...]) -> bool:
+    for value in values:
+        if type(value) not in _SETTINGS and not (type(value) is tuple and _are_integers(value)):
+            return False
+    return True
+
+
+def _bare_call(
+    function: Any, traits: Traits, x: TracedArray, rest: Sequence[Any], options: dict[str, Any]
+) -> Any:
+    """Most calls have one array and perhaps an axis, and so nothing to unwrap or convert."""
+    if not isinstance(value := contents(x), Tracer):
+        return NotImplemented
+    try:
+        result = traits.bare(value, *rest, **options)  # type: ignore[misc]
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next is None:
+            return NotImplemented  # The long way says what is wrong with the arguments.
+        raise
+    if traits.view:
+        return _views(x, result, lambda whole: _run(function, [whole, *rest], options))
+    if result is value and traits.passes:
+        return x
+    ordered = traits.ordered and is_ordered(x)
+    return wrap(result, False, ordered) if isinstance(result, Tracer) else wrap_all(result, ordered)
 
 
 def _run(function: Any, values: Sequence[Any], options: dict[str, Any]) -> Any:

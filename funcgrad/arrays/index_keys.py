@@ -67,6 +67,20 @@ def simple_window(key: Any, shape: Shape) -> Key | None:
     return None if window.count(WHOLE) == len(window) else tuple(window)
 
 
+def with_new_axes(key: tuple[Any, ...], shape: Shape) -> Shape | None:
+    """The shape after a key of only `:` and None, such as `[:, None]`. Else None."""
+    sizes, axis = [], 0
+    for entry in key:
+        if entry is None:
+            sizes.append(1)
+        elif type(entry) is slice and is_static(entry) and entry == WHOLE and axis < len(shape):
+            sizes.append(shape[axis])
+            axis += 1
+        else:
+            return None
+    return (*sizes, *shape[axis:])
+
+
 def is_static(key: slice) -> bool:
     static = _STATIC_BOUNDS
     return type(key.start) in static and type(key.stop) in static and type(key.step) in static

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcgrad.arrays.dynamic_slices import Span
-from funcgrad.arrays.index_keys import entries_of, index_error, is_mask, simple_window
+from funcgrad.arrays.index_keys import (
+    entries_of,
+    index_error,
+    is_mask,
+    simple_window,
+    with_new_axes,
+)
 from funcgrad.core.dispatch import IMPLEMENTATIONS
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Shape, Value
@@ -62,6 +68,11 @@ def getitem(x: Value, key: Any) -> Value:
     """`x[key]`, also for a plain `x` with a traced key."""
     if (simple := simple_window(key, x.shape)) is not None:
         return window(x, key=simple)
+    if type(key) is np.ndarray and key.dtype == np.int64 and key.shape and x.shape:
+        check_index(key, 0, x.shape[0])
+        return gather(x, key)
+    if type(key) is tuple and (shape := with_new_axes(key, x.shape)) is not None:
+        return reshape(x, shape)
     entries = entries_of(key, x.shape)
     selection = select_from(entries, x.shape)
     if selection.key is None and not selection.indices:

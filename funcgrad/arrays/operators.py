@@ -152,7 +152,10 @@ def _binary(ufunc: np.ufunc, reflected: bool) -> Binary:
 def _power(self: TracedArray, other: Any) -> Any:
     if type(other) is int and other == 2 and not self._squared:
         return unary_result(np.square, self, self._weak)
-    return _operate(np.power, self, other)
+    is_number = type(other) in (int, float) and other not in (1, 2) and not self._weak
+    if not is_number or (result := _quick_power(self, other)) is None:
+        return _operate(np.power, self, other)
+    return follow_root(np.power, (self, other), result) if other == 0.5 else result
 
 
 def unary_result(ufunc: np.ufunc, self: TracedArray, weak: bool) -> Any:
@@ -174,6 +177,9 @@ _QUICK = {
     for ufunc in (*_QUICK_UFUNCS, np.maximum, np.minimum)
     for reflected in (False, True)
 }
+
+
+_quick_power = _quick_binary(np.power, False, lambda self, other: None)
 
 
 def _in_place(name: str, ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:

@@ -58,8 +58,10 @@ class Traits(NamedTuple):
     """From the same arguments, a smooth form of `result ** 2`, or None where there is none."""
     names: tuple[str, ...] = ()
     operands: frozenset[str] = frozenset()
-    unary: Callable[..., Any] | None = None
-    """The bare composite, if it can be called on one array with none of the above to see to."""
+    bare: Callable[..., Any] | None = None
+    """The composite, if it starts with an array, and is at most `ordered`, `passes` or a `view`."""
+    settings: frozenset[str] = frozenset()
+    """Its parameters, such as `axis`, for which a Python integer needs no conversion."""
 
 
 TRAITS: dict[Any, Traits] = {}
@@ -104,11 +106,12 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
                 raise
 
         operands = frozenset(name for name, kind in kinds.items() if kind == "Operand")
-        takes_one = len(names) - len(composite.__defaults__ or ()) == 1 and by_place[0] is asarray
-        unary = composite if takes_one and traits.keys() <= {"ordered", "passes"} else None
+        takes_one = by_place[:1] == [asarray] and traits.keys() <= {"ordered", "passes", "view"}
+        settings = frozenset(names).difference(by_name, ["out", "order", "like", "device"])
+        more = {"bare": composite, "settings": settings} if takes_one else {}
         for original in originals:
             IMPLEMENTATIONS[original] = converted
-            TRAITS[original] = Traits(**traits, names=names, operands=operands, unary=unary)
+            TRAITS[original] = Traits(**traits, names=names, operands=operands, **more)
         return converted  # type: ignore[return-value]
 
     return register

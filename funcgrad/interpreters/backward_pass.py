@@ -11,6 +11,7 @@ from funcgrad.core.ir import Params, Shape, Value, Var
 from funcgrad.core.ownership import is_sole_holder, is_sole_item
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed
+from funcgrad.core.trace import current_trace
 from funcgrad.interpreters.large_arrays import SHARED_SIZE, partial_on_threads
 from funcgrad.interpreters.masks import Lookahead, add_edit, build_mask, on_whole, with_built_mask
 from funcgrad.primitives.casts import cast
@@ -51,8 +52,11 @@ _LARGE = 1 << 12
 class Pullback:
     """Call it with a cotangent for each result: an array, a `Masked` one, or None for zero."""
 
-    def __init__(self, tape: Tape, inputs: Sequence[int], outputs: Sequence[int]) -> None:
-        self.tape = tape
+    def __init__(
+        self, tape: Tape, inputs: Sequence[int], outputs: Sequence[int], may_repeat: bool = False
+    ) -> None:
+        """`may_repeat`: the tape holds plain arrays, and no step that minds being run twice."""
+        self.tape, self.may_repeat = tape, may_repeat
         self.inputs = inputs
         self.outputs = outputs
         self.active = [bool(node) for node in outputs]
@@ -62,7 +66,27 @@ class Pullback:
         self, cotangents: Sequence[Any], *, keep_masks: bool = False, once: bool = False
     ) -> list[Any]:
         """`once` frees each step's saved values as soon as it is done, and uses up the tape."""
-        backward = _Pass(self.tape, self.inputs)
+        is_known = self.may_repeat and not keep_masks and current_trace.get() is None
+        if is_known and (found := self._if_finite(cotangents)) is not None:
+            return found
+        return self._walked(cotangents, keep_masks, once, True)
+
+    def _if_finite(self, cotangents: Sequence[Any]) -> list[Any] | None:
+        """The masks of indexing and writes only keep 0 from meeting a NaN or an infinity. If a pass
+        without them ends in neither, it has given the same, in less time."""
+        try:
+            with np.errstate(divide="raise", over="raise", invalid="raise"):
+                found = self._walked(cotangents, False, False, False)
+        except FloatingPointError:
+            return None
+        if not all(x is None or np.isfinite(x).all() for x in found):
+            return None
+        return [x if x is None else x + 0.0 for x in found]  # A mask would have left no -0.
+
+    def _walked(
+        self, cotangents: Sequence[Any], keep_masks: bool, once: bool, carries_masks: bool
+    ) -> list[Any]:
+        backward = _Pass(self.tape, self.inputs, carries_masks)
         for place, cotangent in enumerate(cotangents):
             if cotangent is not None and (node := self.outputs[place]):
                 backward.accumulate(node, cotangent)
@@ -89,19 +113,21 @@ class _Pass:
 
     __slots__ = ("ahead", "outers", "tape", "totals")
 
-    def __init__(self, tape: Tape, inputs: Sequence[int]) -> None:
+    def __init__(self, tape: Tape, inputs: Sequence[int], carries_masks: bool) -> None:
         self.tape = tape
         self.totals: list[Any] = [None] * len(tape)
-        self.ahead = Lookahead(tape)
+        self.ahead = Lookahead(tape, carries_masks)
         self.outers: dict[int, list[Outer]] = {node: [] for node in inputs}
-        """The inputs' outer products, which are summed at the end by one matrix product."""
+        """Outer products, which one matrix product sums when their node's turn has come."""
 
     def walk(self, once: bool) -> None:
-        tape, totals = self.tape, self.totals
+        tape, totals, outers = self.tape, self.totals, self.outers
         for node in range(len(tape) - 1, 0, -1):
             entry = tape[node]
             if (step := entry[2]) is None:
                 continue
+            if node in outers:
+                self.accumulate(node, summed_outers(outers.pop(node)))
             if once:
                 tape[node] = _SPENT
             if type(step) is not int:
@@ -207,8 +233,8 @@ class _Pass:
                 is_plain = type(new) not in _FORMS and totals[operand] is None
                 if is_plain and new.shape == entry[0] and new.dtype is entry[1]:
                     totals[operand] = new
-                elif type(new) is Outer and operand in self.outers:
-                    self.outers[operand].append(new)
+                elif type(new) is Outer and (entry[2] is not None or operand in self.outers):
+                    self.outers.setdefault(operand, []).append(new)
                 else:
                     self.accumulate(operand, summed_outers([new]) if type(new) is Outer else new)
 

@@ -56,17 +56,18 @@ def with_built_mask(cotangent: Any) -> Any:
 class Lookahead:
     """Tells from the steps that lie ahead of the backward pass whether a mask is worth carrying."""
 
-    __slots__ = ("_singular", "_tape", "_unwritten")
+    __slots__ = ("_singular", "_tape", "_unwritten", "carries")
 
-    def __init__(self, tape: list[Any]) -> None:
-        self._tape = tape
+    def __init__(self, tape: list[Any], carries: bool) -> None:
+        """Unless it `carries` them, no mask of a limited reach is worth it."""
+        self._tape, self.carries = tape, carries
         self._singular: dict[int, bool] = {}
         self._unwritten: dict[int, int] = {}
 
     def heeds(self, node: int, reach: float) -> bool:
         """Whether the cotangent of `node` keeps a mask of this limited reach."""
         step = self._tape[node][2]
-        if step is None or reach <= 0:
+        if step is None or reach <= 0 or not self.carries:
             return False
         if reach <= ENTRYWISE:
             return self._is_singular(node)
@@ -75,6 +76,8 @@ class Lookahead:
     def overwrites_singular(self, node: int) -> bool:
         """Whether the array as it was before any write is singular. What was written since does
         not count, so that filling an array makes no mask."""
+        if not self.carries:
+            return False
         tape, passed = self._tape, []
         while node not in self._unwritten and _is_write(step := tape[node][2]):
             passed.append(node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,11 +20,14 @@ from funcgrad.interpreters.ties import Sequels
 from funcgrad.primitives.contraction import contract
 from funcgrad.primitives.cotangents import moved_mask
 from funcgrad.primitives.families import zeros_like
+from funcgrad.primitives.gathering import gather
 from funcgrad.primitives.reductions import SPREAD, reduce_sum
 from funcgrad.primitives.slicing import WindowPullback, window
 
 _new, _DOUBLE = object.__new__, np.float64
 _ADDS, _SETS = {"add": True}, {"add": False}
+_CALLS = 4096
+"""A few calls of NumPy take as long to start as to go through so many elements."""
 
 
 class ReverseTracer(KnownTracer):
@@ -41,6 +45,8 @@ class ReverseTrace(Trace):
         """Set once a decomposition may have had equal values."""
         self.is_plain = self.parent is None
         """Values are plain arrays, and no step needs to be written down for `sequels`."""
+        self._mask_cost: float = 0
+        """Of the masks of indexing and writes, in elements. NaN if a step must not be repeated."""
 
     def watch(self, value: Value) -> ReverseTracer:
         return self._result(value, None)
@@ -109,6 +115,8 @@ class ReverseTrace(Trace):
         if len(operands) == 1 and type(x := operands[0]) is ReverseTracer and x.trace is self:
             if self.is_plain:
                 if primitive is window:
+                    if self.tape[x.node][2] is not None:
+                        self._mask_cost += _CALLS + x.value.size
                     out = window.evaluate(x.value, key := params["key"])
                     pullback: Any = tuple.__new__(WindowPullback, (key, x.shape))
                     return self._result(out, (window, pullback, (x.node,), _SETS, None, None))
@@ -126,6 +134,10 @@ class ReverseTrace(Trace):
             if primitive is contract and self.is_plain:
                 out, pullback = contract.reverse(nodes, values[0], values[1], params["labels"])
                 return self._result(out, (contract, pullback, tuple(nodes), params, None, None))
+        if primitive.mask is None:
+            self._mask_cost += math.nan if primitive.is_differentiable else 0
+        elif (primitive is gather or primitive.overwrites) and self.tape[nodes[0]][2] is not None:
+            self._mask_cost += _CALLS + values[0].size
         sequel = None
         if self.sequels is not None and primitive.is_differentiable:
             sequel = self.sequels.continued_by(primitive, nodes)
@@ -187,7 +199,10 @@ class ReverseTrace(Trace):
         if self.sequels is not None:
             outputs = self.sequels.routed(outputs)
         tape, self.tape, self.sequels = self.tape, [], None
-        return Pullback(tape, inputs, outputs)
+        may_repeat = self.is_plain and self._mask_cost > 2 * _CALLS
+        if may_repeat:  # To do without masks costs a look at each result.
+            may_repeat = self._mask_cost > sum([_CALLS + math.prod(tape[n][0]) for n in inputs])
+        return Pullback(tape, inputs, outputs, may_repeat)
 
 
 def run_with_pullback(

@@ -87,7 +87,9 @@ def _power_derivative(x: Array, y: Array) -> Array:
     if isinstance(y, Tracer):
         # Only at 0**0 may the exponent be replaced, or the mixed derivative would be lost.
         return y * x ** np.where((y == 0) & (x == 0), 1, np.subtract(y, 1))
-    return y * x ** np.where(y == 0, 0, y - 1)[()]
+    if not y.shape:
+        return y * x ** (y - 1 if y else y.dtype.type(0))
+    return y * x ** np.where(y == 0, 0, y - 1)
 
 
 power = elementwise(

@@ -43,6 +43,8 @@ def _batch_gather(size: int, mapped: Sequence[bool], x: Array, *indices: Array) 
 
 
 def _evaluate_gather(x: Array, *indices: Array) -> Array:
+    if len(indices) == 1 and x.ndim > 1 and x.flags.c_contiguous:
+        return x.take(indices[0], 0)  # Several times as quick, for short rows.
     return x[tuple(map(np.asarray, indices))]
 
 

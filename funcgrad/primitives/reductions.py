@@ -127,10 +127,16 @@ reduce_prod = _reduction("prod", np.multiply, jvp=_prod_jvp)
 def sum_to_shape(x: Array, shape: Shape) -> Array:
     """Undoes a broadcast from `shape`."""
     added = x.ndim - len(shape)
-    if x.shape[added:] == shape:
-        return reduce_sum(x, axes=tuple(range(added))) if added else x
     axes = tuple([n for n, size in enumerate(x.shape) if n < added or shape[n - added] != size])
+    if type(x) is np.ndarray and len(axes) == 1 and _has_short_rows(x):
+        names = list(range(x.ndim))
+        return np.einsum(x, names, [n for n in names if n not in axes]).reshape(shape)
     return reshape(reduce_sum(x, axes=axes) if axes else x, shape)
+
+
+def _has_short_rows(x: np.ndarray) -> bool:
+    """Then `add.reduce` starts a loop for each row, and takes four times as long as `einsum`."""
+    return 1 < x.shape[-1] <= 16 and x.size >= 2048 and x.dtype.char in "fd" and x.ndim < 32
 
 
 def _along_axis(name: str, evaluate: Rule, infer: Rule, **rules: Any) -> Primitive:

@@ -29,14 +29,15 @@ def _evaluate_broadcast(x: Array, shape: Shape) -> Array:
     if shape and not x.shape:
         return repeated(x, shape)
     added = len(shape) - x.ndim
-    if type(x) is not np.ndarray or added < 0 or not x.size or not x.flags.c_contiguous:
+    memory = x if type(x) is not np.ndarray or any(x.strides) else x.flat[:1]
+    if type(x) is not np.ndarray or added < 0 or not x.size or not memory.flags.c_contiguous:
         return np.broadcast_to(x, shape)
     strides = [0] * added  # Written out, this takes a third of the time of np.broadcast_to.
     for have, want, stride in zip(x.shape, shape[added:], x.strides, strict=True):
         if have != want and have != 1:
             return np.broadcast_to(x, shape)
         strides.append(stride if have == want else 0)
-    view = np.ndarray(shape, x.dtype, x, 0, strides)
+    view = np.ndarray(shape, x.dtype, memory, 0, strides)
     view.setflags(write=False)
     return view
 

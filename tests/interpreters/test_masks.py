@@ -172,3 +172,32 @@ def test_missing_matrix_of_a_stack(f):
     with np.errstate(all="ignore"):
         slope = fg.grad(lambda s: np.where([False, True], f(s * stack), 0).sum())(1.5)
     assert_allclose(slope, fg.jacfwd(lambda s: f(s * stack[1]))(1.5))
+
+
+def _ten_reads(y):
+    """So many that an uncompiled gradient first tries to do without their masks."""
+    return sum(y[n] for n in range(1, 11))
+
+
+@pytest.mark.parametrize("dropped", [2.0, np.nan, np.inf])
+def test_many_reads_drop_bad_data_with_no_warning(dropped):
+    data = np.array([dropped, *range(1, 11)])
+    slopes = fg.grad(lambda x: _ten_reads(-x * data))(np.ones(11))
+    assert slopes.tolist() == [0, *range(-1, -11, -1)]
+    assert dropped != 2 or not np.signbit(slopes[0])
+
+
+def test_many_reads_drop_an_infinite_slope_and_keep_an_honest_one():
+    x, slope = np.arange(11.0) ** 2, fg.grad(lambda x: _ten_reads(np.sqrt(x)))
+    assert_allclose(slope(x), [0, *(0.5 / np.arange(1, 11))])
+    with np.errstate(all="ignore"):
+        assert slope(x[::-1])[-1] == np.inf
+
+
+def test_a_custom_rule_among_many_reads_runs_once():
+    calls = []
+    double = fg.custom_vjp(lambda x: 2 * x)
+    double.defvjp(lambda x: (2 * x, None), lambda _, g: (calls.append(1) or 2 * g,))
+    slopes = fg.grad(lambda x: double(_ten_reads(np.sqrt(x))))(np.arange(11.0) ** 2)
+    assert_allclose(slopes, [0, *(1 / np.arange(1, 11))])
+    assert calls == [1]
