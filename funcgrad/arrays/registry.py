@@ -108,7 +108,7 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
         operands = frozenset(name for name, kind in kinds.items() if kind == "Operand")
         takes_one = by_place[:1] == [asarray] and traits.keys() <= {"ordered", "passes", "view"}
         settings = frozenset(names).difference(by_name, ["out", "order", "like", "device"])
-        more = {"bare": composite, "settings": settings} if takes_one else {}
+        more: Any = {"bare": composite, "settings": settings} if takes_one else {}
         for original in originals:
             IMPLEMENTATIONS[original] = converted
             TRAITS[original] = Traits(**traits, names=names, operands=operands, **more)

@@ -21,7 +21,7 @@ _REGISTERED: set[type] = set()
 Tree: TypeAlias = Any
 Structure: TypeAlias = optree.PyTreeSpec
 
-LEAF: Structure = optree.tree_structure(0, namespace=NAMESPACE)
+LEAF: Structure = optree.treespec_leaf()
 LEAF_TYPES: set[type] = {np.ndarray, float}
 """Most trees are one of these, for which a call of optree would cost more than an operation."""
 

@@ -7,28 +7,26 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcgrad.core.ir import Params, Shape, Value, Var
+from funcgrad.core.ir import Params, Shape, Value
 from funcgrad.core.ownership import is_sole_holder, is_sole_item
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed
 from funcgrad.core.trace import current_trace
 from funcgrad.interpreters.large_arrays import SHARED_SIZE, partial_on_threads
 from funcgrad.interpreters.masks import Lookahead, add_edit, build_mask, on_whole, with_built_mask
-from funcgrad.primitives.casts import cast
+from funcgrad.interpreters.totals import LARGE, marked_sum, masked_sum, plain_sum
 from funcgrad.primitives.cotangents import (
     ENTRYWISE,
     EVERYWHERE,
     PRODUCTS,
-    Edit,
     Masked,
     Outer,
     Sparse,
-    is_full,
     moved_mask,
     same_mask,
     summed_outers,
 )
-from funcgrad.primitives.families import PARTIALS, zeros_like
+from funcgrad.primitives.families import PARTIALS
 from funcgrad.primitives.logic import unmasked
 from funcgrad.primitives.reductions import sum_to_shape
 from funcgrad.primitives.shapes import broadcast_to
@@ -44,9 +42,6 @@ _FORMS = {Masked, Outer, Sparse}
 _SPENT = (), None, None
 _EDGES = {5: (2,), 8: (2, 5)}
 """Where the edges begin, by the length of the entry."""
-
-_LARGE = 1 << 12
-"""From this many elements, work in place saves more than it costs to find out that it is safe."""
 
 
 class Pullback:
@@ -156,7 +151,7 @@ class _Pass:
                     self.accumulate(operand, new)
                 elif totals[operand] is None:
                     totals[operand] = new
-                elif type(totals[operand]) is not Masked and new.size < _LARGE:
+                elif type(totals[operand]) is not Masked and new.size < LARGE:
                     totals[operand] = totals[operand] + new
                 else:
                     self.accumulate(operand, new)
@@ -299,22 +294,22 @@ class _Pass:
             if self.totals[node] is None:
                 self.totals[node] = new
                 return
-            if type(self.totals[node]) is not Masked and new.size < _LARGE:
+            if type(self.totals[node]) is not Masked and new.size < LARGE:
                 self.totals[node] = self.totals[node] + new
                 return
         total = _Holder(self.totals, node)
         if total.value is None or type(total.value) is Masked:
             if type(new) is Masked and self._keeps(node, new):
-                self.totals[node] = _masked_sum(total.value, new, shape, dtype)
+                self.totals[node] = masked_sum(total.value, new, shape, dtype)
                 return
             if type(new) is Masked:
                 new = unmasked(new)
             if type(new) is Sparse and new.mark and self.ahead.heeds(node, new.reach):
-                self.totals[node] = _marked_sum(total.value, new, new.mark, new.reach, shape, dtype)
+                self.totals[node] = marked_sum(total.value, new, new.mark, new.reach, shape, dtype)
                 return
             if total.value is not None:
                 total.value = unmasked(total.value)
-        self.totals[node] = _sum(total, new, shape, dtype)
+        self.totals[node] = plain_sum(total, new, shape, dtype)
 
 
 def _pull_several(
@@ -336,75 +331,3 @@ def _take_if_large(totals: list[Any], node: int) -> Any:
     if value is None or value.size <= 8:
         return None
     return with_built_mask(_Holder(totals, node).value)
-
-
-def _masked_sum(old: Masked | None, new: Masked, shape: Shape, dtype: np.dtype[Any]) -> Any:
-    """The sum keeps a mask, which is true where either of the two is."""
-    if type(new.value) is Sparse:
-        mark = on_whole(new.mask.add_to, shape)
-        return _marked_sum(old, new.value, mark, new.reach, shape, dtype)
-    value, mask, applied = new.value, new.mask, new.applied
-    if value.shape != shape and np.broadcast_shapes(value.shape, shape) != shape:
-        mask = sum_to_shape(broadcast_to(mask, value.shape), shape)
-        value, applied = sum_to_shape(unmasked(new), shape), True
-    if value.dtype is not dtype:
-        value = cast(value, dtype)
-    new = Masked(broadcast_to(value, shape), mask, applied, new.reach)
-    if old is None:
-        return new
-    reach = min(old.reach, new.reach)
-    if old.mask is mask:
-        with np.errstate(all="ignore"):
-            return Masked(old.value + new.value, mask, old.applied and applied, reach)
-    first, second = with_built_mask(old), with_built_mask(new)
-    value = unmasked(first) + unmasked(second)
-    if type(first) is not Masked or type(second) is not Masked:
-        return value
-    mask = first.mask | second.mask
-    return value if is_full(mask) else Masked(value, mask, True, reach)
-
-
-def _marked_sum(
-    old: Masked | None, new: Sparse, mark: Edit, reach: float, shape: Shape, dtype: np.dtype[Any]
-) -> Masked:
-    """Adds in place, and only notes the places for the mask."""
-    total = old or Masked(None, np.False_, True)
-    total.value, total.applied, total.reach = unmasked(total), True, min(total.reach, reach)
-    total.value = _sum(total, new, shape, dtype)
-    add_edit(total, mark)
-    return total
-
-
-def _is_few(new: Masked, total: Value) -> bool:
-    """Whether a plain mask selects little of a large total, as that of a maximum does."""
-    return bool(
-        type(total) is type(new.value) is type(new.mask) is np.ndarray
-        and (new.value.shape, new.value.dtype) == (total.shape, total.dtype)
-        and total.size >= _LARGE
-        and 32 * np.count_nonzero(new.mask) < new.mask.size
-    )
-
-
-def _sum(holder: Any, new: Any, shape: Shape, dtype: np.dtype[Any]) -> Value:
-    consume = holder.value is not None and is_sole_holder(holder, "value")
-    total = holder.value
-    if type(new) is Masked:
-        if consume and _is_few(new, total):
-            return np.add(total, new.value, out=total, where=new.mask)
-        new = unmasked(new)
-    if type(new) is Sparse:
-        return new.add_to(zeros_like(Var(shape, dtype)) if total is None else total, consume)
-    if new.shape != shape:
-        new = _fitted(new, shape)
-    if new.dtype is not dtype:
-        new = cast(new, dtype)
-    if consume and type(total) is np.ndarray and type(new) is np.ndarray:
-        return np.add(total, new, out=total)
-    return new if total is None else total + new
-
-
-def _fitted(new: Value, shape: Shape) -> Value:
-    """Undoes the operand's broadcast, and does that of a cotangent that lacks some axes."""
-    if len(new.shape) < len(shape) or 1 in new.shape:
-        new = broadcast_to(new, np.broadcast_shapes(new.shape, shape))
-    return sum_to_shape(new, shape)

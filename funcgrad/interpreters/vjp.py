@@ -17,7 +17,7 @@ from funcgrad.interpreters.backward_pass import Pullback, Tape
 from funcgrad.interpreters.large_arrays import SHARED_SIZE, on_threads
 from funcgrad.interpreters.tangents import stated_tangent
 from funcgrad.interpreters.ties import Sequels
-from funcgrad.primitives.contraction import contract
+from funcgrad.primitives.contraction import contract, product_with_pullback
 from funcgrad.primitives.cotangents import moved_mask
 from funcgrad.primitives.families import zeros_like
 from funcgrad.primitives.gathering import gather
@@ -132,7 +132,7 @@ class ReverseTrace(Trace):
             if not any(nodes):
                 return self.pass_on(primitive, operands, params)
             if primitive is contract and self.is_plain:
-                out, pullback = contract.reverse(nodes, values[0], values[1], params["labels"])
+                out, pullback = product_with_pullback(nodes, values[0], values[1], params["labels"])
                 return self._result(out, (contract, pullback, tuple(nodes), params, None, None))
         if primitive.mask is None:
             self._mask_cost += math.nan if primitive.is_differentiable else 0

@@ -96,7 +96,9 @@ def _jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, labels: Labe
     return contract(da, b, labels=labels) + contract(a, db, labels=labels)
 
 
-def _reverse(needed: Sequence[Any], a: Array, b: Array, labels: Labels) -> tuple[Array, Any]:
+def product_with_pullback(
+    needed: Sequence[Any], a: Array, b: Array, labels: Labels
+) -> tuple[Array, Any]:
     is_plain = type(a) is type(b) is np.ndarray and labels is MATRIX_LABELS.get((a.ndim, b.ndim))
     kept = a if needed[1] else None, b if needed[0] else None, labels, is_plain
     pullback = tuple.__new__(_Pullback, kept)
@@ -175,5 +177,11 @@ def _batch(size: int, mapped: Sequence[bool], a: Array, b: Array, labels: Labels
 
 
 contract: Primitive = Primitive(
-    "contract", _evaluate, _infer, batch=_batch, jvp=_jvp, reverse=_reverse, takes_masks=True
+    "contract",
+    _evaluate,
+    _infer,
+    batch=_batch,
+    jvp=_jvp,
+    reverse=product_with_pullback,
+    takes_masks=True,
 )
