@@ -20,7 +20,7 @@ from funcgrad.arrays.traced_array import (
 )
 from funcgrad.arrays.views import view_of, write, written
 from funcgrad.core.constants import read_only
-from funcgrad.core.dispatch import implementation, qualified_name
+from funcgrad.core.dispatch import IMPLEMENTATIONS, implementation, qualified_name
 from funcgrad.core.errors import StructureError, TracerConversionError, explain, traceable_or
 from funcgrad.core.ir import Value, is_inexact
 from funcgrad.core.methods import COMPARISONS
@@ -39,7 +39,7 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     traits = TRAITS.get(function, _PLAIN)
     if traits.raw:
         return implementation(function)(*args, **kwargs)
-    if traits.bare and args and type(args[0]) is TracedArray:
+    if traits.takes_one and args and type(args[0]) is TracedArray:
         is_alone = len(args) == 1 and not kwargs
         if (is_alone or _are_settings(traits, args, kwargs)) and (
             result := _bare_call(function, traits, args[0], args[1:], kwargs)
@@ -104,8 +104,9 @@ def _bare_call(
     """Most calls have one array and perhaps an axis, and so nothing to unwrap or convert."""
     if not isinstance(value := contents(x), Tracer):
         return NotImplemented
+    rule = IMPLEMENTATIONS[function]
     try:
-        result = traits.bare(value, *rest, **options)  # type: ignore[misc]
+        result = getattr(rule, "bare", rule)(value, *rest, **options)
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next is None:
             return NotImplemented  # The long way says what is wrong with the arguments.

@@ -58,8 +58,8 @@ class Traits(NamedTuple):
     """From the same arguments, a smooth form of `result ** 2`, or None where there is none."""
     names: tuple[str, ...] = ()
     operands: frozenset[str] = frozenset()
-    bare: Callable[..., Any] | None = None
-    """The composite, if it starts with an array, and is at most `ordered`, `passes` or a `view`."""
+    takes_one: bool = False
+    """It starts with an array, and of the above is at most `ordered`, `passes` or a `view`."""
     settings: frozenset[str] = frozenset()
     """Its parameters, such as `axis`, for which a Python integer needs no conversion."""
 
@@ -108,10 +108,11 @@ def implements(*originals: Any, **traits: Any) -> Callable[[Function], Function]
         operands = frozenset(name for name, kind in kinds.items() if kind == "Operand")
         takes_one = by_place[:1] == [asarray] and traits.keys() <= {"ordered", "passes", "view"}
         settings = frozenset(names).difference(by_name, ["out", "order", "like", "device"])
-        more: Any = {"bare": composite, "settings": settings} if takes_one else {}
+        parameters: Any = {"names": names, "operands": operands, "settings": settings}
+        converted.bare = composite  # type: ignore[attr-defined]
         for original in originals:
             IMPLEMENTATIONS[original] = converted
-            TRAITS[original] = Traits(**traits, names=names, operands=operands, **more)
+            TRAITS[original] = Traits(**traits, **parameters, takes_one=takes_one)
         return converted  # type: ignore[return-value]
 
     return register
