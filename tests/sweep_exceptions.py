@@ -13,7 +13,7 @@ EXCEPTIONS = {
         (r".*(shift|map_coordinates)", r"(nan|-?inf) in (1|all).*"),
     ],
     "The library's answer is random, or not specified.": [
-        (r".*numpy\.random\..*", r".*"),
+        (r".*numpy\.(random\..*|empty_like)", r".*"),
         (r".*numpy\.pad", r"mode='empty'"),
         (r".*numpy\.argsort|.*(eigh-pair|best_rotations|sparse-spectrum).*", DEGENERATE),
         (r".*(fractional_matrix_power|polyfit)", r"equal in .*"),
@@ -49,9 +49,12 @@ EXCEPTIONS = {
         (r"stats-.*\.(pdf|entropy)|.*nbinom\..*", r"-?inf in 0.*"),
         (r".*uniform_filter(1d)?", rf"{NOT_FINITE}|cval=nan"),
     ],
+    "SciPy ignores the option for complex input. The manual lists this.": [
+        (r"fourier-dct-complex.*", r"orthogonalize=.*"),
+    ],
     "A traced value cannot decide a shape or a dtype. The manual lists these.": [
         (r"polynomials-.*", r"zeros? in .*"),
-        (r".*(row eig.*|lstsq|row poly)", r"(ties|equal|zeros) in .*, jit"),
+        (r".*(row eig.*|linalg\.eig(vals)?|lstsq|row poly|numpy\.poly)", r"(ties|equal|zeros?) in .*, jit"),
     ],
 }
 """Patterns for `row: function`, and for the trial."""
