@@ -77,6 +77,16 @@ def of_objects(value: Any, book: Journal) -> np.ndarray:
     return new(made)
 
 
+def of_cells(value: Any, book: Journal) -> Any:
+    """A traced array as pandas can hold it, which knows only a plain NaN for a missing value."""
+    if type(value) is not TracedArray or not value.shape:
+        return value
+    made, missing = of_objects(value, book), np.isnan(value)
+    if np.any(missing):
+        made[np.array([bool(x) for x in missing.ravel()]).reshape(made.shape)] = np.nan
+    return made
+
+
 def _carried(value: Any, book: Journal) -> Any:
     return mapped(lambda x: carrier(x, book) if type(x) is TracedArray else x, value)
 

@@ -26,6 +26,7 @@ from funcgrad.transforms.traceable.shadows import (
     ATOMS,
     Deferred,
     current,
+    holder,
     mapped,
     ordinary,
     shadowed,
@@ -73,7 +74,7 @@ def item(owner: Any, key: Any) -> Any:
     if carriers.is_subclassed(owner):
         return (special(owner, "__getitem__") or callee(owner.__getitem__))(key)
     if book.shadows:
-        kind, key = type(owner := current(owner, book)), _current_key(key, book)
+        kind, key = type(owner := holder(owner, book)), _current_key(key, book)
     if kind is TracedArray or (kind is list and type(key) is not slice):
         return owner[key]
     if kind is np.flatiter:
@@ -135,7 +136,7 @@ def set_item(owner: Any, key: Any, value: Any = UNSET) -> None:
     if kind is TracedArray and type(value) is TracedArray and _is_basic(key):
         return native(owner, key, value)
     if kind is not np.ndarray and kind is not TracedArray:
-        if issubclass(type(held := current(owner, book)), Deferred):
+        if issubclass(type(held := holder(owner, book)), Deferred):
             return native(held, key, *given)
         if home_of(kind.__module__) is Home.FOLLOWED and (own := special(owner, name)) is not None:
             return own(key, *given)
@@ -199,8 +200,8 @@ class Items:
         set_item(self.owner, key)
 
 
-def note_order(table: Any, book: Journal, holder: Any = None) -> None:
-    book.note(KeyOrder(table), holder)
+def note_order(table: Any, book: Journal, owner: Any = None) -> None:
+    book.note(KeyOrder(table), owner)
 
 
 def method(owner: Any, bound: Any, book: Journal) -> Callable[..., Any]:

@@ -27,12 +27,13 @@ from funcgrad.transforms.traceable import (
     foreign,
     libraries,
     numba_code,
+    shared_tables,
     tables,
 )
 from funcgrad.transforms.traceable.calls import BY_HOME, BY_TYPE, callee, construct, lookup, special
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal, new
 from funcgrad.transforms.traceable.places import Attribute, Entry, native_base
-from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, writable
+from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, holder, writable
 from funcgrad.transforms.traceable.swaps import SWAPS, Home, class_module, home_of
 
 _SIMPLE = ATOMS - {type} | {ModuleType, tuple, dict, set, FunctionType}
@@ -66,7 +67,7 @@ def attribute(owner: Any, name: str) -> Any:
         is_instance = owner.__self__ is not owner.__self_class__
         getter = _getter(found, owner.__self__) if is_instance else None
         return getter() if getter else getattr(owner, name)
-    held = current(owner, book) if book.shadows and name not in _LAYOUT else owner
+    held = holder(owner, book) if book.shadows and name not in _LAYOUT else owner
     is_lacking = kind is list and not hasattr(list, name)
     if held is not owner and not (is_lacking or carriers.is_subclassed(owner)):
         return getattr(held, name)
@@ -75,7 +76,7 @@ def attribute(owner: Any, name: str) -> Any:
     if kind.__module__ == numba_code.INSTANCES:
         return attribute(numba_code.python_twin(owner, book), name)
     if (home := home_of(kind.__module__)) is Home.TABLES:
-        return tables.received(getattr(owner, name), book)
+        return tables.received(shared_tables.attribute(owner, name, book), book)
     if home is Home.LIBRARY and not isinstance(owner, type):
         will_write = name in ("setdiag", "resize") and is_sparse(owner)
         if not will_write and not foreign.holds_traced(owner, book, 2):
@@ -313,10 +314,10 @@ def _cached(cached: Any, book: Journal) -> Any:
         if is_alone and not any(level.entries for level in book.levels()):
             return cached(*args, **kwargs)
         key = cached, args, tuple(kwargs.items())
-        holder = next((level for level in book.levels() if key in level.memos), None)
-        if holder is None:
+        keeper = next((level for level in book.levels() if key in level.memos), None)
+        if keeper is None:
             book.memos[key] = callee(function)(*args, **kwargs)
-        return (holder or book).memos[key]
+        return (keeper or book).memos[key]
 
     return call
 

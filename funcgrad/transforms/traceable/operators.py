@@ -27,6 +27,7 @@ from funcgrad.transforms.traceable import (
 from funcgrad.transforms.traceable.calls import callee, lookup, special
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, ordinary, writable
+from funcgrad.transforms.traceable.shared_tables import is_written, refusal
 from funcgrad.transforms.traceable.swaps import Home, home_of
 
 Operator = Callable[[Any, Any], Any]
@@ -84,6 +85,8 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
         if (result := _by_methods(name, in_place, a, b, book)) is not NotImplemented:
             return result
         return callee(_UFUNCS[name])(a, b, **({"out": (a,)} if in_place and np.ndim(a) else {}))
+    if in_place and home_of(type(a).__module__) is Home.TABLES and is_written(a, book):
+        raise refusal("changes")
     given, a, b = a, current(a, book), current(b, book)
     if TracedArray in (type(a), type(b)) or masks.Masked in (type(a), type(b)):
         is_masked = any(type(x) in _MASKED and np.ma.is_masked(x) for x in (a, b))
@@ -105,8 +108,8 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
     a, b = _prepared(name, a, b, book)
     if (result := _by_library_method(name, a, b)) is not NotImplemented:
         return result
-    is_written = in_place and issubclass(type(given), np.ndarray)
-    return _on_arrays(native, in_place, given if is_written else a, b, book)
+    is_target = in_place and issubclass(type(given), np.ndarray)
+    return _on_arrays(native, in_place, given if is_target else a, b, book)
 
 
 def _on_arrays(native: Operator, in_place: bool, a: Any, b: Any, book: Journal) -> Any:

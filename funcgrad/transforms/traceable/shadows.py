@@ -26,12 +26,16 @@ from funcgrad.core.tracer import Tracer
 from funcgrad.primitives.gathering import gather
 from funcgrad.transforms.traceable.journal import Journal
 from funcgrad.transforms.traceable.places import Entry, Memory
+from funcgrad.transforms.traceable.swaps import Home, home_of
 
 ATOMS = frozenset([
     int, float, bool, complex, str, bytes, type(None), type(...), type, range,
     *(np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]),
 ])  # fmt: skip
 """Types whose values hold nothing that could be traced."""
+
+TABLES: list[Callable[[Any, Journal], Any]] = []
+"""`current` for an object of pandas. `shared_tables` adds it."""
 
 
 class Deferred:
@@ -191,6 +195,8 @@ def current(value: Any, book: Journal) -> Any:
     if not book.shadows:
         return value
     if not issubclass(type(value), np.ndarray):
+        if home_of(type(value).__module__) is Home.TABLES:
+            return TABLES[0](value, book)
         return book.shadows.get(id(value), value)
     shadow = book.shadows.get(id(value if value.base is None else root_of(value)))
     if shadow is None or shadow.is_clean:
@@ -199,6 +205,11 @@ def current(value: Any, book: Journal) -> Any:
         problem = "uses a masked array whose data has been given traced values under another name"
         raise UnsupportedError(explain(problem, "Mask the data after writing to it."))
     return TracedMatrix(shadow.view(value)) if type(value) is np.matrix else shadow.view(value)
+
+
+def holder(value: Any, book: Journal) -> Any:
+    """What is to take a subscript or a store for `value`: `current`, unless that is a copy."""
+    return value if home_of(type(value).__module__) is Home.TABLES else current(value, book)
 
 
 def shadowed(array: np.ndarray, book: Journal) -> Any:

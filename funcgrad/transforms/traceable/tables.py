@@ -13,12 +13,14 @@ import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.errors import TracerConversionError, explain
-from funcgrad.transforms.traceable import carriers, columns, foreign
+from funcgrad.transforms.traceable import columns, foreign, shared_tables
 from funcgrad.transforms.traceable.arguments import holds_traced_numbers
 from funcgrad.transforms.traceable.calls import BY_HOME, callee, is_users_callable
+from funcgrad.transforms.traceable.carriers import carrier, of_cells
 from funcgrad.transforms.traceable.columns import Column
-from funcgrad.transforms.traceable.journal import Journal, journal
+from funcgrad.transforms.traceable.journal import Journal, journal, new
 from funcgrad.transforms.traceable.shadows import current, mapped, ordinary
+from funcgrad.transforms.traceable.shared_tables import is_written
 from funcgrad.transforms.traceable.swaps import Home, swaps
 
 _MAKING = frozenset(["DataFrame", "Series", "assign"])
@@ -36,14 +38,6 @@ def received(value: Any, book: Journal) -> Any:
 def _is_traced(labelled: Any, book: Journal) -> bool:
     has_objects = np.any(labelled.dtypes == np.dtype("O"))
     return bool(has_objects) and holds_traced_numbers(labelled.to_numpy(), book)
-
-
-def is_written(table: Any, book: Journal) -> bool:
-    """Whether it shares its memory with an array that has been given a shadow."""
-    table = table if columns.is_labelled(table) else getattr(table, "obj", None)
-    parts = [x for _, x in table.items()] if columns.is_table(table) else [table]
-    arrays = [np.asarray(x) for x in parts if columns.is_series(x)]
-    return any(current(x, book) is not x for x in arrays)
 
 
 def _has_traced(labelled: Any) -> bool:
@@ -83,24 +77,23 @@ def _as_series(value: Any) -> Any:
     """A `Column` as a true Series."""
     if type(value) is not Column or (book := journal()) is None:
         return value
-    values = _objects(foreign.plain_where_possible(ordinary(value.values, book)), book)
+    values = of_cells(foreign.plain_where_possible(ordinary(value.values, book)), book)
     return value.__class__(values, value.index, name=value.name)
 
 
-def _objects(value: Any, book: Journal) -> Any:
-    if type(value) is not TracedArray or not value.shape:
-        return value
-    made, missing = carriers.of_objects(value, book), np.isnan(value)
-    if np.any(missing):  # pandas knows only a plain NaN for a missing value.
-        made[np.array([bool(x) for x in missing.ravel()]).reshape(made.shape)] = np.nan
-    return made
+def _is_shared(data: Any, book: Journal) -> bool:
+    return isinstance(data, np.ndarray) and type(current(data, book)) is TracedArray
+
+
+def _memory_for(array: Any, book: Journal) -> np.ndarray:
+    return carrier(array, book) if type(array) is TracedArray else array
 
 
 def _callback(function: Any, book: Journal) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         result = callee(function)(*[received(x, book) for x in args], **kwargs)
         result = foreign.plain_where_possible(ordinary(_as_series(result), book))
-        return _objects(result, book)
+        return of_cells(result, book)
 
     return call if is_users_callable(function) else function
 
@@ -118,6 +111,12 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
     owner: Any = getattr(function, "__self__", None)
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if is_written(owner, book):
+            found = shared_tables.call(function, args, kwargs, book)
+            if found is not NotImplemented:
+                return found
+        if kwargs.get("copy") is False and name in _MAKING and args and _is_shared(args[0], book):
+            return new(function(_memory_for(args[0], book), *args[1:], **kwargs))
         if foreign.holds_traced((args, kwargs), book) or Column in map(type, args):
             if name == "dot":
                 return callee(operator.matmul)(owner, *args)
@@ -136,18 +135,18 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
         if name == "mean" and hasattr(type(owner), "ngroups") and _has_traced(owner.obj):
             return callee(operator.truediv)(callee(owner.sum)(), owner.count())
         if name == "__setitem__" and _takes_cells(owner, args[0], args[1], book):
-            return function(args[0], _objects(_as_series(args[1]), book))
+            return function(args[0], of_cells(_as_series(args[1]), book))
         is_new = name == "__setitem__" and id(owner) in book.fresh and not hasattr(owner, "obj")
         if name == "__setitem__" and not is_new:
             _refuse_traced(args[1:], book)
         args, kwargs = mapped(_as_series, (args, kwargs))
         if is_new or name in _MAKING:
             given = foreign.plain_where_possible(ordinary((args, kwargs), book))
-            args, kwargs = mapped(lambda x: _objects(x, book), given)
+            args, kwargs = mapped(lambda x: of_cells(x, book), given)
         if name in _CALLING_BACK:
             args, kwargs = mapped(lambda x: _callback(x, book), (args, kwargs))
-        is_pure = name in _PURE and not (book.converting and is_written(owner, book))
-        return received(foreign.as_it_is(function, book, is_pure)(*args, **kwargs), book)
+        result = foreign.as_it_is(function, book, name in _PURE)(*args, **kwargs)
+        return received(shared_tables.watched(result, owner, name, book), book)
 
     return call
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize
 
 import funcgrad as fg
-from funcgrad.errors import TracerConversionError
+from funcgrad.errors import TracerConversionError, UnsupportedError
 from tests.transforms.traceable.test_plain_code import X, assert_right
 
 pd = pytest.importorskip("pandas")
@@ -131,3 +131,51 @@ def test_a_method_of_each_of_many_rows():
         return sum(row.size * x[0] + row.mean() * x[1] ** 2 for _, row in table.iterrows())
 
     assert_right(fg.jit(fg.value_and_grad(fg.traceable(f))), f, X)
+
+
+def shared(array):
+    return pd.DataFrame(array, columns=["u", "v"], copy=False)
+
+
+def written_after_sharing(x):
+    table = shared(array := np.ones((7, 2)))
+    array[:, 0] = x[0] * TIMES
+    column, values = table.u, table.to_numpy()
+    array[3] = x[1:3]
+    read = table.loc[3, "v"] + (2.0 * column).max() + np.exp(table["v"]).sum() + sum(column)
+    read *= column.mean() + sum(x for _, x in column.items())
+    return read + table.std().sum() + values.prod(1).sum() + np.dot(column, TIMES) + len(table)
+
+
+def written_in_a_loop(x):
+    table = shared(array := np.ones((7, 2)) * x[3])
+    for n in range(1, 7):
+        array[n, 0] = table.u[n - 1] * x[0] + table.iloc[n, 1]
+    table["w"] = TIMES * x[1]
+    return sum(row.u * row.w for _, row in table.iterrows())
+
+
+def integers_written(x):
+    counts = pd.Series(array := np.zeros(4, int), copy=False)
+    array[:] = 10.1 * x
+    return counts.sum() * x[0] + (-counts).min()
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, fg.jit], ids=["grad", "jit"])
+@pytest.mark.parametrize("f", [written_after_sharing, written_in_a_loop, integers_written])
+def test_a_table_sees_traced_writes_to_its_memory(f, transform):
+    assert_right(transform(fg.value_and_grad(fg.traceable(f))), f, X)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, fg.jit], ids=["grad", "jit"])
+@pytest.mark.parametrize("rows", ["iterrows", "itertuples", "items"])
+@pytest.mark.parametrize("starts_traced", [False, True])
+def test_a_traced_write_under_a_running_iterator_is_refused(rows, starts_traced, transform):
+    def f(x):
+        table, total = shared(array := np.ones((9, 2)) * (x if starts_traced else 1.0)), 0.0
+        for row in getattr(table, rows)():
+            array[:] = total = total + np.sum(row[1]) * x
+        return total
+
+    with pytest.raises(UnsupportedError, match=r"(?s)test_pandas.py:\d+ .*copy=True"):
+        transform(fg.grad(fg.traceable(f)))(0.5)

@@ -14,7 +14,6 @@ import numpy as np
 from funcgrad.arrays.traced_array import TracedArray, unwrap
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.traceable import in_python as generators
-from funcgrad.transforms.traceable import tables
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.columns import Column, is_series
 from funcgrad.transforms.traceable.containers import iterable
@@ -34,6 +33,7 @@ from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journa
 from funcgrad.transforms.traceable.keys import with_numbers
 from funcgrad.transforms.traceable.scalar_maths import holds_after_all
 from funcgrad.transforms.traceable.shadows import Deferred, current
+from funcgrad.transforms.traceable.shared_tables import is_written, watched
 from funcgrad.transforms.traceable.swaps import Home, home_of
 
 _KEYS, _VALUES, _PAIRS = map(type, ({}.keys(), {}.values(), {}.items()))
@@ -103,7 +103,7 @@ def _rows(table: Any, make: Callable[[], Iterator[Any]], is_labelled: bool) -> S
         if type(n) is int:
             seen.extend(itertools.islice(live, max(n + 1 - len(seen), 0)))
             return seen[n]
-        if tables.is_written(table, journal()) or (seen and not table.equals(before)):  # type: ignore[arg-type]
+        if is_written(table, journal()) or (seen and not table.equals(before)):  # type: ignore[arg-type]
             raise Unconvertible("changes a table while it runs over its rows")
         if is_labelled:
             return subscripts.item(labels, n), choice(tuple(series), n)
@@ -276,9 +276,14 @@ class Header:
                 return _range(*args)
             return steps_of(args[0] if args else kwargs.get("iterable"), book)
         if home_of(self.module) is Home.TABLES and self.name in ("itertuples", "iterrows"):
-            if (table := getattr(self.function, "__self__", None)) is None:
+            table = getattr(self.function, "__self__", None)
+            if table is None or is_written(table, book):
                 return None
-            return _rows(table, lambda: self.function(*args, **kwargs), self.name == "iterrows")
+            return _rows(
+                table,
+                lambda: watched(self.function(*args, **kwargs), table, self.name, book),
+                self.name == "iterrows",
+            )
         make = next((ours for known, ours in _HEADERS.items() if known is self.function), None)
         return make(book, *args, **kwargs) if make else None
 

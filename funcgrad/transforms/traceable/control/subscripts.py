@@ -17,7 +17,7 @@ from funcgrad.transforms.traceable.control.bodies import is_in_loop
 from funcgrad.transforms.traceable.control.choices import Choice, exact_key, exactly, is_constant
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
-from funcgrad.transforms.traceable.shadows import Deferred, current
+from funcgrad.transforms.traceable.shadows import Deferred, current, holder
 from funcgrad.transforms.traceable.swaps import Home, home_of
 
 
@@ -51,7 +51,7 @@ def item(owner: Any, key: Any) -> Any:
     if type(owner) is Choice and tabulation.is_fixed(key):
         found = tabulation.tabulated(operator.getitem, (owner, key), book)
         return item(owner.exact(), key) if found is NotImplemented else found
-    held = current(owner := readable(owner), book)
+    held = holder(owner := readable(owner), book)
     if type(held) is dict and (type(key) is Choice or is_in_loop()):
         if (found := tabulation.entry(held, key, book)) is not NotImplemented:
             return found
@@ -76,7 +76,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     if (book := journal()) is not None:
         if type(key) is Choice:
             return branches.cases(key, lambda name: set_item(owner, name, value))
-        held, key = current(owner := exactly(owner), book), exact_key(key)
+        held, key = holder(owner := exactly(owner), book), exact_key(key)
         if type(held) is list and book.converting and _is_traced_index(held, key):
             return lists.set_element(held, key, value, book)
         if _is_array(held) or type(held) is padded.Padded:

@@ -18,7 +18,6 @@ from funcgrad.arrays.traced_array import is_unknown, unwrap, wrap
 from funcgrad.core.sources import user_source
 from funcgrad.primitives.gathering import gather
 from funcgrad.transforms.jit.paths import is_doubted
-from funcgrad.transforms.traceable import tables
 from funcgrad.transforms.traceable.columns import is_series
 from funcgrad.transforms.traceable.control import lists
 from funcgrad.transforms.traceable.control.bodies import bounds, integer
@@ -26,6 +25,7 @@ from funcgrad.transforms.traceable.control.choices import Choice, choice, is_con
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
 from funcgrad.transforms.traceable.shadows import ATOMS
+from funcgrad.transforms.traceable.shared_tables import is_written
 
 _MOST_INTEGERS, _MOST_ENTRIES = 1 << 12, 1 << 17
 _MISSING = "meets a case that is not in its table"
@@ -148,7 +148,7 @@ def entry(table: dict[Any, Any], key: Any, book: Journal, *default: Any) -> Any:
 def cell(table: Any, key: Any, book: Journal) -> Any:
     """`table[key]` of a Series of pandas, or of an indexer such as `frame.loc`."""
     parts = key if type(key) is tuple else (key,)
-    if not all(is_integer(x) or is_fixed(x) for x in parts) or tables.is_written(table, book):
+    if not all(is_integer(x) or is_fixed(x) for x in parts) or is_written(table, book):
         return NotImplemented
 
     def look(*given: Any) -> Any:
