@@ -6,6 +6,8 @@ _BY_PHRASE = {
     "may or may not share": "Give each variable an array or list of its own, with `.copy()`.",
     "are the same": "Compare indices or values, and not objects with `is`.",
     "whose result may change": "Draw or read all the values before the loop, and index them.",
+    "more of them afterwards": "Give the later draws a generator of their own.",
+    "a dict": "Use a list or an array.",
     "an iterator": "Make a list or an array of its items first.",
     "several objects": "Use a number for the mode, and `np.inf` or a flag in place of None.",
     "objects that": "Keep the objects' numbers in arrays, with a row for each object.",

@@ -73,6 +73,8 @@ class PathTrace(RecordingTrace):
         """It has guarded a value that a later transform could give a derivative."""
         self.notes: dict[str, None] = {}
         """The lines of the report."""
+        self.last_steps: list[Callable[[], None]] = []
+        """What is to be done once the function has returned."""
         self._peeks: dict[RecordingTrace, _Peek] = {}
 
     def process(self, *operation: Any) -> Any:
@@ -114,7 +116,7 @@ class PathTrace(RecordingTrace):
 
     def peek(self, value: Array) -> Array | None:
         """What `value` is for this call's arguments. None if it varies, as with a loop's step."""
-        is_recorded = isinstance(value := _innermost(value), RecordedTracer)
+        is_recorded = isinstance(value := innermost(value), RecordedTracer)
         for side in reversed(list(open_traces())) if is_recorded else ():
             if (condition := getattr(side, "condition", None)) is not None:
                 is_taken = self.value_of(condition)
@@ -124,7 +126,7 @@ class PathTrace(RecordingTrace):
 
     def value_of(self, value: Array) -> Array | None:
         """The same, where the branches around it are known to be taken."""
-        if not isinstance(value := _innermost(value), RecordedTracer):
+        if not isinstance(value := innermost(value), RecordedTracer):
             return None if isinstance(value, Tracer) else value
         trace: Any = value.trace
         if trace not in self._peeks:
@@ -132,7 +134,7 @@ class PathTrace(RecordingTrace):
         return self._peeks[trace].value_of(value.var)
 
 
-def _innermost(value: Array) -> Array:
+def innermost(value: Array) -> Array:
     while isinstance(value, Tracer) and (inner := value.known_value()) is not None:
         value = inner
     return value

@@ -110,6 +110,8 @@ def _traced(function: Any, signature: Signature, trace: PathTrace, device: Any) 
         given = ArgumentContainers(function, args, kwargs)
         with watch.recording(function, given.nodes, statics):
             structure, static, outs = _flat(result := function(*args, **kwargs))
+            for step in trace.last_steps:
+                step()
             if trace.journal is not None:
                 trace.journal.close()  # What is watched is the state that a later call will find.
         program, captured = trace.finish(outs)

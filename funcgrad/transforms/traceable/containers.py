@@ -294,7 +294,8 @@ def iterable(value: Any) -> Any:
         steps = own()
         return steps if (step := special(steps, "__next__")) is None else _stepped(step)
     if isinstance(value, TABLES):
-        return with_numbers(value)
+        held = current(value, book)
+        return with_numbers(held.exact() if issubclass(type(held), Deferred) else value)
     if isinstance(value, np.ndarray) and value.shape:
         return _rows(value)  # They may be given traced values while the loop runs.
     if kind is np.flatiter and not value.index:

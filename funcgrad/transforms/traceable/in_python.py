@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,15 @@ def concatenated(first: list[Any], second: list[Any]) -> list[Any]:
     made = first[:]
     made.extend(second)
     return made
+
+
+def rearrange(items: Any, order: Any) -> None:
+    before = items.copy()
+    if isinstance(items, np.ndarray):
+        items[...] = before[order]
+    else:
+        for place in range(len(items)):
+            items[place] = before[order[place]]
 
 
 def extreme(items: Any, is_largest: bool) -> Any:
@@ -157,3 +166,63 @@ def over_cores(kernel: Any, ins: Any, outs: Any, boxed: Any, dtypes: Any, *array
     for place in np.ndindex(outer):
         kernel(*[x[place] for x in given])
     return results[0][()] if len(results) == 1 else tuple([x[()] for x in results])
+
+
+class HashTable(NamedTuple):
+    """For keys that are tuples of integers. The lists have an item for each entry."""
+
+    heads: Any
+    """For each bucket, the place of its latest entry, or -1."""
+    links: list[Any]
+    """The place of the entry before it in the bucket."""
+    keys: list[Any]
+    values: list[Any]
+    are_stored: list[Any]
+    """Whether the value has been stored since the table was filled."""
+
+
+def _bucket(table: HashTable, key: Any) -> Any:
+    number, size = 0, len(table.heads)
+    for part in key:
+        number = (number * 1021 + part % size) % size
+    return number
+
+
+def _is_other(key: Any, other: Any) -> Any:
+    differs = key[0] != other[0]
+    for n in range(1, len(key)):
+        differs = differs | (key[n] != other[n])
+    return differs
+
+
+def place_in(table: HashTable, key: Any) -> Any:
+    place = table.heads[_bucket(table, key)]
+    while place >= 0 and _is_other(table.keys[place], key):
+        place = table.links[place]
+    return place
+
+
+def put(table: HashTable, key: Any, value: Any, is_stored: bool = True) -> None:
+    if (place := place_in(table, key)) >= 0:
+        table.values[place], table.are_stored[place] = value, is_stored
+    else:
+        bucket = _bucket(table, key)
+        table.links.append(table.heads[bucket])
+        table.heads[bucket] = len(table.keys)
+        table.keys.append(key)
+        table.values.append(value)
+        table.are_stored.append(is_stored)
+
+
+def value_or(table: HashTable, key: Any, default: Any) -> Any:
+    return table.values[place] if (place := place_in(table, key)) >= 0 else default
+
+
+def value_of(table: HashTable, key: Any, make: Any, is_bare: bool) -> Any:
+    """`make` is the factory of a defaultdict."""
+    if (place := place_in(table, key)) >= 0:
+        return table.values[place]
+    if make is None:
+        raise KeyError(key[0] if is_bare else key)
+    put(table, key, value := make())
+    return value

@@ -16,8 +16,8 @@ from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.shadows import ATOMS, mapped, ordinary
 
 TABLES: tuple[Any, ...] = (dict, set, frozenset, type({}.keys()), type({}.items()))
-CHECKS: list[Callable[[Any], None]] = []
-"""What conversion requires of a key."""
+CHECKS: list[Callable[[Any, Any, Journal], None]] = []
+"""What conversion does about a table and a key."""
 
 _NUMBERS = (int, float, complex, np.generic)
 
@@ -58,7 +58,7 @@ def _original(key: Any) -> Any:
 def key_for(table: Any, key: Any, book: Journal) -> Any:
     """What to look up in a dict or a set for a key that may hold traced numbers."""
     for check in CHECKS if book.staged else ():
-        check(key)
+        check(table, key, book)
     if book.staged:
         key = foreign.TEXT["realised"](ordinary(key, book) if type(key) not in ATOMS else key, book)
     if type(key) in ATOMS or not isinstance(key, (tuple, *_NUMBERS)):

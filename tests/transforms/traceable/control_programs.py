@@ -525,16 +525,6 @@ def generator_inside(x):
 
 
 @falls_back
-def draws_in_the_body(x):
-    rng, total = np.random.default_rng(0), 0.0
-    for v in x:
-        total += v * rng.normal()
-        if v > 0:
-            total += rng.normal()
-    return total
-
-
-@falls_back
 def iterator_in_the_body(x):
     weights, total = iter(range(100)), 0.0
     for v in x:
@@ -996,3 +986,31 @@ def items_are_deleted_afterwards(x):
         levels.append(v * v)
     del levels[0], levels[-3:]
     return sum(levels)
+
+
+@converted_by_jit
+def match_on_a_mode_and_a_count(x):
+    mode, level = "low", 0.0
+    for n, v in enumerate(x):
+        match mode:
+            case "low" | None if v > 0:
+                mode, level = "high", level + v
+            case "high":
+                mode = None if v < 0 else mode
+            case _:
+                level *= v
+        match n % 3:
+            case 0:
+                continue
+            case 1:
+                level += v * v
+        level *= 0.9
+    return level
+
+
+@converted_by_jit
+def counter_of_names(x):
+    totals = collections.Counter(a=0.0, b=0.0)
+    for name, v in zip("abbabaabbbab", x, strict=True):
+        totals[name] += v * v
+    return totals["a"] * totals["b"]

@@ -159,9 +159,8 @@ def test_output_of_a_converted_loop(transform, capsys, caplog):
 
 def test_long_compile_says_why(monkeypatch):
     def f(x):
-        rng = np.random.default_rng(0)
         for n in range(100):
-            x = x + (rng.normal() if n % 2 else 1.0)
+            x = x + np.random.default_rng(n).normal()
         return x
 
     monkeypatch.setattr(paths, "LONG", 50)

@@ -53,6 +53,8 @@ class Body(RecordingTrace):
         """For a loop: the number of the step, and how many there can be."""
         self.draws: list[Any] = []
         """The random draws that it has made, and the loops that make some. See `draws`."""
+        self.has_inner_tracer = False
+        """A loop within it uses a value that was traced before any body."""
         self._integers: dict[Hashable, Any] = {}
         self._stores: list[tuple[Place, Any]] = []
 

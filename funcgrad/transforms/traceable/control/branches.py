@@ -25,10 +25,11 @@ from funcgrad.transforms.control.residuals import is_cheap
 from funcgrad.transforms.control.staging import make_cond
 from funcgrad.transforms.jit.paths import NotTaken, assume_not, doubt_of, path_trace
 from funcgrad.transforms.traceable.calls import special
-from funcgrad.transforms.traceable.control import aliases, forms, grants, output, templates
+from funcgrad.transforms.traceable.control import aliases, draws, forms, grants, output, templates
 from funcgrad.transforms.traceable.control.bodies import Body, is_in_loop, open_bodies
 from funcgrad.transforms.traceable.control.choices import OTHER, Choice
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
+from funcgrad.transforms.traceable.control.streams import Steps
 from funcgrad.transforms.traceable.control.variables import (
     ENDED,
     Exit,
@@ -62,7 +63,7 @@ def truth(value: Any) -> Any:
         return cases(value, truth)
     held = current(value, book)
     if issubclass(type(held), Deferred):
-        held = held.length() if type(value) is list else held.exact()
+        held = held.length() if issubclass(type(value), list | dict | set) else held.exact()
     if type(held) is TracedArray and held.size == 1 and known_contents(contents(held)) is None:
         return python_bool(cast(contents(held).reshape(()), bool))
     own = special(held, "__bool__")
@@ -315,6 +316,8 @@ class _Branch:
                 store(place, stale.get(place, value), book)
         self._tie(joined, described, made, books)
         grants.hand_up([side.body for side in sides], 1, book)
+        for side in sides:
+            draws.hand_up(Steps(1, side.body.draws, is_sure=False), book)
         value = UNSET if joined[-1].kind is Kind.ANYTHING else results[-1]
         return None if ways == {NEXT} else Exit(ways, results[-2], value)
 

@@ -10,13 +10,14 @@ from typing import Any
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.transforms.traceable import calls, foreign, objects
 from funcgrad.transforms.traceable.columns import is_series
-from funcgrad.transforms.traceable.control import branches, tabulation
+from funcgrad.transforms.traceable.control import branches, later_draws, tabulation
 from funcgrad.transforms.traceable.control.bodies import is_in_loop
 from funcgrad.transforms.traceable.control.choices import Choice
 from funcgrad.transforms.traceable.control.output import readable
 from funcgrad.transforms.traceable.control.tabulation import is_fixed, is_integer, tabulated
 from funcgrad.transforms.traceable.journal import Journal, journal
 from funcgrad.transforms.traceable.libraries import is_generator
+from funcgrad.transforms.traceable.shadows import current
 from funcgrad.transforms.traceable.swaps import SWAPS, Home, home_of
 
 Operator = Callable[[Any, Any], Any]
@@ -56,8 +57,9 @@ def _is_float(value: Any) -> bool:
 
 def attribute(owner: Any, name: str) -> Any:
     if type(owner) is not Choice:
-        if name in ("bit_generator", "state") and (book := journal()) and book.converting:
-            foreign.require_repeatable(type(owner), [], book, not is_generator(owner))
+        if name in ("bit_generator", "state") and is_generator(owner) and (book := journal()):
+            later_draws.note_use(owner)
+            foreign.require_repeatable(type(owner), [], book, not book.converting)
         return objects.attribute(owner, name)
     if owner._other is not None:
         return objects.attribute(owner.exact(), name)
@@ -92,7 +94,8 @@ def _asked(question: Any, value: Any, /, *args: Any) -> Any:
 
 
 def _get(method: Any, args: Any, book: Journal) -> Any:
-    if 0 < len(args) < 3 and (type(args[0]) is Choice or is_in_loop()):
+    is_whole = current(method.__self__, book) is method.__self__
+    if is_whole and 0 < len(args) < 3 and (type(args[0]) is Choice or is_in_loop()):
         key, default = (*args, None)[:2]
         if (found := tabulation.entry(method.__self__, key, book, default)) is not NotImplemented:
             return found

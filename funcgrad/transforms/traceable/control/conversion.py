@@ -30,7 +30,13 @@ from funcgrad.transforms.traceable.control import (
     grants,
     templates,
 )
-from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, Body, bounds, counter
+from funcgrad.transforms.traceable.control.bodies import (
+    MOST_STEPS,
+    Body,
+    bounds,
+    counter,
+    open_bodies,
+)
 from funcgrad.transforms.traceable.control.carries import Carry, FirstStepDiffers, Sharing
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
 from funcgrad.transforms.traceable.control.sequences import (
@@ -123,7 +129,7 @@ class Conversion:
         return [self.goes_on, self.way, self.value, *self.carries.values()]
 
     def convert(self) -> Exit | None:
-        with draws.drawing(self.book) as tables:
+        with draws.drawing(self.site, self.book) as tables:
             return self._converted(tables)
 
     def _converted(self, tables: draws.Tables | None) -> Exit | None:
@@ -279,10 +285,15 @@ class Conversion:
 
     def _require_tracer(self, body: Body) -> None:
         starts = [x.value for carry in self.all_carries for x in carry.initial.leaves]
-        if body.captured or any(isinstance(x, Tracer) for x in (*starts, unwrap(self.count))):
+        is_earlier = any(type(x.trace) is not Body for x, _ in body.captured.values())
+        for outer in open_bodies() if is_earlier else ():
+            outer.has_inner_tracer = True  # Until a list has room, nothing else may show that.
+        is_traced = any(isinstance(x, Tracer) for x in (*starts, unwrap(self.count)))
+        if is_traced or body.captured or body.has_inner_tracer:
             return
         per_step = min(work(Program((), body.equations, ())), _PYTHON_WORK // 100) + 1
-        if self.count is None or len(self.ways) > 1 or self.count * per_step <= _PYTHON_WORK:
+        is_open = self.count is None or len(self.ways) > 1 or draws.needs_streams()
+        if is_open or self.count * per_step <= _PYTHON_WORK:  # type: ignore[operator]
             raise HasNoTracer(int(_PYTHON_WORK // per_step) + 1)
 
     def _emitted(self, program: Program, captured: list[Array], body: Body) -> tuple[Any, Any]:

@@ -44,6 +44,7 @@ from funcgrad.transforms.traceable.control.branches import (  # noqa: F401
 from funcgrad.transforms.traceable.control.choice_hooks import attribute  # noqa: F401
 from funcgrad.transforms.traceable.control.choices import Choice, exactly
 from funcgrad.transforms.traceable.control.conversion import is_carried
+from funcgrad.transforms.traceable.control.dicts import Keyed
 from funcgrad.transforms.traceable.control.forms import Unsure
 from funcgrad.transforms.traceable.control.generators import Produced, exhausted  # noqa: F401
 from funcgrad.transforms.traceable.control.loops import (  # noqa: F401
@@ -125,7 +126,7 @@ def _require_no_item(values: Any, book: Journal) -> None:
             raise restart(site, _SAME)
 
 
-keys.CHECKS.append(_require_originals)
+keys.CHECKS.append(lambda table, key, book: _require_originals(key))
 
 
 def _has_listed(*values: Any) -> bool:
@@ -169,7 +170,8 @@ def _contains(value: Any, container: Any) -> Any:
     if type(value) is Choice or type(container) is Choice:
         return choice_hooks.operate("in", _contains, value, container)
     _require_originals(value)
-    book = journal()
+    if (book := journal()) is not None and type(held := current(container, book)) is Keyed:
+        return truth(held.holds(value))
     is_keyed = type(container) is dict and tabulation.is_integer(value) and is_in_loop()
     if is_keyed and (found := tabulation.has_key(container, value)) is not NotImplemented:
         return truth(found)
@@ -235,7 +237,7 @@ def callee(function: Any) -> Any:
     if type(function) is header:
         return function
     if (book := journal()) is not None:
-        drawing = draws.drawn_ahead(function, book) if book.converting else None
+        drawing = draws.drawn_ahead(function, book)
         if found := drawing or choice_hooks.callee(function, callee, book):
             return found
     return output.reading_texts(function) or calls.callee(function)

@@ -40,7 +40,7 @@ from funcgrad.transforms.traceable.shadows import Deferred, current, mapped
 _FEW_ITEMS = 16
 
 
-class _Gone:
+class Gone:
     """What a list holds while its items are elsewhere. No hook lets code see it."""
 
     def __init__(self, site: Hashable) -> None:
@@ -98,7 +98,7 @@ class Listed(Deferred):
             book.note(Entry(book.shadows, id(self.real)))
             book.note(Members(self.real))
         self.start = list(self.real), self._state()
-        self.real[:], book.shadows[id(self.real)] = [_Gone(self.site)], new(self)
+        self.real[:], book.shadows[id(self.real)] = [Gone(self.site)], new(self)
         self.forget = lambda: (book.shadows.pop(id(self.real)), self.real.__init__(self.start[0]))
         return self.real
 

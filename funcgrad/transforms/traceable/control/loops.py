@@ -17,6 +17,7 @@ from funcgrad.primitives import control
 from funcgrad.transforms.jit.paths import doubt_of, report
 from funcgrad.transforms.traceable.control import (
     branches,
+    dicts,
     effort,
 )
 from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, recorded
@@ -214,7 +215,8 @@ class Loop:
             if self.obstacle is not None and not self.peeled:
                 raise Unconvertible(self.obstacle)
             with provisional_shadows(book), effort.attempt(book, HasNoTracer):
-                outcome = Conversion(self, index, goes_on, book).convert()
+                convert = lambda: Conversion(self, index, goes_on, book).convert()  # noqa: E731
+                outcome = dicts.converted(convert, self.site, self.peeled > 0, book)
         except HasNoTracer as plain:
             self.resume, self.may_be_plain = index + plain.args[0], False
             here.append(None)

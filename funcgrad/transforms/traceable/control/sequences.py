@@ -17,7 +17,7 @@ from funcgrad.transforms.traceable import in_python as generators
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.columns import Column, is_series
 from funcgrad.transforms.traceable.containers import iterable
-from funcgrad.transforms.traceable.control import subscripts
+from funcgrad.transforms.traceable.control import draws, subscripts
 from funcgrad.transforms.traceable.control.bodies import (
     MOST_STEPS,
     bounds,
@@ -79,7 +79,7 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
     if kind is not Column and is_series(items):
         return Steps(items.__len__, lambda n: _python_number(subscripts.item(items.iloc, n)))
     if kind in _FIXED:
-        kind, items = tuple, tuple(with_numbers(readable(items)))
+        kind, items = tuple, tuple(iterable(readable(items)))
     held = current(items, book)
     is_array = type(held) in (np.ndarray, TracedArray) and held.shape
     if not (is_array or kind in (list, tuple) or issubclass(type(held), Deferred)):
@@ -253,7 +253,8 @@ class Header:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         def original() -> Any:
-            return callee(self.function)(*[readable(as_written(x)) for x in args], **kwargs)
+            call = (book and draws.drawn_ahead(self.function, book)) or callee(self.function)
+            return call(*[readable(as_written(x)) for x in args], **kwargs)
 
         if (book := journal()) is None:
             return original()

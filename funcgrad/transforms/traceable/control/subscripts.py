@@ -52,11 +52,11 @@ def item(owner: Any, key: Any) -> Any:
         found = tabulation.tabulated(operator.getitem, (owner, key), book)
         return item(owner.exact(), key) if found is NotImplemented else found
     held = holder(owner := readable(owner), book)
-    if type(held) is dict and (type(key) is Choice or is_in_loop()):
-        if (found := tabulation.entry(held, key, book)) is not NotImplemented:
-            return found
-        if type(key) is Choice:
-            return branches.cases(key, lambda name: item(owner, name))
+    is_tabulated = type(held) is dict and (type(key) is Choice or is_in_loop())
+    if is_tabulated and (found := tabulation.entry(held, key, book)) is not NotImplemented:
+        return found
+    if type(key) is Choice and issubclass(type(held), dict):
+        return branches.cases(key, lambda name: item(owner, name))
     key = exact_key(key)
     if home_of(type(held).__module__) is Home.TABLES and is_in_loop():
         found = tabulation.cell(held, key, book)

@@ -20,6 +20,7 @@ from typing import Any
 from funcgrad.transforms.traceable.syntax import liveness
 from funcgrad.transforms.traceable.syntax.expressions import Conditions, can_move
 from funcgrad.transforms.traceable.syntax.liveness import Live, exits, live_before, never_ends
+from funcgrad.transforms.traceable.syntax.matching import Matches
 from funcgrad.transforms.traceable.syntax.nodes import (
     FUNCTIONS,
     SUSPENSIONS,
@@ -55,6 +56,7 @@ def outline(node: ast.AST, owner: str | None) -> None:
         if isinstance(node, ast.Lambda):
             node.body = Conditions().visit(node.body)
         else:
+            Matches().generic_visit(node)
             _Outliner(node, owner).change()
 
 
