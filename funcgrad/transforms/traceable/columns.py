@@ -22,8 +22,12 @@ REDUCTIONS: dict[str, Any] = {
 _REARRANGING = "head tail shift reindex sort_index drop reset_index rename set_axis take copy"
 _SPELLED = {"div": "truediv", "divide": "truediv", "multiply": "mul", "subtract": "sub"}
 
-COMPUTING = frozenset([*_SPELLED, *ARITHMETIC, *COMPARISONS, "clip", "where", "fillna"])
+COMPUTING = frozenset([*_SPELLED, *ARITHMETIC, *COMPARISONS, "clip", "where", "fillna", "ewm",
+                       "cov", "corr"])  # fmt: skip
 """The methods for which a plain Series becomes a `Column`, if they are given a traced value."""
+
+WINDOWS: dict[str, Any] = {}
+"""The classes of what `rolling` and `ewm` give. The module `rolling` adds them."""
 
 
 def is_series(value: Any) -> bool:
@@ -109,12 +113,12 @@ def product(a: Any, b: Any) -> Any:
 
 def reduced_table(table: Any, name: str, axis: Any = 0, skipna: bool = True, **ddof: Any) -> Any:
     if axis is None:
-        return _reduced(_numbers(table), name, None, skipna, ddof)
+        return reduced(_numbers(table), name, None, skipna, ddof)
     along = int(axis in (1, "columns"))
-    return Column(_reduced(_numbers(table), name, along, skipna, ddof), table.axes[1 - along])
+    return Column(reduced(_numbers(table), name, along, skipna, ddof), table.axes[1 - along])
 
 
-def _reduced(values: Any, name: str, axis: Any, skipna: bool, ddof: dict[str, Any]) -> Any:
+def reduced(values: Any, name: str, axis: Any, skipna: bool, ddof: dict[str, Any]) -> Any:
     ddof = {"ddof": 1} | ddof if name in ("std", "var") else ddof
     return (REDUCTIONS[name] if skipna else getattr(np, name))(values, axis, **ddof)
 
@@ -144,6 +148,10 @@ class Column:
             return _Indexer(self, name.replace("at", "loc"))
         if name in REDUCTIONS:
             return lambda *args, **kwargs: self._reduced(name, *args, **kwargs)
+        if name in WINDOWS:
+            return lambda *args, **kwargs: WINDOWS[name](self, name, args, kwargs)
+        if name in _DEFAULTS:
+            return lambda *args, **kwargs: self._by_default(name, args, kwargs)
         if name in _REARRANGING.split():
             return lambda *args, **kwargs: self._rearranged(name, args, kwargs)
         if (spelled := _SPELLED.get(name, name)) in ARITHMETIC | COMPARISONS:
@@ -168,7 +176,14 @@ class Column:
         return self._at(getattr(self._places(), name)(*args, **kwargs))
 
     def _reduced(self, name: str, axis: Any = None, skipna: bool = True, **ddof: Any) -> Any:
-        return _reduced(self.values, name, None, skipna, ddof)
+        return reduced(self.values, name, None, skipna, ddof)
+
+    def _by_default(self, name: str, args: Any, kwargs: Any) -> Any:
+        """A method that has a formula here if it is given no options."""
+        formula, count = _DEFAULTS[name]
+        if kwargs or len(args) != count or not len(self):
+            return getattr(as_series(self), name)(*args, **kwargs)
+        return formula(self, *args)
 
     def aligned(self, index: Any) -> Any:
         return self.values if self.index.equals(index) else self.reindex(index).values
@@ -270,6 +285,48 @@ class Column:
 
     def pct_change(self, periods: int = 1) -> Any:
         return self / self.shift(periods) - 1
+
+
+def _running(ufunc: np.ufunc, start: float, x: Any) -> Any:
+    return np.where(np.isnan(x), np.nan, ufunc.accumulate(np.where(np.isnan(x), start, x)))
+
+
+def _filled(x: Any) -> Any:
+    return x[np.maximum.accumulate(np.where(np.isnan(x), 0, np.arange(len(x))))]
+
+
+def _interpolated(series: Column) -> Column:
+    places = series.notna().to_numpy().nonzero()[0]
+    if not len(places):
+        return series.copy()
+    found = np.interp(np.arange(len(series)), places, series.values[places], left=np.nan)
+    return Column(found, series.index, series.name)
+
+
+def _ranked(series: Column, count: int, sign: int) -> Any:
+    """The sort is stable, and puts NaN last."""
+    return series.take(np.argsort(sign * series.values, kind="stable")[: max(count, 0)].tolist())
+
+
+def _covariance(a: Any, b: Any) -> Any:
+    """Over the labels that both have a number for."""
+    a, b = a + 0 * b, b + 0 * a
+    products = (a - a.mean()).fillna(0.0) * (b - b.mean()).fillna(0.0)
+    return products.sum() / (np.sum(~np.isnan(a.values)) - 1)
+
+
+_DEFAULTS: dict[str, tuple[Any, int]] = {
+    "cummax": (lambda a: applied(lambda x: _running(np.maximum, -np.inf, x), a), 0),
+    "cummin": (lambda a: applied(lambda x: _running(np.minimum, np.inf, x), a), 0),
+    "ffill": (lambda a: applied(_filled, a), 0),
+    "bfill": (lambda a: applied(lambda x: _filled(x[::-1])[::-1], a), 0),
+    "interpolate": (_interpolated, 0),
+    "nlargest": (lambda a, count: _ranked(a, count, -1), 1),
+    "nsmallest": (lambda a, count: _ranked(a, count, 1), 1),
+    "cov": (_covariance, 1),
+    "corr": (lambda a, b: _covariance(a, b) / ((a + 0 * b).std() * (b + 0 * a).std()), 1),
+}
+"""For each, its formula and the number of its arguments."""
 
 
 class _Indexer:

@@ -82,7 +82,7 @@ _HOMES = {
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 
 
-_OURS_TO_FOLLOW = "traceable.in_python", "traceable.columns", "traceable.masks"
+_OURS_TO_FOLLOW = tuple(f"traceable.{x}" for x in ("in_python", "columns", "rolling", "masks"))
 _UNPLACED = {"SuperLU": "scipy.sparse.linalg"}
 """Classes in C that do not say where they belong, and so seem to be built in."""
 

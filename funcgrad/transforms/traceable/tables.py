@@ -7,22 +7,25 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from funcgrad.arrays.traced_array import TracedArray
+from funcgrad.core.dispatch import PANDAS_ADVICE
 from funcgrad.core.errors import TracerConversionError, explain
-from funcgrad.transforms.traceable import columns, foreign, shared_tables
+from funcgrad.transforms.traceable import columns, foreign, rolling, shared_tables
 from funcgrad.transforms.traceable.arguments import holds_traced_numbers
 from funcgrad.transforms.traceable.calls import BY_HOME, callee, is_users_callable
 from funcgrad.transforms.traceable.carriers import carrier, of_cells
 from funcgrad.transforms.traceable.columns import Column
 from funcgrad.transforms.traceable.journal import Journal, journal, new
-from funcgrad.transforms.traceable.shadows import current, mapped, ordinary
+from funcgrad.transforms.traceable.shadows import current, is_listed, mapped, ordinary
 from funcgrad.transforms.traceable.shared_tables import is_written
 from funcgrad.transforms.traceable.swaps import Home, swaps
 
+_OF_FLOATS = "std", "var", "median"
 _MAKING = frozenset(["DataFrame", "Series", "assign"])
 _CALLING_BACK = frozenset(["apply", "map", "assign", "pipe"])
 _PURE = frozenset(["Series", "equals", "join", "to_numpy", "reindex", "shift", "__getitem__",
@@ -46,20 +49,43 @@ def _has_traced(labelled: Any) -> bool:
 
 
 def _takes_cells(indexer: Any, key: Any, value: Any, book: Journal) -> bool:
-    """For `table.loc[rows, name] = traced` in a new table. It makes that a column of objects."""
+    """For `table.loc[rows, names] = traced` in a new table. It makes those columns of objects."""
     table: Any = getattr(indexer, "obj", None)
     is_new = columns.is_table(table) and id(table) in book.fresh and not book.converting
-    if not is_new or type(value) not in (TracedArray, Column) or type(key) is not tuple:
+    if not is_new or not (type(value) is Column or foreign.holds_traced(value, book)):
         return False
-    by_place = indexer.name.startswith("i")
-    if type(name := table.columns[key[1]] if by_place else key[1]) not in (str, int):
+    names = key[1] if type(key) is tuple else slice(None)
+    if type(names) is slice:
+        names = list(getattr(table.iloc[:0], indexer.name)[:, names])
+    elif indexer.name.startswith("i"):
+        names = np.array(table.columns, object)[np.atleast_1d(names)].tolist()
+    names = names if type(names) is list else [names]
+    if not all(type(name) in (str, int) for name in names):
         return False
-    table[name] = table.reindex(columns=[name])[name].astype(object)
+    for name in names:
+        table[name] = table.reindex(columns=[name])[name].astype(object)
     return True
 
 
-def _is_floats(array: Any) -> bool:
-    return array.ndim == 1 and array.dtype.kind in "fc"
+def _floats(data: Any, book: Journal) -> Any:
+    """A copy of a traced vector of floats, or of a list of such numbers; or else None."""
+    if is_listed(held := current(data, book)):
+        is_numbers = held.holds_numbers()
+    else:
+        is_numbers = type(data) is list and all(isinstance(x, Number) for x in data)
+    data = ordinary(callee(np.array)(data) if is_numbers else data, book)
+    is_floats = type(data) is TracedArray and data.ndim == 1 and data.dtype.kind in "fc"
+    return np.copy(data) if is_floats else None
+
+
+def _of_groups(groups: Any, name: str, args: Any, kwargs: Any) -> Any:
+    """A statistic that pandas cannot find for objects; or else None."""
+    is_spread = name == "transform" and len(args) == 1 and type(args[0]) is str
+    is_wanted = args[0] in rolling.STATISTICS if is_spread else name in _OF_FLOATS and not args
+    is_series = columns.is_series(groups.obj) and groups.as_index and groups.observed
+    if not (is_wanted and is_series and kwargs.keys() <= {"ddof"}):
+        return None
+    return callee(rolling.of_groups)(groups, args[0] if is_spread else name, is_spread, **kwargs)
 
 
 def operate(ufunc: np.ufunc, a: Any, b: Any) -> Any:
@@ -125,17 +151,21 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
         is_reduced = name in columns.REDUCTIONS and "numeric_only" not in kwargs
         if is_reduced and columns.is_table(owner) and _is_traced(owner, book):
             return callee(columns.reduced_table)(owner, name, *args, **kwargs)
-        if name == "Series" and args and type(args[0]) is TracedArray and _is_floats(args[0]):
-            labels = function(np.zeros(len(args[0])), *args[1:], **kwargs)
-            return callee(Column)(np.copy(args[0]), labels.index, labels.name)
+        if name == "Series" and args and (values := _floats(args[0], book)) is not None:
+            labels = function(np.zeros(len(values), values.dtype), *args[1:], **kwargs)
+            values = values if labels.dtype.kind == "O" else values.astype(labels.to_numpy().dtype)
+            return callee(Column)(values, labels.index, labels.name)
+        is_grouped = hasattr(type(owner), "ngroups") and _has_traced(owner.obj)
+        if is_grouped and (found := _of_groups(owner, name, args, kwargs)) is not None:
+            return found
         goes_by_dtype = name in ("select_dtypes", "describe") or kwargs.get("numeric_only")
         if goes_by_dtype and _has_traced(getattr(owner, "obj", owner)):
             problem = f"has {name} choose columns by dtype, which would miss the traced ones"
             raise TracerConversionError(explain(problem, "Choose the columns by name."))
-        if name == "mean" and hasattr(type(owner), "ngroups") and _has_traced(owner.obj):
+        if name == "mean" and is_grouped:
             return callee(operator.truediv)(callee(owner.sum)(), owner.count())
         if name == "__setitem__" and _takes_cells(owner, args[0], args[1], book):
-            return function(args[0], of_cells(_as_series(args[1]), book))
+            return function(args[0], of_cells(ordinary(_as_series(args[1]), book), book))
         is_new = name == "__setitem__" and id(owner) in book.fresh and not hasattr(owner, "obj")
         if name == "__setitem__" and not is_new:
             _refuse_traced(args[1:], book)
@@ -145,7 +175,14 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
             args, kwargs = mapped(lambda x: of_cells(x, book), given)
         if name in _CALLING_BACK:
             args, kwargs = mapped(lambda x: _callback(x, book), (args, kwargs))
-        result = foreign.as_it_is(function, book, name in _PURE)(*args, **kwargs)
+        try:
+            result = foreign.as_it_is(function, book, name in _PURE)(*args, **kwargs)
+        except TypeError as error:
+            is_of_dtype = type(error) is TypeError and "dtype" in str(error)
+            if not (is_of_dtype and _has_traced(getattr(owner, "obj", owner))):
+                raise
+            problem = f"calls pandas' {name} on traced values, which it takes for objects"
+            raise TracerConversionError(explain(problem, PANDAS_ADVICE)) from error
         return received(shared_tables.watched(result, owner, name, book), book)
 
     return call

@@ -1014,3 +1014,21 @@ def counter_of_names(x):
     for name, v in zip("abbabaabbbab", x, strict=True):
         totals[name] += v * v
     return totals["a"] * totals["b"]
+
+
+@converted_by_jit
+def series_with_factorials(x):
+    total, n = 0.0, 0
+    while abs(term := (-(x[0] ** 2)) ** n / math.factorial(2 * n)) > 1e-17:
+        total += term
+        n += 1
+    return total * x[1]
+
+
+@falls_back
+def table_outgrown(x):
+    total, n = 0.0, 290
+    while n < 300 + 2 * (x[0] > 0):
+        total += x[1] * math.isqrt(n)
+        n += 1
+    return total

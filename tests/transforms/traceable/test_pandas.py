@@ -51,6 +51,7 @@ def tables(x):
 
 def made_inside(x):
     named = pd.Series(x, list("abcd"))
+    named += pd.Series([3 * x[0], 2, x[3]]).prod() + pd.Series([x[0], 2], dtype=object).sum()
     history = pd.DataFrame([{"n": n, "value": named.b**n} for n in range(3)])
     return named["a"] * history.value.mean() + np.exp(named).sum()
 
@@ -87,7 +88,9 @@ def test_series_leaves_as_an_array():
 
 def test_what_only_pandas_could_compute_is_refused():
     with pytest.raises(TracerConversionError, match=r"(?s)test_pandas.py:\d+ .*to_numpy"):
-        fg.grad(fg.traceable(lambda a: (DAYS * a).rolling(3).mean().sum()))(1.0)
+        fg.grad(fg.traceable(lambda a: (DAYS * a).rolling(3).skew().sum()))(1.0)
+    with pytest.raises(TracerConversionError, match=r"(?s)test_pandas.py:\d+ .*to_numpy"):
+        fg.grad(fg.traceable(lambda a: (DAYS * a).interpolate("time").sum()))(1.0)
     with pytest.raises(TracerConversionError, match="by dtype"):
         fg.grad(fg.traceable(lambda a: TABLE.assign(m=TABLE.t * a).sum(numeric_only=True)))(1.0)
 
@@ -179,3 +182,57 @@ def test_a_traced_write_under_a_running_iterator_is_refused(rows, starts_traced,
 
     with pytest.raises(UnsupportedError, match=r"(?s)test_pandas.py:\d+ .*copy=True"):
         transform(fg.grad(fg.traceable(f)))(0.5)
+
+
+GAPS = pd.Series([np.nan, 1, 0.3, np.nan, 2, -1, 0.5, np.nan], pd.date_range("2020", periods=8))
+KINDS = pd.Series(["b", "a", "b", "b", None, "a", "c", "b"], GAPS.index)
+STATISTICS = {
+    "rolling mean": lambda s, x: s.rolling(2).mean(),
+    "centred std": lambda s, x: s.rolling(4, min_periods=1, center=True).std(),
+    "rolling days": lambda s, x: s.rolling("3D", closed="left").max(),
+    "rolling sum": lambda s, x: s.rolling(1, min_periods=0).sum() + s.rolling(3, 2).var(ddof=0),
+    "ewm": lambda s, x: s.ewm(span=3, min_periods=2).mean(),
+    "ewm unadjusted": lambda s, x: s.ffill().ewm(halflife=x[2], adjust=False).mean(),
+    "ewm of data": lambda s, x: GAPS.ewm(alpha=x[0]).mean(),
+    "extremes": lambda s, x: s.cummax() * s.cummin() + s.bfill() + s.nlargest(3) * s.nsmallest(4),
+    "interpolate": lambda s, x: s.interpolate(),
+    "cov": lambda s, x: s * s.cov(s.shift() ** 2) + GAPS.shift().corr(s),
+    "group std": lambda s, x: s.groupby(KINDS).std() + s.groupby(KINDS, sort=False).median(),
+    "transform": lambda s, x: s.groupby(KINDS).transform("mean"),
+}
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, fg.jit], ids=["grad", "jit"])
+@pytest.mark.parametrize("statistic", STATISTICS.values(), ids=list(STATISTICS))
+def test_windows_and_groups(statistic, transform):
+    def f(x):
+        found = statistic(np.sin(GAPS * x[0]) * x[1], x).fillna(0.7)
+        return (found**2).dot(np.arange(1, len(found) + 1))
+
+    assert_right(transform(fg.value_and_grad(fg.traceable(f))), f, X)
+
+
+def test_rows_stored_in_a_new_table():
+    def f(x):
+        table = pd.DataFrame(index=range(3), columns=list("abc"), dtype=float)
+        table.loc[0] = [x[0], 1.0, x[1]]
+        table.iloc[1, 1:] = x[2:]
+        table.loc[2, ["a", "c"]] = x[0] * x[3]
+        return (table.sum() ** 2).sum()
+
+    assert_right(fg.value_and_grad(fg.traceable(f)), f, X)
+
+
+def test_a_loop_over_labels_that_makes_a_series():
+    def f(x):
+        level, levels = 1.0, []
+        for day, value in DAYS.items():
+            level += x[0] * value * day.day
+            levels.append(level)
+        for label in TABLE.index:
+            level += x[1] * TABLE.y[label]
+        return (series := pd.Series(levels, DAYS.index)).std() * (series / series.cummax()).sum()
+
+    both = fg.jit(fg.value_and_grad(fg.traceable(f)))
+    assert_right(both, f, X)
+    assert "unrolled" not in both.lower(X).report

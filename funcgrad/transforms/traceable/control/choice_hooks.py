@@ -115,6 +115,8 @@ def _tabulated_call(function: Any, args: Any, kwargs: Any, book: Journal) -> Any
 
 def _call_pure(function: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     found = _tabulated_call(function, args, kwargs, book)
+    if found is NotImplemented and all(_is_native(x) or is_integer(x) for x in args):
+        found = _tabulated_call(function, list(map(tabulation.assumed_small, args)), kwargs, book)
     return calls.callee(function)(*args, **kwargs) if found is NotImplemented else found
 
 

@@ -115,6 +115,9 @@ class Listed(Deferred):
     def is_clean(self) -> bool:
         return not self.owns_rows and all(map(operator.is_, self._state(), self.start[1]))
 
+    def holds_numbers(self) -> bool:
+        return self.items.template.kind is Kind.NUMBER and not self.items.nested
+
     def length(self) -> Any:
         check_alive(self.token._value)
         return self.used

@@ -78,6 +78,8 @@ def steps_of(items: Any, book: Journal) -> Steps | None:
         return _named(_replaceable(items), getattr(items, "mapping", ()))
     if kind is not Column and is_series(items):
         return Steps(items.__len__, lambda n: _python_number(subscripts.item(items.iloc, n)))
+    if home_of(kind.__module__) is Home.TABLES and hasattr(kind, "get_loc"):  # An index.
+        kind, items = tuple, tuple(items)
     if kind in _FIXED:
         kind, items = tuple, tuple(iterable(readable(items)))
     held = current(items, book)
@@ -276,13 +278,15 @@ class Header:
             if self.name.endswith("range"):
                 return _range(*args)
             return steps_of(args[0] if args else kwargs.get("iterable"), book)
+        owner = getattr(self.function, "__self__", None)
+        if self.name == "items" and type(owner) is not Column and is_series(owner):
+            return _zip(book, owner.index, owner)
         if home_of(self.module) is Home.TABLES and self.name in ("itertuples", "iterrows"):
-            table = getattr(self.function, "__self__", None)
-            if table is None or is_written(table, book):
+            if owner is None or is_written(owner, book):
                 return None
             return _rows(
-                table,
-                lambda: watched(self.function(*args, **kwargs), table, self.name, book),
+                owner,
+                lambda: watched(self.function(*args, **kwargs), owner, self.name, book),
                 self.name == "iterrows",
             )
         make = next((ours for known, ours in _HEADERS.items() if known is self.function), None)

@@ -17,17 +17,18 @@ import numpy as np
 from funcgrad.arrays.traced_array import is_unknown, unwrap, wrap
 from funcgrad.core.sources import user_source
 from funcgrad.primitives.gathering import gather
-from funcgrad.transforms.jit.paths import is_doubted
+from funcgrad.transforms.jit.paths import assume_not, is_doubted, path_trace
 from funcgrad.transforms.traceable.columns import is_series
 from funcgrad.transforms.traceable.control import lists
-from funcgrad.transforms.traceable.control.bodies import bounds, integer
+from funcgrad.transforms.traceable.control.bodies import bounds, integer, least, most
 from funcgrad.transforms.traceable.control.choices import Choice, choice, is_constant, key_of
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible
 from funcgrad.transforms.traceable.scalar_maths import LARGEST, holds_after_all
 from funcgrad.transforms.traceable.shadows import ATOMS
 from funcgrad.transforms.traceable.shared_tables import is_written
 
-_MOST_INTEGERS, _MOST_ENTRIES = 1 << 12, 1 << 17
+_MOST_INTEGERS, _MOST_ENTRIES, _SMALL = 1 << 12, 1 << 17, 256
+_LARGE = "needs a table of a function for a large integer"
 _MISSING = "meets a case that is not in its table"
 
 
@@ -57,23 +58,34 @@ def selected(values: Sequence[Any], index: Any, book: Journal) -> Any:
     return values[0] if len(places) == 1 else choice(tuple(constants.values()), numbers)
 
 
-def _options(value: Any, most: int) -> tuple[Any, Sequence[Any]] | None:
+def _options(value: Any, limit: int) -> tuple[Any, Sequence[Any]] | None:
     """An index, and what it picks from."""
     if type(value) is Choice:
         return (value._index, value._constants) if value._other is None else None
     low, high = bounds(value)
-    if high - low >= most:
+    if high - low >= limit:
         return None
     return integer(value) - low, list(map(value.__class__, range(low, high + 1)))
 
 
+def assumed_small(value: Any) -> Any:
+    """An integer with no useful bounds, such as the count of a series' terms, on the assumption
+    that it has few values. Anything else stays as it is."""
+    if not is_integer(value) or _options(value, _SMALL) or path_trace() is None:
+        return value
+    if is_doubted(site := (user_source(), _LARGE)):
+        return value
+    assume_not(unwrap((value < 0) | (value >= _SMALL)), site, _LARGE)
+    return least(most(integer(value), 0), _SMALL - 1)
+
+
 def tabulated(
-    function: Callable[..., Any], args: Sequence[Any], book: Journal, most: int = _MOST_INTEGERS
+    function: Callable[..., Any], args: Sequence[Any], book: Journal, limit: int = _MOST_INTEGERS
 ) -> Any:
     """Of a pure function. Its arguments are choices, integers, or the same in every case. Gives
     NotImplemented if there are too many cases, or a run has met one that raises."""
     varying = [n for n, x in enumerate(args) if type(x) is Choice or is_integer(x)]
-    found: Any = {n: _options(args[n], most) for n in varying}
+    found: Any = {n: _options(args[n], limit) for n in varying}
     if not found or None in found.values():
         return NotImplemented
     axes = {id(index): (index, len(options)) for index, options in found.values()}
