@@ -119,6 +119,10 @@ def followed(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _without_labels(value: Any, book: Journal) -> Any:
+    return held.values if type(held := book.shadows.get(id(value), value)) is Column else value
+
+
 def handed_over(result: Any) -> Any:
     """A result for code that knows nothing of shadows."""
     book = journal()
@@ -126,7 +130,7 @@ def handed_over(result: Any) -> Any:
         return result
     if "pandas" in sys.modules:
         with contextlib.suppress(RecursionError):
-            result = mapped(lambda x: x.values if type(x) is Column else x, result)
+            result = mapped(lambda x: _without_labels(x, book), result)
     if not (book.shadows or book.staged):
         return result
     result = ordinary(result, book)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,8 @@ REDUCTIONS: dict[str, Any] = {
 _REARRANGING = "head tail shift reindex sort_index drop reset_index rename set_axis take copy"
 _SPELLED = {"div": "truediv", "divide": "truediv", "multiply": "mul", "subtract": "sub"}
 
-COMPUTING = frozenset([*_SPELLED, *ARITHMETIC, *COMPARISONS, "clip", "where", "fillna", "ewm",
-                       "cov", "corr"])  # fmt: skip
+COMPUTING = frozenset([*_SPELLED, *ARITHMETIC, *COMPARISONS, "clip", "where", "mask", "fillna",
+                       "update", "ewm", "cov", "corr"])  # fmt: skip
 """The methods for which a plain Series becomes a `Column`, if they are given a traced value."""
 
 WINDOWS: dict[str, Any] = {}
@@ -56,6 +57,10 @@ def column(series: Any) -> Column:
     if type(series) is Column:
         return series
     return Column(_numbers(series), series.index, series.name)
+
+
+def in_place_of(series: Any, result: Any) -> Column:
+    return Column(column(result).aligned(series.index), series.index, series.name)
 
 
 def _labelled(values: Any, index: Any, name: Any = None) -> Any:
@@ -146,17 +151,35 @@ class Column:
             return getattr(self.values, name)
         if name in ("iloc", "iat", "loc", "at"):
             return _Indexer(self, name.replace("at", "loc"))
-        if name in REDUCTIONS:
-            return lambda *args, **kwargs: self._reduced(name, *args, **kwargs)
         if name in WINDOWS:
             return lambda *args, **kwargs: WINDOWS[name](self, name, args, kwargs)
-        if name in _DEFAULTS:
-            return lambda *args, **kwargs: self._by_default(name, args, kwargs)
-        if name in _REARRANGING.split():
-            return lambda *args, **kwargs: self._rearranged(name, args, kwargs)
-        if (spelled := _SPELLED.get(name, name)) in ARITHMETIC | COMPARISONS:
-            return lambda other: applied(getattr(operator, spelled), self, other)
+        if isinstance(getattr(self.__class__, name, None), FunctionType):
+            return lambda *args, **kwargs: self._call(name, args, kwargs)
         return getattr(as_series(self), name)
+
+    def _call(self, name: str, args: Any, kwargs: Any) -> Any:
+        """A method: by its formula, if it has one that takes these arguments, or else by pandas."""
+        if kwargs.get("inplace"):
+            return self._become(self._call(name, args, kwargs | {"inplace": False}))
+        if name in REDUCTIONS and kwargs.keys() <= {"axis", "skipna", "ddof"}:
+            return self._reduced(name, *args, **kwargs)
+        makes_table = name == "reset_index" and not kwargs.get("drop")
+        if name in _REARRANGING.split() and not makes_table and "fill_value" not in kwargs:
+            return self._at(getattr(self._places(), name)(*args, **kwargs))
+        kwargs = {key: x for key, x in kwargs.items() if key != "inplace"}
+        spelled = _SPELLED.get(name, name)
+        if spelled in ARITHMETIC | COMPARISONS and len(args) == 1 and not kwargs:
+            return applied(getattr(operator, spelled), self, *args)
+        if name in _FORMULAS and _takes(_FORMULAS[name], len(args), kwargs):
+            return _FORMULAS[name](self, *args, **kwargs)
+        found = getattr(twin := as_series(self), name)(*args, **kwargs)
+        if name in ("update", "pop"):
+            self._become(twin)
+        return found
+
+    def _become(self, series: Any) -> None:
+        made = column(series)
+        self.values, self.index, self.name = made.values, made.index, made.name
 
     def _places(self) -> Any:
         return self.__class__(np.arange(len(self.index), dtype=float), self.index, name=self.name)
@@ -169,21 +192,8 @@ class Column:
         found = np.where(np.isnan(numbers), np.nan, found) if places.hasnans else found
         return Column(found, places.index, places.name)
 
-    def _rearranged(self, name: str, args: Any, kwargs: Any) -> Any:
-        makes_table = name == "reset_index" and not kwargs.get("drop")
-        if makes_table or kwargs.keys() & {"fill_value", "inplace"}:
-            return getattr(as_series(self), name)(*args, **kwargs)
-        return self._at(getattr(self._places(), name)(*args, **kwargs))
-
     def _reduced(self, name: str, axis: Any = None, skipna: bool = True, **ddof: Any) -> Any:
         return reduced(self.values, name, None, skipna, ddof)
-
-    def _by_default(self, name: str, args: Any, kwargs: Any) -> Any:
-        """A method that has a formula here if it is given no options."""
-        formula, count = _DEFAULTS[name]
-        if kwargs or len(args) != count or not len(self):
-            return getattr(as_series(self), name)(*args, **kwargs)
-        return formula(self, *args)
 
     def aligned(self, index: Any) -> Any:
         return self.values if self.index.equals(index) else self.reindex(index).values
@@ -225,7 +235,18 @@ class Column:
         return self._at(self._places()[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self._enlarge(key)
         self._store(self._places()[key], value)
+
+    def __delitem__(self, key: Any) -> None:
+        self._become(self.drop(key))
+
+    def _enlarge(self, key: Any) -> None:
+        """A store under a new label adds a row."""
+        if sys.modules["pandas"].api.types.is_scalar(key) and key not in self.index:
+            places = self._places()
+            places[key] = 0.0
+            self.values, self.index = self.aligned(places.index), places.index
 
     def _store(self, places: Any, value: Any) -> None:
         value = column(value).aligned(places.index) if is_series(value) else value
@@ -243,52 +264,37 @@ class Column:
 
     dot = __matmul__
 
-    def abs(self) -> Any:
-        return applied(np.abs, self)
 
-    def astype(self, dtype: Any) -> Any:
-        return applied(lambda x: x.astype(dtype), self)
-
-    def isna(self) -> Any:
-        return applied(np.isnan, self)
-
-    def notna(self) -> Any:
-        return ~self.isna()
-
-    def dropna(self) -> Any:
-        return self[self.notna()]
-
-    def fillna(self, value: Any) -> Any:
-        return applied(lambda x, y: np.where(np.isnan(x), y, x), self, value)
-
-    def where(self, cond: Any, other: Any = np.nan) -> Any:
-        if callable(cond) or callable(other):
-            return self.where(*[x(self) if callable(x) else x for x in (cond, other)])
-        if is_series(cond):
-            cond = cond.reindex(self.index, fill_value=False).to_numpy()
-        other = column(other).aligned(self.index) if is_series(other) else other
-        return applied(lambda x: np.where(cond, x, other), self)
-
-    def clip(self, lower: Any = None, upper: Any = None) -> Any:
-        low, high = (column(x).aligned(self.index) if is_series(x) else x for x in (lower, upper))
-        found = self if low is None else applied(lambda x: np.where(x < low, low, x), self)
-        return found if high is None else applied(lambda x: np.where(x > high, high, x), found)
-
-    def cumsum(self) -> Any:
-        return applied(lambda x: np.where(np.isnan(x), np.nan, np.nancumsum(x)), self)
-
-    def cumprod(self) -> Any:
-        return applied(lambda x: np.where(np.isnan(x), np.nan, np.nancumprod(x)), self)
-
-    def diff(self, periods: int = 1) -> Any:
-        return self - self.shift(periods)
-
-    def pct_change(self, periods: int = 1) -> Any:
-        return self / self.shift(periods) - 1
+def _takes(formula: Any, count: int, kwargs: Any) -> bool:
+    """Whether it can be given a Series, so many more arguments, and these keywords."""
+    names = formula.__code__.co_varnames[1 : formula.__code__.co_argcount]
+    needed = names[count : len(names) - len(formula.__defaults__ or ())]
+    return count <= len(names) and set(needed) <= kwargs.keys() <= set(names[count:])
 
 
-def _running(ufunc: np.ufunc, start: float, x: Any) -> Any:
-    return np.where(np.isnan(x), np.nan, ufunc.accumulate(np.where(np.isnan(x), start, x)))
+def _where(series: Column, cond: Any, other: Any, keeps: bool = True) -> Any:
+    cond, other = (x(series) if callable(x) else x for x in (cond, other))
+    if is_series(cond):
+        cond = cond.reindex(series.index, fill_value=not keeps).to_numpy()
+    other = column(other).aligned(series.index) if is_series(other) else other
+    return applied(lambda x: np.where(cond, *((x, other) if keeps else (other, x))), series)
+
+
+def _clip(series: Column, lower: Any = None, upper: Any = None) -> Any:
+    low, high = (column(x).aligned(series.index) if is_series(x) else x for x in (lower, upper))
+    found = series if low is None else applied(lambda x: np.where(x < low, low, x), series)
+    return found if high is None else applied(lambda x: np.where(x > high, high, x), found)
+
+
+def _fillna(series: Column, value: Any) -> Any:
+    return applied(lambda x, y: np.where(np.isnan(x), y, x), series, value)
+
+
+def _running(ufunc: np.ufunc, start: float) -> Any:
+    def accumulated(x: Any) -> Any:
+        return np.where(np.isnan(x), np.nan, ufunc.accumulate(np.where(np.isnan(x), start, x)))
+
+    return lambda series: applied(accumulated, series)
 
 
 def _filled(x: Any) -> Any:
@@ -315,28 +321,49 @@ def _covariance(a: Any, b: Any) -> Any:
     return products.sum() / (np.sum(~np.isnan(a.values)) - 1)
 
 
-_DEFAULTS: dict[str, tuple[Any, int]] = {
-    "cummax": (lambda a: applied(lambda x: _running(np.maximum, -np.inf, x), a), 0),
-    "cummin": (lambda a: applied(lambda x: _running(np.minimum, np.inf, x), a), 0),
-    "ffill": (lambda a: applied(_filled, a), 0),
-    "bfill": (lambda a: applied(lambda x: _filled(x[::-1])[::-1], a), 0),
-    "interpolate": (_interpolated, 0),
-    "nlargest": (lambda a, count: _ranked(a, count, -1), 1),
-    "nsmallest": (lambda a, count: _ranked(a, count, 1), 1),
-    "cov": (_covariance, 1),
-    "corr": (lambda a, b: _covariance(a, b) / ((a + 0 * b).std() * (b + 0 * a).std()), 1),
+_FORMULAS: dict[str, Any] = {
+    "abs": lambda a: applied(np.abs, a),
+    "astype": lambda a, dtype: applied(lambda x: x.astype(dtype), a),
+    "isna": lambda a: applied(np.isnan, a),
+    "notna": lambda a: ~a.isna(),
+    "dropna": lambda a: a[a.notna()],
+    "fillna": _fillna,
+    "where": lambda a, cond, other=np.nan: _where(a, cond, other),
+    "mask": lambda a, cond, other=np.nan: _where(a, cond, other, keeps=False),
+    "clip": _clip,
+    "diff": lambda a, periods=1: a - a.shift(periods),
+    "pct_change": lambda a, periods=1: a / a.shift(periods) - 1,
+    "cumsum": _running(np.add, 0.0),
+    "cumprod": _running(np.multiply, 1.0),
+    "cummax": _running(np.maximum, -np.inf),
+    "cummin": _running(np.minimum, np.inf),
+    "ffill": lambda a: applied(_filled, a),
+    "bfill": lambda a: applied(lambda x: _filled(x[::-1])[::-1], a),
+    "interpolate": _interpolated,
+    "nlargest": lambda a, n=5: _ranked(a, n, -1),
+    "nsmallest": lambda a, n=5: _ranked(a, n, 1),
+    "cov": _covariance,
+    "corr": lambda a, b: _covariance(a, b) / ((a + 0 * b).std() * (b + 0 * a).std()),
+    "autocorr": lambda a, lag=1: a.corr(a.shift(lag)),
+    "sem": lambda a: a.std() / np.sqrt(np.sum(~np.isnan(a.values))),
 }
-"""For each, its formula and the number of its arguments."""
+"""The methods of a `Column`, with pandas' names for their arguments."""
 
 
 class _Indexer:
     def __init__(self, owner: Column, name: str) -> None:
-        self.owner, self.places = owner, getattr(owner._places(), name)
+        self.owner, self.name = owner, name
+
+    @property
+    def places(self) -> Any:
+        return getattr(self.owner._places(), self.name)
 
     def __getitem__(self, key: Any) -> Any:
         return self.owner._at(self.places[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self.name == "loc":
+            self.owner._enlarge(key)
         self.owner._store(self.places[key], value)
 
 

@@ -19,6 +19,7 @@ from funcgrad.numpy.forwarding import replacement
 from funcgrad.transforms.traceable import carriers, foreign, in_python, libraries
 from funcgrad.transforms.traceable.arguments import Arguments
 from funcgrad.transforms.traceable.calls import callee, followed, special
+from funcgrad.transforms.traceable.columns import is_labelled
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new, new
 from funcgrad.transforms.traceable.keys import TABLES, key_for, with_numbers
 from funcgrad.transforms.traceable.places import UNSET, Entry, KeyOrder, Members
@@ -138,6 +139,8 @@ def set_item(owner: Any, key: Any, value: Any = UNSET) -> None:
     if kind is not np.ndarray and kind is not TracedArray:
         if issubclass(type(held := holder(owner, book)), Deferred):
             return native(held, key, *given)
+        if held is not owner and is_labelled(held):
+            return set_item(held, key, value)
         if home_of(kind.__module__) is Home.FOLLOWED and (own := special(owner, name)) is not None:
             return own(key, *given)
         if isinstance(owner, KINDS) and not hasattr(kind, "tocsr"):  # A dok matrix is a dict.

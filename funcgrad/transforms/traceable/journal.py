@@ -31,6 +31,10 @@ class Unconvertible(BaseException):
     """
 
 
+class FirstStepDiffers(Unconvertible):
+    """The rest of the loop may be convertible, once Python has run one step."""
+
+
 class Journal:
     """Of one trace: a transform, or the body of a loop or a branch that is being converted."""
 

@@ -31,6 +31,7 @@ from funcgrad.transforms.traceable import (
     tables,
 )
 from funcgrad.transforms.traceable.calls import BY_HOME, BY_TYPE, callee, construct, lookup, special
+from funcgrad.transforms.traceable.columns import is_labelled
 from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal, new
 from funcgrad.transforms.traceable.places import Attribute, Entry, native_base
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, holder, writable
@@ -70,7 +71,7 @@ def attribute(owner: Any, name: str) -> Any:
     held = holder(owner, book) if book.shadows and name not in _LAYOUT else owner
     is_lacking = kind is list and not hasattr(list, name)
     if held is not owner and not (is_lacking or carriers.is_subclassed(owner)):
-        return getattr(held, name)
+        return attribute(held, name) if is_labelled(held) else getattr(held, name)
     if kind is np.ndarray or kind is list or issubclass(kind, Deferred):
         return getattr(owner, name)
     if kind.__module__ == numba_code.INSTANCES:
@@ -142,6 +143,10 @@ def set_attribute(owner: Any, name: str, value: Any = _MISSING) -> None:
         return (setattr if given else delattr)(owner, name, *given)
     if kind.__module__ == numba_code.INSTANCES:
         return set_attribute(numba_code.python_twin(owner, book), name, value)
+    if is_labelled(owner):
+        kind = type(owner := holder(owner, book))
+        if given and tables.has_label(owner, name):
+            return containers.set_item(owner, name, value)
     if home_of(kind.__module__) is Home.FOLLOWED and (own := special(owner, method)) is not None:
         return own(name, *given)
     _store(getattr(kind, method), owner, name, given, book)

@@ -25,6 +25,7 @@ from funcgrad.transforms.traceable import (
     tables,
 )
 from funcgrad.transforms.traceable.calls import callee, lookup, special
+from funcgrad.transforms.traceable.columns import is_labelled
 from funcgrad.transforms.traceable.journal import Journal, journal, mark_if_new
 from funcgrad.transforms.traceable.shadows import ATOMS, Deferred, current, ordinary, writable
 from funcgrad.transforms.traceable.shared_tables import is_written, refusal
@@ -92,9 +93,11 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
         is_masked = any(type(x) in _MASKED and np.ma.is_masked(x) for x in (a, b))
         if is_masked and not in_place and name not in ("matmul", "divmod"):
             return callee(masks.applied)(_UFUNCS[name], a, b, has_domain=name == "pow")
+    if in_place and type(a) is TracedArray and isinstance(a, np.ndarray) and is_labelled(b):
+        b = callee(np.asarray)(b)
     is_own_update = in_place and type(a) is tables.Column
     if not is_own_update and (result := tables.operate(_UFUNCS[name], a, b)) is not NotImplemented:
-        return result
+        return tables.updated(a, result, book) if in_place and is_labelled(a) else result
     if (result := _by_methods(name, in_place, a, b, book)) is not NotImplemented:
         return result
     if type(a) is str and name == "mod":

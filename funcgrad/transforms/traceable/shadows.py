@@ -195,9 +195,8 @@ def current(value: Any, book: Journal) -> Any:
     if not book.shadows:
         return value
     if not issubclass(type(value), np.ndarray):
-        if home_of(type(value).__module__) is Home.TABLES:
-            return TABLES[0](value, book)
-        return book.shadows.get(id(value), value)
+        value = book.shadows.get(id(value), value)
+        return TABLES[0](value, book) if home_of(type(value).__module__) is Home.TABLES else value
     shadow = book.shadows.get(id(value if value.base is None else root_of(value)))
     if shadow is None or shadow.is_clean:
         return value
@@ -209,7 +208,8 @@ def current(value: Any, book: Journal) -> Any:
 
 def holder(value: Any, book: Journal) -> Any:
     """What is to take a subscript or a store for `value`: `current`, unless that is a copy."""
-    return value if home_of(type(value).__module__) is Home.TABLES else current(value, book)
+    is_table = home_of(type(value).__module__) is Home.TABLES
+    return book.shadows.get(id(value), value) if is_table else current(value, book)
 
 
 def shadowed(array: np.ndarray, book: Journal) -> Any:

@@ -6,6 +6,7 @@ A table holds them one by one, as objects. A Series of them is handed to the use
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable
 from numbers import Number
 from typing import Any
@@ -20,14 +21,15 @@ from funcgrad.transforms.traceable.arguments import holds_traced_numbers
 from funcgrad.transforms.traceable.calls import BY_HOME, callee, is_users_callable
 from funcgrad.transforms.traceable.carriers import carrier, of_cells
 from funcgrad.transforms.traceable.columns import Column
-from funcgrad.transforms.traceable.journal import Journal, journal, new
-from funcgrad.transforms.traceable.shadows import current, is_listed, mapped, ordinary
+from funcgrad.transforms.traceable.journal import FirstStepDiffers, Journal, journal, new
+from funcgrad.transforms.traceable.places import Entry
+from funcgrad.transforms.traceable.shadows import current, holder, is_listed, mapped, ordinary
 from funcgrad.transforms.traceable.shared_tables import is_written
 from funcgrad.transforms.traceable.swaps import Home, swaps
 
 _OF_FLOATS = "std", "var", "median"
 _MAKING = frozenset(["DataFrame", "Series", "assign"])
-_CALLING_BACK = frozenset(["apply", "map", "assign", "pipe"])
+_CALLING_BACK = frozenset(["apply", "map", "assign", "pipe", "transform", "agg", "aggregate"])
 _PURE = frozenset(["Series", "equals", "join", "to_numpy", "reindex", "shift", "__getitem__",
                    "__len__"])  # fmt: skip
 
@@ -82,8 +84,8 @@ def _of_groups(groups: Any, name: str, args: Any, kwargs: Any) -> Any:
     """A statistic that pandas cannot find for objects; or else None."""
     is_spread = name == "transform" and len(args) == 1 and type(args[0]) is str
     is_wanted = args[0] in rolling.STATISTICS if is_spread else name in _OF_FLOATS and not args
-    is_series = columns.is_series(groups.obj) and groups.as_index and groups.observed
-    if not (is_wanted and is_series and kwargs.keys() <= {"ddof"}):
+    is_series = columns.is_series(groups.obj) and getattr(groups, "observed", False)
+    if not (is_wanted and is_series and groups.as_index and kwargs.keys() <= {"ddof"}):
         return None
     return callee(rolling.of_groups)(groups, args[0] if is_spread else name, is_spread, **kwargs)
 
@@ -98,13 +100,65 @@ def operate(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return callee(columns.applied)(ufunc, a, b)
 
 
+def _replaced(plain: Any, twin: Any, book: Journal) -> Any:
+    """Has `twin` take the place of a table that cannot hold traced values, under all its names."""
+    if book.converting and not book.is_made_in_body(plain):
+        raise FirstStepDiffers("stores traced values in a plain table of pandas")
+    if id(plain) not in book.fresh:
+        book.note(Entry(book.shadows, id(plain)))
+    weakref.finalize(plain, book.shadows.pop, id(plain), None)
+    book.shadows[id(plain)] = new(twin)
+    return twin
+
+
+def updated(table: Any, result: Any, book: Journal) -> Any:
+    """`table += traced`, where `result` is the sum."""
+    if columns.is_series(table):
+        return _replaced(table, callee(columns.in_place_of)(table, result), book)
+    result = result.reindex_like(table)
+    if not (book.is_made_in_body(table) if book.converting else id(table) in book.fresh):
+        return _replaced(table, result, book)
+    table._update_inplace(result)
+    return table
+
+
+def has_label(table: Any, name: str) -> bool:
+    """Whether `table.name = value` means `table[name] = value`."""
+    if name in vars(table) or hasattr(table.__class__, name):
+        return False
+    return name in (table.index if columns.is_series(table) else table.columns)
+
+
+def _stored_in_series(owner: Any, key: Any, value: Any, book: Journal) -> bool:
+    """For `series[key] = traced` and `series.loc[key] = traced`, if it has only held floats."""
+    series = owner if columns.is_labelled(owner) else getattr(owner, "obj", None)
+    is_floats = columns.is_series(series) and series.dtype == np.dtype(float)
+    if not is_floats or not (type(value) is Column or foreign.holds_traced(value, book)):
+        return False
+    twin = _replaced(series, callee(columns.column)(series), book)
+    target = twin if series is owner else callee(getattr)(twin, owner.name)
+    callee(operator.setitem)(target, key, value)
+    return True
+
+
 @swaps(columns.as_series)
 def _as_series(value: Any) -> Any:
     """A `Column` as a true Series."""
-    if type(value) is not Column or (book := journal()) is None:
+    if (book := journal()) is None:
+        return value
+    if columns.is_labelled(value):
+        value = holder(value, book)
+    if type(value) is not Column:
         return value
     values = of_cells(foreign.plain_where_possible(ordinary(value.values, book)), book)
-    return value.__class__(values, value.index, name=value.name)
+    made = value.__class__(values, value.index, name=value.name)
+    vars(made)["_is_twin"] = True
+    return made
+
+
+def _is_first(series: Any) -> bool:
+    """Whether it is not what a `Column` has handed to pandas, having no formula for the call."""
+    return not vars(series).get("_is_twin")
 
 
 def _is_shared(data: Any, book: Journal) -> bool:
@@ -137,6 +191,8 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
     owner: Any = getattr(function, "__self__", None)
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if (twin := holder(owner, book)) is not owner:
+            return callee(callee(getattr)(twin, name))(*args, **kwargs)
         if is_written(owner, book):
             found = shared_tables.call(function, args, kwargs, book)
             if found is not NotImplemented:
@@ -146,8 +202,11 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
         if foreign.holds_traced((args, kwargs), book) or Column in map(type, args):
             if name == "dot":
                 return callee(operator.matmul)(owner, *args)
-            if columns.is_series(owner) and name in columns.COMPUTING:
-                return callee(callee(getattr)(callee(columns.column)(owner), name))(*args, **kwargs)
+            if columns.is_series(owner) and name in columns.COMPUTING and _is_first(owner):
+                made = callee(columns.column)(owner)
+                if kwargs.get("inplace") or name == "update":
+                    _replaced(owner, made, book)
+                return callee(callee(getattr)(made, name))(*args, **kwargs)
         is_reduced = name in columns.REDUCTIONS and "numeric_only" not in kwargs
         if is_reduced and columns.is_table(owner) and _is_traced(owner, book):
             return callee(columns.reduced_table)(owner, name, *args, **kwargs)
@@ -155,6 +214,14 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
             labels = function(np.zeros(len(values), values.dtype), *args[1:], **kwargs)
             values = values if labels.dtype.kind == "O" else values.astype(labels.to_numpy().dtype)
             return callee(Column)(values, labels.index, labels.name)
+        is_named = name in ("agg", "aggregate") and list(map(type, args)) == [str] and not kwargs
+        if is_named and _has_traced(getattr(owner, "obj", owner)):
+            return callee(callee(getattr)(received(owner, book), args[0]))()
+        is_cast = name == "astype" and len(args) == 1 and args[0] is float
+        if is_cast and columns.is_table(owner) and _has_traced(owner):
+            return new(function({key: float for key, x in owner.items() if not _has_traced(x)}))
+        if name == "to_numeric" and list(map(type, args)) == [Column] and "downcast" not in kwargs:
+            return callee(callee(getattr)(args[0], "copy"))()
         is_grouped = hasattr(type(owner), "ngroups") and _has_traced(owner.obj)
         if is_grouped and (found := _of_groups(owner, name, args, kwargs)) is not None:
             return found
@@ -164,6 +231,8 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
             raise TracerConversionError(explain(problem, "Choose the columns by name."))
         if name == "mean" and is_grouped:
             return callee(operator.truediv)(callee(owner.sum)(), owner.count())
+        if name == "__setitem__" and _stored_in_series(owner, args[0], args[1], book):
+            return None
         if name == "__setitem__" and _takes_cells(owner, args[0], args[1], book):
             return function(args[0], of_cells(ordinary(_as_series(args[1]), book), book))
         is_new = name == "__setitem__" and id(owner) in book.fresh and not hasattr(owner, "obj")

@@ -1,6 +1,7 @@
 """Series and tables that meet traced values keep pandas' meaning: labels, NaN and `ddof`."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -186,6 +187,18 @@ def test_a_traced_write_under_a_running_iterator_is_refused(rows, starts_traced,
 
 GAPS = pd.Series([np.nan, 1, 0.3, np.nan, 2, -1, 0.5, np.nan], pd.date_range("2020", periods=8))
 KINDS = pd.Series(["b", "a", "b", "b", None, "a", "c", "b"], GAPS.index)
+
+
+def changed_in_place(series, x):
+    alias = series
+    with warnings.catch_warnings(action="ignore"):  # Some versions of pandas deprecate it.
+        series.fillna(x[2], inplace=True)
+        series.drop(series.index[1], inplace=True)
+        series.sort_values(inplace=True)
+    series.update(series.iloc[:2] * x[3])
+    return alias
+
+
 STATISTICS = {
     "rolling mean": lambda s, x: s.rolling(2).mean(),
     "centred std": lambda s, x: s.rolling(4, min_periods=1, center=True).std(),
@@ -198,6 +211,13 @@ STATISTICS = {
     "interpolate": lambda s, x: s.interpolate(),
     "cov": lambda s, x: s * s.cov(s.shift() ** 2) + GAPS.shift().corr(s),
     "group std": lambda s, x: s.groupby(KINDS).std() + s.groupby(KINDS, sort=False).median(),
+    "options": lambda s, x: s.add(s[:4], fill_value=1) * s.sum(min_count=1) * s.sem(),
+    "mask": lambda s, x: s.mask(s < 0, x[2]) * pd.to_numeric(s).autocorr(),
+    "by name": lambda s, x: s.groupby(KINDS).agg("mean") * s.agg("std"),
+    "callback": lambda s, x: s.groupby(KINDS.fillna("a")).transform(lambda g: g - g.mean()),
+    "resample": lambda s, x: s.resample("3D").mean(),
+    "cast": lambda s, x: s.to_frame("a").assign(b=1).astype(float).sum(axis=1),
+    "in place": changed_in_place,
     "transform": lambda s, x: s.groupby(KINDS).transform("mean"),
 }
 
@@ -236,3 +256,66 @@ def test_a_loop_over_labels_that_makes_a_series():
     both = fg.jit(fg.value_and_grad(fg.traceable(f)))
     assert_right(both, f, X)
     assert "unrolled" not in both.lower(X).report
+
+
+def columns_as_attributes(x):
+    table = TABLE.copy()
+    table.y = table.y * x[0]
+    table.t *= x[1]
+    table.t += 1
+    named = pd.Series(x, list("abcd"))
+    named.b = 3.0
+    return table["y"].sum() * table["t"].sum() + named.prod()
+
+
+def updated_under_another_name(x):
+    def scale(data, factor):
+        data *= factor
+
+    series, table = TABLE.y.copy(), TABLE[["t", "y"]].copy()
+    for data in (series, table, series, table):
+        scale(data, x[0])
+        scale(data, 1.5)
+    series[2] = x[1]
+    table["z"] = series
+    return series.std() + sum(series) + np.exp(series).sum() + table.sum().prod()
+
+
+def total_in_a_loop(x):
+    total = alias = TABLE.y * 0
+    for n in range(7):
+        total += x[0] * n * TABLE.t
+    array = other = TIMES * x[1]
+    array += TABLE.y
+    return alias.sum() + other.sum() + np.sum(array)
+
+
+def cells_of_a_series(x):
+    series = pd.Series(index=range(3), dtype=float)
+    series.iloc[0] = x[0]
+    for n in range(1, 5):
+        series.loc[n] = series[n - 1] * x[1]
+    other = TABLE.y.copy()
+    other.update(series)
+    del series[2]
+    return series.std() + other.sum()
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, fg.jit], ids=["grad", "jit"])
+@pytest.mark.parametrize(
+    "f", [columns_as_attributes, updated_under_another_name, total_in_a_loop, cells_of_a_series]
+)
+def test_stores_reach_the_table(f, transform):
+    assert_right(transform(fg.value_and_grad(fg.traceable(f))), f, X)
+
+
+def test_an_update_of_an_earlier_table_is_undone():
+    series, table = TABLE.t.copy(), TABLE[["t"]].copy()
+
+    def f(x):
+        for data in (series, table):
+            data *= x
+        return series.sum() + table.t.sum()
+
+    assert fg.grad(fg.traceable(f))(3.0) == pytest.approx(2 * TIMES.sum())
+    assert series.tolist() == table.t.tolist() == TIMES.tolist()

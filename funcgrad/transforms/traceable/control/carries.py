@@ -16,17 +16,13 @@ from funcgrad.transforms.traceable.control.bodies import Body, constant_differen
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind
 from funcgrad.transforms.traceable.control.variables import store
 from funcgrad.transforms.traceable.control.wishes import room_for
-from funcgrad.transforms.traceable.journal import Journal, Unconvertible
+from funcgrad.transforms.traceable.journal import FirstStepDiffers, Journal, Unconvertible
 from funcgrad.transforms.traceable.places import UNSET, Contents, Place
 from funcgrad.transforms.traceable.scalar_maths import LARGEST
 from funcgrad.transforms.traceable.shadows import is_listed
 
 _GROWTHS = 2
 """What so many trials have found larger is taken to grow at every step."""
-
-
-class FirstStepDiffers(Unconvertible):
-    """The rest of the loop may be convertible, once Python has run one step."""
 
 
 class Carry:

@@ -37,7 +37,7 @@ from funcgrad.transforms.traceable.control.bodies import (
     counter,
     open_bodies,
 )
-from funcgrad.transforms.traceable.control.carries import Carry, FirstStepDiffers, Sharing
+from funcgrad.transforms.traceable.control.carries import Carry, Sharing
 from funcgrad.transforms.traceable.control.forms import ANYTHING, Form, Kind, describe
 from funcgrad.transforms.traceable.control.sequences import (
     require_same_length,
@@ -49,7 +49,7 @@ from funcgrad.transforms.traceable.control.variables import (
     leave,
     store,
 )
-from funcgrad.transforms.traceable.journal import Journal, Unconvertible
+from funcgrad.transforms.traceable.journal import FirstStepDiffers, Journal, Unconvertible
 from funcgrad.transforms.traceable.places import UNSET, Contents, Place
 from funcgrad.transforms.traceable.syntax.outlining import (
     BREAK,

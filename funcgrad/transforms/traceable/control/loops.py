@@ -21,7 +21,6 @@ from funcgrad.transforms.traceable.control import (
     effort,
 )
 from funcgrad.transforms.traceable.control.bodies import MOST_STEPS, recorded
-from funcgrad.transforms.traceable.control.carries import FirstStepDiffers
 from funcgrad.transforms.traceable.control.conversion import (
     Conversion,
     HasNoTracer,
@@ -38,7 +37,7 @@ from funcgrad.transforms.traceable.control.variables import (
     Exit,
     Variables,
 )
-from funcgrad.transforms.traceable.journal import Journal, Unconvertible, journal
+from funcgrad.transforms.traceable.journal import FirstStepDiffers, Journal, Unconvertible, journal
 from funcgrad.transforms.traceable.shadows import provisional_shadows
 from funcgrad.transforms.traceable.syntax.outlining import (
     BREAK,
