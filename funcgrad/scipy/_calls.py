@@ -221,6 +221,25 @@ def _solve_staged(solver: Callable[..., Any], arguments: Arguments, problem: Pro
     return problem.brief(result) if is_cut and problem.brief else result
 
 
+def _solve(solver: Callable[..., Any], arguments: Arguments, problem: Problem) -> Any:
+    with contextlib.suppress(UnknownValueError):
+        return _solve_known(solver, arguments, problem)
+    return _solve_staged(solver, arguments, problem)
+
+
+def _call_at_solution(problem: Problem, result: Any) -> None:
+    function = problem.functions[0]
+    paths = [path for path, field in _places(problem.layout) if field.name == "x"]
+    if not paths:
+        return
+    is_whole = type(result) is tuple or isinstance(result, dict)
+    x = as_value(_at(result, paths[0]) if is_whole else result)
+    if "xdata" in problem.data:
+        function(as_value(problem.data["xdata"]), *x)
+    elif [like.size for like in function.likes] == [x.size]:
+        function(x.reshape(function.likes[0].shape))
+
+
 def _by_name(signature: inspect.Signature, args: Any, kwargs: Any) -> Arguments:
     """Arguments that can only be given by position go under "/"."""
     arguments: Arguments = {}
@@ -245,9 +264,10 @@ def solves(*solvers: Any) -> Callable[[Pose], Pose]:
         def solve(*args: Any, **kwargs: Any) -> Any:
             arguments = _by_name(signature, args, kwargs)
             problem = pose(solver.__name__, arguments)
-            with contextlib.suppress(UnknownValueError):
-                return _solve_known(solver, arguments, problem)
-            return _solve_staged(solver, arguments, problem)
+            result = _solve(solver, arguments, problem)
+            if problem.functions and problem.functions[0].function.has_stored:
+                _call_at_solution(problem, result)
+            return result
 
     def decorator(pose: Pose) -> Pose:
         for solver in solvers:

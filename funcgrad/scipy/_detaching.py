@@ -7,7 +7,7 @@ from typing import Any
 
 from funcgrad.core.ir import Array, Params, is_inexact
 from funcgrad.core.primitive import Primitive
-from funcgrad.core.trace import Trace, open_traces, untraced
+from funcgrad.core.trace import Trace, current_trace, open_traces, untraced
 from funcgrad.core.tracer import KnownTracer, Tracer
 from funcgrad.interpreters.segments import is_concrete
 from funcgrad.primitives.logic import stop_gradient
@@ -23,6 +23,24 @@ class UnknownValueError(BaseException):
 def with_value(value: Array, finer: Array) -> Array:
     """`value`, with the derivatives of `finer`."""
     return value + (finer - stop_gradient(finer))
+
+
+class Storing:
+    """A function that may keep what it computes, as a model's method does on its object.
+
+    The stores that `traceable` code makes inside a solver's traces are undone. So once the solver
+    has ended, a function that has made any is called again, where the solver has ended.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.has_stored = function, False
+        self._outer = current_trace.get()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = self.function(*args, **kwargs)
+        if (trace := current_trace.get()) and trace is not self._outer and trace.journal:
+            self.has_stored |= bool(trace.journal.entries)
+        return result
 
 
 class Detacher:

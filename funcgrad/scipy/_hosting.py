@@ -28,7 +28,7 @@ from funcgrad.interpreters.constants import without_constants
 from funcgrad.interpreters.operands import ClosedProgram, pick, split
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
-from funcgrad.scipy._detaching import Detacher, UnknownValueError
+from funcgrad.scipy._detaching import Detacher, Storing, UnknownValueError
 from funcgrad.scipy._faults import anchor
 from funcgrad.scipy._refining import Orders, Refinable
 from funcgrad.transforms.boundary.random_draws import watching_random_draws
@@ -68,7 +68,7 @@ class UserFunction:
         elementwise: bool = False,
     ) -> None:
         require_function(function, name)
-        self.name, self.function, self.likes, self.args = name, function, likes, args
+        self.name, self.function, self.likes, self.args = name, Storing(function), likes, args
         self.several, self.elementwise = several, elementwise
 
     def __call__(self, *xs: Array) -> list[Array]:
@@ -77,7 +77,7 @@ class UserFunction:
 
     @functools.cached_property
     def recorded(self) -> ClosedProgram:
-        with watching_random_draws(self.function, self.name, self.args):
+        with watching_random_draws(self.function.function, self.name, self.args):
             program, captured = record(self, self.likes, self.name, outlives=True)
         program, constants = without_constants(prune(program))
         return program, [*constants, *captured]

@@ -16,7 +16,7 @@ from funcgrad.arrays.registry import implements, unsupported_option
 from funcgrad.arrays.traced_array import wrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
-from funcgrad.scipy._detaching import Detacher, UnknownValueError, with_value
+from funcgrad.scipy._detaching import Detacher, Storing, UnknownValueError, with_value
 from funcgrad.scipy.integrate._delegating import Delegated, Points
 from funcgrad.scipy.integrate._looping import solved
 from funcgrad.scipy.integrate._methods import EXPLICIT, method_named
@@ -70,7 +70,7 @@ def solve_ivp(
     if not np.iterable(args) or getattr(args, "ndim", 1) == 0:
         problem = "gives solve_ivp `args` that cannot be unpacked"
         raise TypeError(explain(problem, "Put a single argument in a tuple: args=(value,)."))
-    args = tuple(args)
+    args, fun = tuple(args), Storing(fun)
 
     def slope(t: Any, y: Any) -> Any:
         return as_value(fun(t, y[:, None], *args)).ravel() if vectorized else fun(t, y, *args)
@@ -80,13 +80,18 @@ def solve_ivp(
     if times is not None and times.ndim != 1:
         problem = f"gives solve_ivp a t_eval of shape {times.shape}"
         raise StructureError(explain(problem, "`t_eval` must be 1-dimensional."))
+    events = [events] if callable(events) else events
+    result = None
     with contextlib.suppress(UnknownValueError):
-        events = [events] if callable(events) else events
-        return _solve_known(posing, method, times, dense_output, events, args, options)
-    if dense_output:
+        result = _solve_known(posing, method, times, dense_output, events, args, options)
+    if result is None and dense_output:
         where = "dense_output=True under jit, vmap or a loop"
         raise unsupported_option(integrate.solve_ivp, where, "There, give the times as t_eval.")
-    return _solve_staged(posing, method, times, events, args, options)
+    if result is None:
+        result = _solve_staged(posing, method, times, events, args, options)
+    if fun.has_stored and (times is None or (times.size and not events and result.success is True)):
+        posing.slope(as_value(result.t[-1]), as_value(result.y[:, -1]))
+    return result
 
 
 def _solve_staged(
@@ -214,6 +219,8 @@ def odeint(
         problem = "gives odeint `args` that are not in a tuple"
         raise TypeError(explain(problem, "Put a single argument in a tuple: args=(value,)."))
 
+    func = Storing(func)
+
     def time_first(function: Any) -> Any:
         return lambda t, y: function(*((t, y) if tfirst else (y, t)), *args)
 
@@ -235,8 +242,13 @@ def odeint(
         elif detacher.differentiating:
             path = Path(posing, detacher, "odeint", span[1], report["nfe"].max(initial=0))
             ys = wrap(with_value(ys, path.at(times)))
+        if func.has_stored:
+            posing.slope(times[-1], as_value(ys[-1]))
         return (ys, report) if options.get("full_output") else ys
     if others := options.keys() - {"rtol", "atol", "hmax", "mxstep"}:
         raise unsupported_option(integrate.odeint, f"{min(others)}= under jit, vmap or a loop")
     most_steps = max(_ODEINT_STEPS, options.get("mxstep", 0) * len(times))
-    return wrap(solved(posing, "RK45", times, most_steps)[0])
+    ys = solved(posing, "RK45", times, most_steps)[0]
+    if func.has_stored:
+        posing.slope(times[-1], ys[-1])
+    return wrap(ys)

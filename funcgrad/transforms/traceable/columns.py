@@ -173,7 +173,7 @@ class Column:
         if name in _FORMULAS and _takes(_FORMULAS[name], len(args), kwargs):
             return _FORMULAS[name](self, *args, **kwargs)
         found = getattr(twin := as_series(self), name)(*args, **kwargs)
-        if name in ("update", "pop"):
+        if name == "pop":
             self._become(twin)
         return found
 
@@ -290,6 +290,11 @@ def _fillna(series: Column, value: Any) -> Any:
     return applied(lambda x, y: np.where(np.isnan(x), y, x), series, value)
 
 
+def _update(series: Column, other: Any) -> None:
+    other = column(other if is_series(other) else series.__class__(other))
+    series.values = _fillna(other.reindex(series.index), series).values
+
+
 def _running(ufunc: np.ufunc, start: float) -> Any:
     def accumulated(x: Any) -> Any:
         return np.where(np.isnan(x), np.nan, ufunc.accumulate(np.where(np.isnan(x), start, x)))
@@ -344,6 +349,7 @@ _FORMULAS: dict[str, Any] = {
     "nsmallest": lambda a, n=5: _ranked(a, n, 1),
     "cov": _covariance,
     "corr": lambda a, b: _covariance(a, b) / ((a + 0 * b).std() * (b + 0 * a).std()),
+    "update": _update,
     "autocorr": lambda a, lag=1: a.corr(a.shift(lag)),
     "sem": lambda a: a.std() / np.sqrt(np.sum(~np.isnan(a.values))),
 }

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from funcgrad.arrays.dispatch import is_weak
+from funcgrad.arrays.matrices import TracedMatrix
+from funcgrad.arrays.operators import is_sparse
 from funcgrad.arrays.traced_array import TracedArray
 from funcgrad.core.methods import ARITHMETIC, COMPARISONS, UNARY
 from funcgrad.transforms.traceable import (
@@ -102,6 +104,12 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
         return result
     if type(a) is str and name == "mod":
         return TEXT[name](a, b) if book.staged else a % ordinary(b, book)
+    is_left_to_b = isinstance(a, np.ndarray) and is_sparse(b)
+    if in_place and (is_left_to_b or (type(given) is list and _is_added_first(name, b))):
+        return _general(name, _native(name), False, given, b)
+    if in_place and type(a) is TracedMatrix:
+        a[...] = _general(name, _native(name), False, a, b)
+        return given
     if in_place and isinstance(given, containers.KINDS) and hasattr(given, f"__i{name}__"):
         containers.method(given, getattr(given, f"__i{name}__"), book)(b)
         return given
@@ -115,13 +123,18 @@ def _general(name: str, native: Operator, in_place: bool, a: Any, b: Any) -> Any
     return _on_arrays(native, in_place, given if is_target else a, b, book)
 
 
+def _is_added_first(name: str, value: Any) -> bool:
+    """Python asks the numeric methods of the right side before it extends or repeats a list."""
+    return isinstance(value, np.ndarray) or (name == "add" and isinstance(value, np.number))
+
+
 def _on_arrays(native: Operator, in_place: bool, a: Any, b: Any, book: Journal) -> Any:
     if book.shadows:
         b = _operand(b, book)
     if in_place and issubclass(type(a), np.ndarray):
         is_traced = type(b) is TracedArray or issubclass(type(b), Deferred)
-        native(writable(a, is_traced, book), b)
-        return a
+        result = native(target := writable(a, is_traced, book), b)
+        return a if result is target else result  # NumPy may leave it to the other operand.
     result = native(_operand(a, book) if book.shadows else a, b)
     if type(result) is not TracedArray:
         mark_if_new(result, book)

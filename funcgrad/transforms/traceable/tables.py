@@ -191,6 +191,7 @@ def _pandas(function: Any, book: Journal) -> Callable[..., Any]:
     owner: Any = getattr(function, "__self__", None)
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(holder(x, book) if columns.is_labelled(x) else x for x in args)
         if (twin := holder(owner, book)) is not owner:
             return callee(callee(getattr)(twin, name))(*args, **kwargs)
         if is_written(owner, book):

@@ -27,6 +27,7 @@ import numpy
 import numpy as np
 import scipy.linalg
 import scipy.optimize
+import scipy.sparse
 import scipy.special
 from numpy import zeros as blank
 from scipy import integrate, interpolate, stats
@@ -922,3 +923,21 @@ def masked_arrays(x):
     with np.errstate(invalid="ignore"):
         logarithms = np.log(np.ma.array(x - 1, mask=[0, 0, 0, 1])).filled(2.0)
     return spread + large.mean() + (x / large)[2] + logarithms.sum() + residuals.T[0].max()
+
+
+@followed
+def updates_that_are_left_to_the_right_side(x):
+    listed, plain, traced = [1.0], np.ones((4, 4)), np.outer(x, x)
+    names = listed, plain, traced
+    listed += x
+    plain += scipy.sparse.eye_array(4)
+    traced += scipy.sparse.eye_array(4)
+    return np.sum(listed**2) + x[0] * np.sum(plain * traced) + sum(np.sum(each) for each in names)
+
+
+@followed
+def matrix_updated_under_another_name(x):
+    matrix = alias = np.matrix(x.reshape(2, 2))
+    alias *= matrix.T
+    alias += 1
+    return matrix.sum()
