@@ -32,13 +32,17 @@ class Storing:
     has ended, a function that has made any is called again, where the solver has ended.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], keep: Any = None) -> None:
         self.function, self.has_stored = function, False
-        self._outer = current_trace.get()
+        self._outer, self._keep = current_trace.get(), keep
+        self.first: Any = None
+        """`keep` of the result of the first call whose stores stay."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = self.function(*args, **kwargs)
-        if (trace := current_trace.get()) and trace is not self._outer and trace.journal:
+        if (trace := current_trace.get()) is self._outer:
+            self.first = self._keep(result) if self._keep and self.first is None else self.first
+        elif trace and trace.journal:
             self.has_stored |= bool(trace.journal.entries)
         return result
 

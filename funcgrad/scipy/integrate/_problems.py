@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcgrad.arrays.traced_array import unwrap
+from funcgrad.arrays.traced_array import unwrap, wrap
 from funcgrad.core.errors import StructureError, explain
 from funcgrad.core.ir import Array
 from funcgrad.core.tracer import Tracer
@@ -16,6 +18,8 @@ from funcgrad.primitives.checks import check
 from funcgrad.primitives.logic import stop_gradient
 from funcgrad.primitives.shapes import asarray
 from funcgrad.transforms.boundary.values import private, read_only
+from funcgrad.transforms.callbacks import callback
+from funcgrad.transforms.control.branches import cond
 
 SMALLEST_RTOL = 100 * np.finfo(float).eps
 
@@ -47,6 +51,22 @@ class Problem(NamedTuple):
             problem = "has a complex right-hand side for a real state"
             raise StructureError(explain(problem, "Make y0 complex."))
         return np.broadcast_to(cast(slope, y.dtype), y.shape)
+
+    def end_at(self, t: Array, y: Array, first: Array | None) -> None:
+        """For a function that stores: leaves it as this point does. It gives a warning if that
+        changes the slope at the start from the `first`, since each call has begun in one state."""
+        start = self.span[0], self.y0
+        before = self.slope(*start) if first is None else first.ravel()
+        _, after, _ = (self.slope(*point) for point in ((t, y), start, (t, y)))
+        before, after = stop_gradient(before), stop_gradient(after)
+        differs = np.max(np.abs(after - before)) > 1e-6 * np.max(np.abs(before)) + 1e-12
+        problem = (
+            "solves an ODE whose right-hand side depends on what its earlier calls have stored. "
+            "Here those stores are undone after each call, so the solution is not SciPy's"
+        )
+        fix = "Make that memory part of the state y, or change it between two calls of the solver."
+        warn = functools.partial(warnings.warn, explain(problem, fix), RuntimeWarning)
+        cond(wrap(differs), lambda: callback(warn, None), lambda: None)
 
 
 def as_value(given: Any) -> Array:

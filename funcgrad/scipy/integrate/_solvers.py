@@ -70,7 +70,7 @@ def solve_ivp(
     if not np.iterable(args) or getattr(args, "ndim", 1) == 0:
         problem = "gives solve_ivp `args` that cannot be unpacked"
         raise TypeError(explain(problem, "Put a single argument in a tuple: args=(value,)."))
-    args, fun = tuple(args), Storing(fun)
+    args, fun = tuple(args), Storing(fun, as_value)
 
     def slope(t: Any, y: Any) -> Any:
         return as_value(fun(t, y[:, None], *args)).ravel() if vectorized else fun(t, y, *args)
@@ -90,7 +90,7 @@ def solve_ivp(
     if result is None:
         result = _solve_staged(posing, method, times, events, args, options)
     if fun.has_stored and (times is None or (times.size and not events and result.success is True)):
-        posing.slope(as_value(result.t[-1]), as_value(result.y[:, -1]))
+        posing.end_at(as_value(result.t[-1]), as_value(result.y[:, -1]), fun.first)
     return result
 
 
@@ -219,7 +219,7 @@ def odeint(
         problem = "gives odeint `args` that are not in a tuple"
         raise TypeError(explain(problem, "Put a single argument in a tuple: args=(value,)."))
 
-    func = Storing(func)
+    func = Storing(func, as_value)
 
     def time_first(function: Any) -> Any:
         return lambda t, y: function(*((t, y) if tfirst else (y, t)), *args)
@@ -243,12 +243,12 @@ def odeint(
             path = Path(posing, detacher, "odeint", span[1], report["nfe"].max(initial=0))
             ys = wrap(with_value(ys, path.at(times)))
         if func.has_stored:
-            posing.slope(times[-1], as_value(ys[-1]))
+            posing.end_at(times[-1], as_value(ys[-1]), func.first)
         return (ys, report) if options.get("full_output") else ys
     if others := options.keys() - {"rtol", "atol", "hmax", "mxstep"}:
         raise unsupported_option(integrate.odeint, f"{min(others)}= under jit, vmap or a loop")
     most_steps = max(_ODEINT_STEPS, options.get("mxstep", 0) * len(times))
     ys = solved(posing, "RK45", times, most_steps)[0]
     if func.has_stored:
-        posing.slope(times[-1], ys[-1])
+        posing.end_at(times[-1], ys[-1], func.first)
     return wrap(ys)

@@ -29,7 +29,7 @@ def _shadows(value: Any, book: Journal) -> list[Any]:
     elif type(value) is columns.Column:
         return []
     else:
-        table = value if columns.is_labelled(value) else getattr(value, "obj", None)
+        table: Any = value if columns.is_labelled(value) else getattr(value, "obj", None)
         arrays = [x.values for x in table._mgr.blocks] if columns.is_labelled(table) else []
     found = [book.shadows.get(id(root_of(x))) for x in arrays if type(x) is np.ndarray]
     return [x for x in found if x is not None and not x.is_clean]

@@ -131,7 +131,7 @@ def has_label(table: Any, name: str) -> bool:
 
 def _stored_in_series(owner: Any, key: Any, value: Any, book: Journal) -> bool:
     """For `series[key] = traced` and `series.loc[key] = traced`, if it has only held floats."""
-    series = owner if columns.is_labelled(owner) else getattr(owner, "obj", None)
+    series: Any = owner if columns.is_labelled(owner) else getattr(owner, "obj", None)
     is_floats = columns.is_series(series) and series.dtype == np.dtype(float)
     if not is_floats or not (type(value) is Column or foreign.holds_traced(value, book)):
         return False

@@ -59,3 +59,29 @@ def test_a_problem_with_no_traced_value():
         return x * model.flow
 
     assert fg.grad(fg.traceable(flow))(1.0) == pytest.approx(2 * np.log(2))
+
+
+class Controller:
+    def __init__(self, gain):
+        self.gain, self.integral, self.time = gain, 0.0, 0.0
+
+    def __call__(self, time, y):
+        self.integral += (1 - y[0]) * (time - self.time)
+        self.time = time
+        return self.gain * self.integral - y
+
+
+class Latch(Controller):
+    def __call__(self, time, y):
+        self.integral = max(self.integral, np.sin(time))
+        return self.gain * self.integral - y
+
+
+@pytest.mark.parametrize("transform", [fg.grad, fg.jit])
+@pytest.mark.parametrize("kind", [Controller, Latch])
+def test_a_right_hand_side_with_a_memory_gives_a_warning(kind, transform):
+    def end(gain):
+        return integrate.solve_ivp(kind(gain), (0, 2), [0.0]).y[0, -1]
+
+    with pytest.warns(RuntimeWarning, match=r"(?s)test_solver_state.py:\d+ .*earlier calls"):
+        transform(fg.traceable(end))(1.0)

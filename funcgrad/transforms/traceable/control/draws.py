@@ -278,7 +278,7 @@ def _drawn(method: Any, args: Any, kwargs: Any, book: Journal) -> Any:
     if is_item or not _is_numeric(sample):  # A copy would not be that array.
         raise _refusal(method)
     place = tuple(len(body.draws) for body in bodies)
-    kind = method, fingerprint((args, kwargs)), type(sample)
+    kind: Any = method, fingerprint((args, kwargs)), type(sample)
     args, kwargs = copy.deepcopy((args, kwargs))
     bodies[-1].draws.append(draw := Draw(place, method, args, kwargs, sample, kind))
     if tables.is_irregular:

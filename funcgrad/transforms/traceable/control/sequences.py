@@ -278,7 +278,7 @@ class Header:
             if self.name.endswith("range"):
                 return _range(*args)
             return steps_of(args[0] if args else kwargs.get("iterable"), book)
-        owner = getattr(self.function, "__self__", None)
+        owner: Any = getattr(self.function, "__self__", None)
         if self.name == "items" and type(owner) is not Column and is_series(owner):
             return _zip(book, owner.index, owner)
         if home_of(self.module) is Home.TABLES and self.name in ("itertuples", "iterrows"):
