@@ -253,6 +253,9 @@ class Column:
         self.values = np.array(self.values, np.result_type(self.values, np.asarray(value)))
         self.values[np.asarray(places).astype(int)] = value
 
+    def __deepcopy__(self, memo: Any = None) -> Any:
+        return self.copy()
+
     def __repr__(self) -> str:
         return f"Series({self.values!r})"
 

@@ -91,9 +91,16 @@ def attribute(owner: Any, name: str) -> Any:
             return reader(name)
         return _stored(owner, name, book)
     except AttributeError:
-        if (fallback := special(owner, "__getattr__")) is None:
+        if (fallback := special(owner, "__getattr__") or _borrowed(owner, "__getattr__")) is None:
             raise
     return fallback(name)
+
+
+def _borrowed(owner: Any, name: str) -> Any:
+    """A special method that is another one in C, as after `__getattr__ = dict.get`; or None."""
+    found = lookup(type(owner), name)
+    is_native = type(found) in (types.MethodDescriptorType, types.WrapperDescriptorType)
+    return callee(found.__get__(owner)) if is_native and found.__name__ != name else None
 
 
 def _untraced(array: TracedArray, name: str) -> Any:
@@ -149,6 +156,11 @@ def set_attribute(owner: Any, name: str, value: Any = _MISSING) -> None:
             return containers.set_item(owner, name, value)
     if home_of(kind.__module__) is Home.FOLLOWED and (own := special(owner, method)) is not None:
         return own(name, *given)
+    if (own := _borrowed(owner, method)) is not None:
+        return own(name, *given)
+    is_own_way = type(found := lookup(kind, method)) is FunctionType
+    if is_own_way and book.converting and home_of(found.__module__) in (Home.LIBRARY, Home.OTHER):
+        foreign.require_repeatable(found, [], book, book.is_made_in_body(owner))
     _store(getattr(kind, method), owner, name, given, book)
 
 

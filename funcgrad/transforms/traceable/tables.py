@@ -50,11 +50,15 @@ def _has_traced(labelled: Any) -> bool:
     return bool(has_objects) and TracedArray in map(type, labelled.to_numpy().flat)
 
 
+def _is_varied(value: Any, book: Journal) -> bool:
+    return type(value) is Column or foreign.holds_traced(value, book) or _has_traced(value)
+
+
 def _takes_cells(indexer: Any, key: Any, value: Any, book: Journal) -> bool:
     """For `table.loc[rows, names] = traced` in a new table. It makes those columns of objects."""
     table: Any = getattr(indexer, "obj", None)
     is_new = columns.is_table(table) and id(table) in book.fresh and not book.converting
-    if not is_new or not (type(value) is Column or foreign.holds_traced(value, book)):
+    if not is_new or not _is_varied(value, book):
         return False
     names = key[1] if type(key) is tuple else slice(None)
     if type(names) is slice:
@@ -133,7 +137,7 @@ def _stored_in_series(owner: Any, key: Any, value: Any, book: Journal) -> bool:
     """For `series[key] = traced` and `series.loc[key] = traced`, if it has only held floats."""
     series: Any = owner if columns.is_labelled(owner) else getattr(owner, "obj", None)
     is_floats = columns.is_series(series) and series.dtype == np.dtype(float)
-    if not is_floats or not (type(value) is Column or foreign.holds_traced(value, book)):
+    if not is_floats or not _is_varied(value, book):
         return False
     twin = _replaced(series, callee(columns.column)(series), book)
     target = twin if series is owner else callee(getattr)(twin, owner.name)

@@ -1032,3 +1032,24 @@ def table_outgrown(x):
         total += x[1] * math.isqrt(n)
         n += 1
     return total
+
+
+class Dotted(dict):
+    __getattr__, __setattr__ = dict.get, dict.__setitem__
+
+
+@converted
+def attributes_that_are_items(x):
+    state = Dotted(level=1.0)
+    for v in x:
+        state.level = 0.5 * state.level + v * v
+    return state["level"] + (state.missing is None)
+
+
+@falls_back
+def fields_of_a_record_array(x):
+    records, total = np.rec.fromarrays([np.ones(3)], names="mass"), 0.0
+    for v in x:
+        records.mass = 0.9 * records.mass
+        total += v * records.mass[0]
+    return total

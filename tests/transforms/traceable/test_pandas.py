@@ -1,5 +1,6 @@
 """Series and tables that meet traced values keep pandas' meaning: labels, NaN and `ddof`."""
 
+import copy
 import math
 import warnings
 
@@ -238,6 +239,7 @@ def test_rows_stored_in_a_new_table():
         table.loc[0] = [x[0], 1.0, x[1]]
         table.iloc[1, 1:] = x[2:]
         table.loc[2, ["a", "c"]] = x[0] * x[3]
+        table.loc[table.index > 0, ["b", "c"]] *= x[1]
         return (table.sum() ** 2).sum()
 
     assert_right(fg.value_and_grad(fg.traceable(f)), f, X)
@@ -278,7 +280,7 @@ def updated_under_another_name(x):
         scale(data, 1.5)
     series[2] = x[1]
     table["z"] = series
-    return series.std() + sum(series) + np.exp(series).sum() + table.sum().prod()
+    return copy.deepcopy(series).std() + sum(series) + np.exp(series).sum() + table.sum().prod()
 
 
 def total_in_a_loop(x):
