@@ -137,7 +137,8 @@ def _stored_in_series(owner: Any, key: Any, value: Any, book: Journal) -> bool:
     """For `series[key] = traced` and `series.loc[key] = traced`, if it has only held floats."""
     series: Any = owner if columns.is_labelled(owner) else getattr(owner, "obj", None)
     is_floats = columns.is_series(series) and series.dtype == np.dtype(float)
-    if not is_floats or not _is_varied(value, book):
+    is_column = getattr(type(series), "_is_cached", None) and series._is_cached  # Before pandas 3.
+    if not is_floats or is_column or not _is_varied(value, book):
         return False
     twin = _replaced(series, callee(columns.column)(series), book)
     target = twin if series is owner else callee(getattr)(twin, owner.name)
