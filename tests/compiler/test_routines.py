@@ -94,7 +94,7 @@ from funcgrad.compiler.runtime import entry  # Numba compiles this, for the real
 triple, cpu, features, instruction = sys.argv[1:]
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
-llvm.get_process_triple, machine._host = lambda: triple, lambda: (cpu, features)
+machine._triple, machine._host = lambda: triple, lambda: (cpu, features)
 emitted = []
 
 def assembled(module, effort=2):

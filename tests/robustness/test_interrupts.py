@@ -1,10 +1,13 @@
 """Ctrl-C stops compiled work that would take very long, and the function works afterwards."""
 
+import gc
+import itertools
 import signal
 import sys
 import threading
 import time
 
+import llvmlite.binding as llvm
 import numpy
 import pytest
 
@@ -98,4 +101,45 @@ def test_ctrl_c():
                 time.sleep(0.1)
                 child.send_signal(signal.SIGINT)
             assert child.stdout.readline() == f"stopped {name}\n"
+        assert child.wait() == 0
+
+
+def be_interrupted_in_llvmlite():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    x = numpy.linspace(0, 1, 50)
+    fg.jit(np.cos)(x)
+    gc.freeze()
+
+    def compile_with_ctrl_c(line):
+        """Whether llvmlite ran so many lines."""
+        lines = itertools.count()
+
+        def on_line(frame, event, _):
+            if next(lines) == line:
+                signal.raise_signal(signal.SIGINT)
+            return on_line
+
+        compiled = fg.jit(lambda x: x * line + 1)
+        sys.settrace(lambda at, *_: on_line if "llvmlite" in at.f_code.co_filename else None)
+        try:
+            numpy.testing.assert_allclose(compiled(x), x * line + 1)
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.settrace(None)
+        return False
+
+    gc.disable()  # In a finaliser, Python would print the interrupt and go on.
+    line = 0
+    while compile_with_ctrl_c(line := line + 23):
+        gc.collect()
+        other = threading.Thread(target=llvm.get_process_triple, daemon=True)
+        other.start()
+        other.join(60)
+        assert not other.is_alive(), "the lock is still held"
+    assert line > 500
+
+
+def test_ctrl_c_while_compiling():
+    with started(be_interrupted_in_llvmlite) as child:
         assert child.wait() == 0

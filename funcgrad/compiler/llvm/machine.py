@@ -17,6 +17,7 @@ from funcgrad.compiler.llvm.builder import Module
 from funcgrad.compiler.llvm.links import Link, found
 from funcgrad.compiler.llvm.parts import Part, split
 from funcgrad.compiler.runtime.fork import fork_safe
+from funcgrad.compiler.runtime.signals import uninterrupted
 from funcgrad.core.sharing import count_threads, shared_map
 
 llvm.initialize_native_target()
@@ -30,6 +31,7 @@ _LONGEST_FOR_ALL_PASSES = 400_000
 
 
 @functools.cache
+@uninterrupted()
 def _host() -> tuple[str, str]:
     try:
         features = llvm.get_host_cpu_features().flatten()
@@ -38,15 +40,21 @@ def _host() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), features
 
 
+@functools.cache
+@uninterrupted()
+def _triple() -> str:
+    return llvm.get_process_triple()
+
+
 def processor() -> tuple[str, str, str]:
     """The triple, the name and the features that code is made for."""
-    triple = llvm.get_process_triple()
+    triple = _triple()
     # LLVM's loader is complete only for ELF. The calling convention stays that of Windows.
     return triple + "-elf" * ("windows" in triple), *_host()
 
 
 def is_x86() -> bool:
-    return llvm.get_process_triple().startswith("x86_64")
+    return _triple().startswith("x86_64")
 
 
 @functools.cache
@@ -98,6 +106,7 @@ class ObjectCode(NamedTuple):
     links: list[Link]
     is_thorough: bool
 
+    @uninterrupted()
     def text(self) -> str:
         """The optimised IR."""
         texts = []
@@ -124,6 +133,7 @@ def _compiled(text: str, effort: int = 2, is_thorough: bool = False) -> Iterator
     idle.append(machine)
 
 
+@uninterrupted()
 def _binary(effort: int, is_thorough: bool, part: Part) -> bytes:
     """`machine.emit_object`, without llvmlite's lock. LLVM itself needs none between threads
     that each have their own context and machine."""
@@ -159,6 +169,7 @@ def permanent(module: Module, effort: int = 2) -> dict[str, int]:
 class MachineCode:
     """Object code in memory, freed with this object."""
 
+    @uninterrupted()
     def __init__(self, code: ObjectCode) -> None:
         self._engines: list[Any] = []
         table = found(code.links)
@@ -182,5 +193,7 @@ class MachineCode:
             each.detach()
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        for engine in () if is_finalizing() else self._engines:
-            engine.close()  # Before the context, whichever order the collector would pick.
+        if not is_finalizing() and hasattr(self, "_context"):
+            with uninterrupted():  # The context comes last, whatever the collector would pick.
+                for each in (*self._engines, self._context):
+                    each.close()
