@@ -32,7 +32,8 @@ _STRETCH = 32
 _COMPACT_BYTES = 40 << 10
 """Rows of B that lie within this much memory are as good as a panel, and are not copied."""
 
-_ALIASING_BYTES, _PANELS_TO_REPAY, _FAR_BYTES = 1024, 8, 1 << 20
+_ALIASING_BYTES, _PANELS_TO_REPAY = 1024, 8
+_LONG_ROW_BYTES, _FAR_BYTES = 1024, 1 << 20
 
 _MATRICES = ["ptr %a", "i64 %a_row", "i64 %a_column", "ptr %c", "i64 %c_row"]
 _TILE = [*_MATRICES, "i64 %rows", "i64 %columns", "i64 %depth", "i1 %adds"]
@@ -61,8 +62,9 @@ def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
         start = f.offset("%c", f.multiply("%c_row", row), item)
         prefetch(f, start, lanes * dtype.itemsize + 1)
 
-    with f.loop(_count(f, "%depth", _STRETCH), "%rows") as without_a_stretch:
-        fetch(without_a_stretch)
+    are_apart = f.compare("%c_row", "sgt", _LONG_ROW_BYTES // dtype.itemsize)
+    with f.loop(_count(f, "%depth", _STRETCH), f.select(are_apart, "%rows", 0)) as row:
+        fetch(row)  # It has no stretch, and the processor would not foresee it.
     with f.loop(0, "%depth", _STRETCH) as first:
         stretch = f.divide(first, _STRETCH)
         fetch(f.smaller(stretch, last))
