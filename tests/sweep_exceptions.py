@@ -54,7 +54,10 @@ EXCEPTIONS = {
     ],
     "A traced value cannot decide a shape or a dtype. The manual lists these.": [
         (r"polynomials-.*", r"zeros? in .*"),
-        (r".*(row eig.*|linalg\.eig(vals)?|lstsq|row poly|numpy\.poly)", r"(ties|equal|zeros?) in .*, jit"),
+        (
+            r".*(row eig.*|linalg\.eig(vals)?|lstsq|row poly|numpy\.poly)",
+            r"(ties|equal|zeros?) in .*, jit",
+        ),
     ],
 }
 """Patterns for `row: function`, and for the trial."""
