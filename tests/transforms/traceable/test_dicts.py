@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
+from funcgrad.transforms.traceable.control import dicts
 from tests.transforms.traceable.test_plain_code import X, assert_right
 
 
@@ -74,6 +75,22 @@ def test_a_step_that_uses_the_whole_dict(use):
         return total * table[3]
 
     assert fg.jit(fg.traceable(f))(2.0) == 52 * 53
+
+
+def test_a_short_loop_that_is_met_often_gets_one_table(monkeypatch):
+    def f(x):
+        total = 0.0
+        for row in iter(range(1, 5)):
+            table = {}
+            for n in range(52):
+                table[n * row % 11] = x * n
+            total += table[0]
+        return total
+
+    spilled, spill = [], dicts.Keyed.spill
+    monkeypatch.setattr(dicts.Keyed, "spill", lambda *args: spilled.append(spill(*args)))
+    assert fg.jit(fg.traceable(f))(2.0) == f(2.0)
+    assert len(spilled) == 1
 
 
 def test_an_earlier_view_sees_new_keys():

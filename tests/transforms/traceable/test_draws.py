@@ -2,6 +2,7 @@
 
 import copy
 import math
+import pickle
 import random
 
 import numpy as np
@@ -94,6 +95,7 @@ def test_one_program_serves_every_path(f):
     [
         lambda rng: rng.normal(),
         lambda rng: copy.deepcopy(rng).normal(),
+        lambda rng: pickle.loads(pickle.dumps({"checkpoint": rng}))["checkpoint"].normal(),
         lambda rng: stats.norm.rvs(random_state=rng),
         lambda rng: rng.bit_generator.state["state"]["state"] % 1000,
     ],

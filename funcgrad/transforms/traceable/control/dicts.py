@@ -10,6 +10,7 @@ import collections
 import contextlib
 import gc
 import math
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ import numpy as np
 from funcgrad.arrays.traced_array import is_unknown, unwrap
 from funcgrad.core.errors import ConcretizationError
 from funcgrad.core.tracer import concrete
-from funcgrad.transforms.jit.paths import is_doubted, path_trace, restart
+from funcgrad.transforms.jit.paths import PathTrace, is_doubted, path_trace, restart
 from funcgrad.transforms.traceable import containers, in_python, keys
 from funcgrad.transforms.traceable.calls import callee
 from funcgrad.transforms.traceable.control.bodies import integer, open_bodies
@@ -34,13 +35,17 @@ Result = TypeVar("Result")
 
 _BUCKETS = 16381
 _FEW_STEPS = 50
-"""A loop with fewer steps than this, or than the dict has keys, compiles sooner unrolled."""
+"""A loop with fewer steps than this, or than the dict has keys, compiles sooner unrolled.
+Each table that it has had before, as inside an unrolled loop, asks for as many again."""
 
 _KEYS = "needs the keys that it has added to a dict or a set"
 
-_wanted: ContextVar[tuple[Any, bool]] = ContextVar("wanted", default=(None, False))
-"""By id, the dicts that trials have given a traced key, each with that key's shape; and whether
-Python has taken a step because an attempt has failed."""
+_wanted: ContextVar[tuple[Any, bool, int]] = ContextVar("wanted", default=(None, False, 0))
+"""By id, the dicts that trials have given a traced key, each with that key's shape; whether
+Python has taken a step because an attempt has failed; and the fewest steps that repay a table."""
+
+_uses: weakref.WeakKeyDictionary[PathTrace, collections.Counter[Hashable]]
+_uses = weakref.WeakKeyDictionary()
 
 
 def _parts(key: Any) -> tuple[Any, ...]:
@@ -56,12 +61,12 @@ def _shape(key: Any) -> Any:
 
 
 def _note(table: Any, key: Any, book: Journal) -> None:
-    wanted, has_peeled = _wanted.get()
+    wanted, has_peeled, fewest = _wanted.get()
     if wanted is None or type(table) not in (dict, collections.defaultdict, set):
         return
     is_older = not any(id(table) in x.fresh for x in book.levels() if x.converting)
     steps = math.prod(body.most for body in open_bodies() if body.condition is None)
-    if not is_older or steps < max(_FEW_STEPS, len(table)) or (shape := _shape(key)) is None:
+    if not is_older or steps < max(fewest, len(table)) or (shape := _shape(key)) is None:
         return
     # A count that the loop keeps itself is plain in the first trial, and so gives a new plain key.
     is_varied = any(map(is_integer, _parts(key))) or (has_peeled and key not in table)
@@ -182,10 +187,11 @@ def converted(
     convert: Callable[[], Result], site: Hashable, has_peeled: bool, book: Journal
 ) -> Result:
     """Converts a loop. If that fails, it is tried with hash tables for the dicts that need them."""
-    if book.converting or path_trace() is None or is_doubted(site := (site, _KEYS)):
+    if book.converting or (paths := path_trace()) is None or is_doubted(site := (site, _KEYS)):
         return convert()
     wanted: dict[int, Any] = {}
-    token = _wanted.set((wanted, has_peeled))
+    uses = _uses.setdefault(paths, collections.Counter())
+    token = _wanted.set((wanted, has_peeled, _FEW_STEPS * (1 + uses[site])))
     try:
         while True:
             tables = [Keyed(*x) for x in wanted.values()]
@@ -200,6 +206,7 @@ def converted(
                     raise
     finally:
         _wanted.reset(token)
+    uses[site] += len(tables)
     try:
         for table in tables:
             table.spill(book)

@@ -319,6 +319,7 @@ def drawn_ahead(function: Any, book: Journal) -> Any:
     if type(function) not in (MethodType, BuiltinFunctionType):
         return None
     owner, name = function.__self__, getattr(function, "__name__", "_")
+    later_draws.note_call(function)
     if is_generator(owner) or issubclass(type(owner), random.Random):
         later_draws.note_use(owner, is_seeded=name == "seed" and not book.converting)
     module = sys.modules.get("numpy.random")

@@ -53,6 +53,15 @@ def guard(generators: Sequence[Any], value: Array, problem: str) -> None:
     paths.last_steps.append(at_the_end)
 
 
+def note_call(function: Any) -> None:
+    """A pickler reads states unseen, from whatever it can reach, and changes none."""
+    is_method = issubclass(type(function.__self__), pickle.Pickler)
+    is_pickling = is_method or function is pickle.dump or function is pickle.dumps
+    if is_pickling and (paths := path_trace()) is not None:
+        for left in _left.pop(paths, {}).values():
+            left.verdict = True
+
+
 def note_use(generator: Any, is_seeded: bool = False) -> None:
     paths = path_trace()
     if paths and (left := _left.get(paths, {}).pop(id(source_of(generator)), None)):
