@@ -19,8 +19,8 @@ _SHARING_LIMIT = 256
 _COMPARED_IN_PLACE = 1 << 15
 """Bytes. For a larger array, making two strings of bytes costs more than NumPy's comparison."""
 
-_TEMPORARIES = 16
-"""A gradient often holds so many arrays of the size of an operand."""
+_KEPT_ON_HEAP, _TEMPORARIES = 1 << 15, 16
+"""Past so many bytes, memory is kept for as many arrays of an operand's size as a gradient has."""
 
 _lock = threading.RLock()
 """Reentrant, since Ctrl-C at the very start of a `with` block can leave it held."""
@@ -43,7 +43,7 @@ class Constants:
 
     def snapshot(self, array: np.ndarray) -> np.ndarray:
         """A read-only array with today's contents of `array`, which will not change."""
-        if (size := array.nbytes) > _COMPARED_IN_PLACE:
+        if (size := array.nbytes) > _KEPT_ON_HEAP:
             keep_on_heap(_TEMPORARIES * size)
         if size > COPY_LIMIT and not self.copies_all and self._hold(array):
             return read_only(array)

@@ -35,17 +35,5 @@ def is_sole_holder(holder: Any, attribute: str) -> bool:
     return is_private_buffer(value)
 
 
-def _item_references(items: list[Any], place: int) -> int:
-    return sys.getrefcount(items[place])
-
-
-_ONE_LIST = _item_references([object()], 0)
-
-
-def is_sole_item(items: list[Any], place: int) -> bool:
-    """`is_sole_holder` for a plain array in a list."""
-    return _item_references(items, place) <= _ONE_LIST and is_private_buffer(items[place])
-
-
 def is_private_buffer(value: Any) -> bool:
     return type(value) is np.ndarray and value.base is None and value.flags.writeable

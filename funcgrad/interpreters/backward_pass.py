@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcgrad.core.ir import Params, Shape, Value
-from funcgrad.core.ownership import is_sole_holder, is_sole_item
+from funcgrad.core.ownership import is_sole_holder
 from funcgrad.core.primitive import Primitive
 from funcgrad.core.sources import attributed
 from funcgrad.core.trace import current_trace
@@ -82,8 +82,8 @@ class Pullback:
         self, cotangents: Sequence[Any], keep_masks: bool, once: bool, carries_masks: bool
     ) -> list[Any]:
         backward = _Pass(self.tape, self.inputs, carries_masks)
-        for place, cotangent in enumerate(cotangents):
-            if cotangent is not None and (node := self.outputs[place]):
+        for node, cotangent in zip(self.outputs, cotangents, strict=True):
+            if node and cotangent is not None:
                 backward.accumulate(node, cotangent)
         token = attributed.set(attributed.get())
         try:
@@ -166,14 +166,14 @@ class _Pass:
     def _pull_window(self, node: int, step: tuple[Any, ...]) -> bool:
         """Adds in place, if the cotangents are plain and no mask is wanted."""
         totals, (operand,) = self.totals, step[2]
-        shape, dtype, source = self.tape[operand][:3]
+        shape, dtype = self.tape[operand][:2]
         if type(g := totals[node]) is not np.ndarray and type(g) is not dtype.type:
             return False
-        if source is not None and self.ahead.heeds(operand, PRODUCTS):
+        if self.ahead.heeds(operand, PRODUCTS):
             return False
         if totals[operand] is None:
             totals[operand] = np.zeros(shape, dtype)
-        elif not is_sole_item(totals, operand):
+        elif not _is_private(totals, operand):
             return False
         totals[operand][step[1].key] += g
         totals[node] = None
@@ -310,6 +310,14 @@ class _Pass:
             if total.value is not None:
                 total.value = unmasked(total.value)
         self.totals[node] = plain_sum(total, new, shape, dtype)
+
+
+def _is_private(totals: list[Any], node: int) -> bool:
+    """Whether a total is a plain array that nothing else holds."""
+    total = _Holder(totals, node)
+    is_private = type(total.value) is np.ndarray and is_sole_holder(total, "value")
+    totals[node] = total.value
+    return is_private
 
 
 def _pull_several(

@@ -176,10 +176,9 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     """
     module, item, lanes = Module(), llvm_type(dtype), panel_bytes() // 2 // dtype.itemsize
     pack, group = define_pack(module, dtype), group_bytes() // dtype.itemsize
-    tiles = {(h, v): _define_tile(module, dtype, h, v) for h in TILE_ROWS for v in (1, 2)}
-    widest = tiles.get(shape := (TILE_ROWS[0], group // lanes)) or _define_tile(
-        module, dtype, *shape
-    )
+    shapes = [*[(h, v) for h in TILE_ROWS for v in (1, 2)], (TILE_ROWS[0], group // lanes)]
+    tiles = {shape: _define_tile(module, dtype, *shape) for shape in dict.fromkeys(shapes)}
+    widest = tiles[shapes[-1]]
     sizes = ["ptr %b", "i64 %b_row", "i64 %b_column", "i64 %m", "i64 %n", "i64 %k"]
     f = Function(module, [*_MATRICES, *sizes, "ptr %pack"])
     panels = f.slot(f"[{group_bytes() * _DEPTH} x i8]", align=64)

@@ -126,7 +126,7 @@ def trainable(tree: Tree) -> list[bool]:
 
 def filled(derivatives: Sequence[Array | None], likes: Sequence[Array]) -> list[Array]:
     """Zeros in place of None."""
-    return [zeros_like(likes[n]) if d is None else d for n, d in enumerate(derivatives)]
+    return [zeros_like(x) if d is None else d for d, x in zip(derivatives, likes, strict=True)]
 
 
 def to_tree(structure: Structure, values: Sequence[Array]) -> Tree:
