@@ -36,6 +36,13 @@ def test_rows_are_summed_several_at_once(rows):
     program_of(f, *draws((rows, 50), rows, 50))
 
 
+def test_work_that_the_rows_share_does_not_keep_them_apart():
+    def f(x, u, v):
+        return np.sum(sum(np.where(u > n / 4, v, x) for n in range(3, 8)), axis=1)
+
+    assert lengths(nests(f, *draws((20, 5000), 5000, 5000))[-1]) == [5, 5000]
+
+
 def test_only_large_kernels_are_divided():
     assert nests(np.exp, *draws(100))[0].chunks == 1
     assert nests(np.exp, *draws(100_000))[0].chunks > 1

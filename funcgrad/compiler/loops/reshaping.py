@@ -77,10 +77,13 @@ def tiled(loops: list[Node], stores: list[Store]) -> tuple[list[Node], list[Stor
 
 def jammed(loops: list[Node], stores: list[Store]) -> tuple[list[Node], list[Store]]:
     """Takes several rows at once where rows or columns are summed. A column's total then goes to
-    memory less often, and the rows' totals share their loads and hide each other's latency."""
-    if len(loops) < 2 or len(nodes_of(stores)) > _SHORT_BODY:
+    memory less often, and the rows' totals share their loads and hide each other's latency.
+    Only the work that differs from row to row is copied, so only that has to be short."""
+    if len(loops) < 2:
         return loops, stores
     *rest, outer, inner = loops
+    if sum(bool(x.loops & outer.loops) for x in nodes_of(stores)) > _SHORT_BODY:
+        return loops, stores
     count = next((n for n in _ROWS_AT_ONCE if not size_of(outer) % n), None)
     both = outer.loops | inner.loops
     has_total = any(s.combine and (s.place.loops & both).bit_count() == 1 for s in stores)
