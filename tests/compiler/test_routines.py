@@ -32,6 +32,13 @@ def test_products_as_wide_as_several_panels(dtype):
     program_of(f, *draws((18, 290), (290, 200), (200, 290), dtype=dtype))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [20, 27, 40, 44, 52, 75, 100])
+def test_products_that_read_one_panel_in_place_and_copy_the_next(dtype, width):
+    factors = draws((18, 33), (33, width), dtype=dtype)
+    program_of(lambda a, b: [a[:m] @ b for m in range(12, 19)], *factors)
+
+
 @pytest.mark.parametrize(
     "shapes",
     [

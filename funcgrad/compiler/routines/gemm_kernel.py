@@ -5,7 +5,9 @@ B is copied a panel at a time, two vectors wide, and each tile of C is summed in
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from funcgrad.compiler.routines.gemm_panels import (
     column_mask,
     define_pack,
     group_bytes,
+    load_row,
     masked_load,
     panel_bytes,
     prefetch,
@@ -37,26 +40,19 @@ _LONG_ROW_BYTES, _FAR_BYTES = 1024, 1 << 20
 
 _MATRICES = ["ptr %a", "i64 %a_row", "i64 %a_column", "ptr %c", "i64 %c_row"]
 _TILE = [*_MATRICES, "i64 %rows", "i64 %columns", "i64 %depth", "i1 %adds"]
-_TILE += ["ptr %panel", "i64 %panel_row", "ptr %ahead", "i64 %ahead_step"]
+_TILE += ["ptr %panel", "i64 %panel_row"]
+_MAIN_TILE = [*_TILE, "i64 %next_panel", "ptr %ahead", "i64 %ahead_step"]
 
 
 def _count(f: Function, length: Operand, piece: Operand) -> Operand:
     return f.divide(f.add(length, f.subtract(piece, 1)), piece)
 
 
-def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
-    """C[:rows, :columns] (+)= A[:rows, :depth] @ panel, in `height` x `vectors` registers.
-
-    Meanwhile it fetches its rows of C, and its share of the next panel, which starts at `%ahead`.
-    """
-    lanes, item = panel_bytes() // 2 // dtype.itemsize * vectors, llvm_type(dtype)
-    kind, f = llvm_type(dtype, lanes), Function(module, _TILE)
-    last = f.subtract("%rows", 1)
-    # A row beyond the edge repeats the last one, and is stored to the same place.
-    rows = [f.smaller(row, last) if row == height - 1 else row for row in range(height)]
-    starts = [f.offset("%a", f.multiply("%a_row", row), item) for row in rows]
-    totals = [f.slot(kind, "zeroinitializer", 128) for _ in rows]
-    targets = [f.offset("%c", f.multiply("%c_row", row), item) for row in rows]
+@contextlib.contextmanager
+def _fetching_steps(f: Function, dtype: Any, lanes: int) -> Iterator[Operand]:
+    """A loop over the depth that meanwhile fetches the tile's rows of C, and its share of the next
+    panels, which starts at `%ahead`."""
+    item, last = llvm_type(dtype), f.subtract("%rows", 1)
 
     def fetch(row: Operand) -> None:
         start = f.offset("%c", f.multiply("%c_row", row), item)
@@ -70,16 +66,35 @@ def _define_tile(module: Module, dtype: Any, height: int, vectors: int) -> str:
         fetch(f.smaller(stretch, last))
         prefetch(f, f.offset("%ahead", f.multiply("%ahead_step", stretch), item), group_bytes())
         with f.loop(first, f.smaller(f.add(first, _STRETCH), "%depth")) as k:
-            b = f.load(kind, f.offset("%panel", f.multiply(k, "%panel_row"), item), dtype.itemsize)
-            column = f.multiply(k, "%a_column")
-            for start, total in zip(starts, totals, strict=True):
-                a = splat(f, f.load(item, f.offset(start, column, item)), dtype, lanes)
-                operands = [f"{kind} {x}" for x in (a, b, f.load(kind, total))]
-                summed = f.call(kind, f"llvm.fmuladd.{mangled(dtype, lanes)}", *operands)
-                f.store(kind, summed, total)
+            yield k
+
+
+def _define_tile(module: Module, dtype: Any, height: int, lanes: int, is_main: bool = False) -> str:
+    """C[:rows, :columns] (+)= A[:rows, :depth] @ panel, in registers for `height` x `lanes` items.
+
+    The main tile spans a whole group of panels, and fetches ahead. The others take the edges, which
+    are all that a narrow product has, and would only be slowed by that.
+    """
+    item, kind = llvm_type(dtype), llvm_type(dtype, lanes)
+    f = Function(module, _MAIN_TILE if is_main else _TILE)
+    last = f.subtract("%rows", 1)
+    # A row beyond the edge repeats the last one, and is stored to the same place.
+    rows = [f.smaller(row, last) if row == height - 1 else row for row in range(height)]
+    starts = [f.offset("%a", f.multiply("%a_row", row), item) for row in rows]
+    totals = [f.slot(kind, "zeroinitializer", 128) for _ in rows]
+    targets = [f.offset("%c", f.multiply("%c_row", row), item) for row in rows]
+    for target in [] if is_main else targets:
+        prefetch(f, f.offset(target, lanes - 1, item))
+    with _fetching_steps(f, dtype, lanes) if is_main else f.loop(0, "%depth") as k:
+        b = load_row(f, dtype, lanes, f.offset("%panel", f.multiply(k, "%panel_row"), item))
+        column = f.multiply(k, "%a_column")
+        for start, total in zip(starts, totals, strict=True):
+            a = splat(f, f.load(item, f.offset(start, column, item)), dtype, lanes)
+            operands = [f"{kind} {x}" for x in (a, b, f.load(kind, total))]
+            f.store(kind, f.call(kind, f"llvm.fmuladd.{mangled(dtype, lanes)}", *operands), total)
     is_whole = f.compare("%columns", "eq", lanes)
-    # The widest tile is always whole. With AVX-512, a mask costs the others nothing.
-    forms = [True] if vectors > 2 else [False] if vector_bytes() == 64 else [True, False]
+    # The main tile is always whole. With AVX-512, a mask costs the others nothing.
+    forms = [True] if is_main else [False] if vector_bytes() == 64 else [True, False]
     for whole in forms:
         with f.when("true" if whole is forms[-1] else is_whole):
             mask = "" if whole else column_mask(f, 0, lanes)
@@ -176,9 +191,8 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     """
     module, item, lanes = Module(), llvm_type(dtype), panel_bytes() // 2 // dtype.itemsize
     pack, group = define_pack(module, dtype), group_bytes() // dtype.itemsize
-    shapes = [*[(h, v) for h in TILE_ROWS for v in (1, 2)], (TILE_ROWS[0], group // lanes)]
-    tiles = {shape: _define_tile(module, dtype, *shape) for shape in dict.fromkeys(shapes)}
-    widest = tiles[shapes[-1]]
+    main = _define_tile(module, dtype, TILE_ROWS[0], group, is_main=True)
+    tiles = {(h, v): _define_tile(module, dtype, h, v * lanes) for h in TILE_ROWS for v in (1, 2)}
     sizes = ["ptr %b", "i64 %b_row", "i64 %b_column", "i64 %m", "i64 %n", "i64 %k"]
     f = Function(module, [*_MATRICES, *sizes, "ptr %pack"])
     panels = f.slot(f"[{group_bytes() * _DEPTH} x i8]", align=64)
@@ -197,54 +211,62 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     def at(base: str, *parts: tuple[Operand, Operand]) -> str:
         return f.offset(base, functools.reduce(f.add, [f.multiply(*part) for part in parts]), item)
 
-    def packed(b: str, k: Operand, j: Operand, width: str, depth: str) -> tuple[str, str]:
-        """Where the tiles find `width` columns from `b` on, and the distance between its rows."""
-        is_whole = f.compare(f.modulo(width, lanes), "eq", 0)
-        in_place = f.let(f"and i1 {is_compact}, {is_whole}")
-        with f.loop(0, f.select(in_place, 0, width), 2 * lanes) as p:
+    def panel(b: str, p: Operand, columns: Operand, depth: str) -> tuple[str, str, str]:
+        """Whether the columns from `p` on are read in place; where; and from row to row how far."""
+        in_place = f.let(f"and i1 {is_compact}, {f.compare(f.modulo(columns, lanes), 'eq', 0)}")
+        start = f.select(in_place, at(b, (p, 1)), at(panels, (p, depth)), "ptr")
+        return in_place, start, f.select(in_place, "%b_row", 2 * lanes)
+
+    def pack_group(b: str, k: Operand, j: Operand, width: str, depth: str) -> None:
+        with f.loop(0, width, 2 * lanes) as p:
             columns = f.smaller(2 * lanes, f.subtract(width, p))
-            rest = f"i64 {columns}", f"i64 {depth}", f"ptr {at(panels, (p, 1))}"
+            in_place, start, _ = panel(b, p, columns, depth)
+            rest = f"i64 {columns}", f"i64 {depth}", f"ptr {start}"
             with f.when(is_given):
                 f.call("void", "%pack", "ptr %b", f"i64 {k}", f"i64 {f.add(j, p)}", *rest)
-            with f.when(f.compare(is_given, "eq", 0, "i1")):
+            with f.when(f.compare(f.let(f"or i1 {in_place}, {is_given}"), "eq", 0, "i1")):
                 first = f"ptr {at(b, (p, '%b_column'))}"
                 f.call("void", pack, first, "i64 %b_row", "i64 %b_column", *rest)
-        return f.select(in_place, b, panels, "ptr"), f.select(in_place, "%b_row", group)
 
     def tile_for(rows: str, columns: str) -> str:
         is_wide, tile = f.compare(columns, "sgt", lanes), "null"
         for height in TILE_ROWS:
             sized = f.select(is_wide, tiles[height, 2], tiles[height, 1], "ptr")
             tile = f.select(f.compare(rows, "sle", height), sized, tile, "ptr")
-        return f.select(f.compare(columns, "sgt", 2 * lanes), widest, tile, "ptr")
+        return tile
 
     with f.loop(0, "%m", height_step) as top, f.loop(0, "%k", depth_step) as k:
-        bottom = f.smaller(f.add(top, height_step), "%m")
-        depth = f.smaller(depth_step, f.subtract("%k", k))
-        corner = at("%a", (top, "%a_row"), (k, "%a_column"))
-        block = blocks.at(corner, f.subtract(bottom, top), depth)
+        height = f.smaller(height_step, f.subtract("%m", top))
+        depth, adds = f.smaller(depth_step, f.subtract("%k", k)), f.compare(k, "ne", 0)
+        block = blocks.at(at("%a", (top, "%a_row"), (k, "%a_column")), height, depth)
+        # The main tile takes the last rows too, if no lower one would hold them.
+        tall = f.add(height, TILE_ROWS[0] - TILE_ROWS[1] - 1)
+        tall = f.subtract(tall, f.modulo(tall, TILE_ROWS[0]))
+
+        def fill(tile: str, i: Operand, j: Operand, sizes: list[Any], *factor: Operand) -> None:
+            a, c = at(block, (i, blocks.strides[0])), at("%c", (f.add(top, i), "%c_row"), (j, 1))
+            values = [a, *blocks.strides, c, "%c_row", *sizes, depth, adds, *factor]
+            kinds = [parameter.split()[0] for parameter in _MAIN_TILE]
+            f.call("void", tile, *map("{} {}".format, kinds, values))
+
         with f.loop(0, "%n", group) as j:
             width = f.smaller(group, f.subtract("%n", j))
             b = at("%b", (k, "%b_row"), (j, "%b_column"))
-            source, source_row = packed(b, k, j, width, depth)
-            with f.loop(top, bottom, TILE_ROWS[0]) as i:
-                rows = f.smaller(TILE_ROWS[0], f.subtract(bottom, i))
-                a = at(block, (f.subtract(i, top), blocks.strides[0]))
-                share = f.smaller(f.divide(f.subtract(i, top), TILE_ROWS[0]), last_share)
+            pack_group(b, k, j, width, depth)
+            in_place, start, row = panel(b, 0, group, depth)
+            next_panel = f.multiply(f.select(in_place, 1, depth), 2 * lanes)
+            edge = f.select(f.compare(width, "eq", group), tall, 0)
+            with f.loop(0, edge, TILE_ROWS[0]) as i:
+                rows = f.smaller(TILE_ROWS[0], f.subtract(height, i))
+                share = f.smaller(f.divide(i, TILE_ROWS[0]), last_share)
                 ahead = at(b, (group, "%b_column"), (share, share_step))
-                is_tall, is_whole = (
-                    f.compare(rows, "sgt", TILE_ROWS[1]),
-                    f.compare(width, "eq", group),
-                )
-                step = f.select(f.let(f"and i1 {is_tall}, {is_whole}"), group, 2 * lanes)
-                with f.loop(0, width, step) as p:
-                    columns = f.smaller(step, f.subtract(width, p))
-                    c = at("%c", (i, "%c_row"), (f.add(j, p), 1))
-                    values = [a, *blocks.strides, c, "%c_row", rows, columns, depth]
-                    values += [f.compare(k, "ne", 0), at(source, (p, 1)), source_row]
-                    values += [ahead, ahead_step]
-                    kinds = [parameter.split()[0] for parameter in _TILE]
-                    f.call("void", tile_for(rows, columns), *map("{} {}".format, kinds, values))
+                fill(main, i, j, [rows, group], start, row, next_panel, ahead, ahead_step)
+            with f.loop(0, width, 2 * lanes) as p:
+                columns = f.smaller(2 * lanes, f.subtract(width, p))
+                _, start, row = panel(b, p, columns, depth)
+                with f.loop(edge, height, TILE_ROWS[0]) as i:
+                    rows = f.smaller(TILE_ROWS[0], f.subtract(height, i))
+                    fill(tile_for(rows, columns), i, f.add(j, p), [rows, columns], start, row)
     blocks.free()
     f.do("ret void")
     module.define(f, "product")

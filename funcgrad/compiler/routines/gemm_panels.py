@@ -20,12 +20,12 @@ def panel_bytes() -> int:
 
 
 def group_bytes() -> int:
-    """The width of the panels that lie side by side. AVX-512 has the registers for two at once."""
+    """The width of the panels that a tile takes together. AVX-512 has the registers for two."""
     return panel_bytes() * (2 if vector_bytes() == 64 else 1)
 
 
 def _panel_row(f: Function, k: Operand) -> str:
-    return f.offset("%panel", f.multiply(k, group_bytes()))
+    return f.offset("%panel", f.multiply(k, panel_bytes()))
 
 
 def column_mask(f: Function, first: int, lanes: int) -> str:
@@ -49,6 +49,16 @@ def prefetch(f: Function, pointer: str, size: int = 1) -> None:
 def _shuffled(f: Function, item: str, width: int, a: str, b: str, lanes: Sequence[int]) -> str:
     kind = f"<{width} x {item}>"
     return f.let(f"shufflevector {kind} {a}, {kind} {b}, {lane_list(lanes)}")
+
+
+def load_row(f: Function, dtype: Any, lanes: int, start: str) -> str:
+    """A row of a panel, or of two if the lanes need the one at `%next_panel` too."""
+    item, width = llvm_type(dtype), min(lanes, panel_bytes() // dtype.itemsize)
+    first = f.load(llvm_type(dtype, width), start, dtype.itemsize)
+    if width == lanes:
+        return first
+    second = f.load(llvm_type(dtype, width), f.offset(start, "%next_panel", item), dtype.itemsize)
+    return _shuffled(f, item, width, first, second, range(lanes))
 
 
 def _transposed(f: Function, dtype: Any, pointers: Sequence[str]) -> list[str]:
