@@ -164,7 +164,8 @@ argsort = _along_axis(
 
 
 def _transpose_cumsum(g: Array, x: Array, axis: int) -> list[Array]:
-    backwards = (slice(None),) * axis + (slice(None, None, -1),)
+    """The rows are reversed too, so that memory is read in one direction and is foreseen."""
+    backwards = (slice(None, None, -1),) * (axis + 1)
     return [cumsum(g[backwards], axis=axis)[backwards]]
 
 
