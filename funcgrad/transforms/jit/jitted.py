@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Sequence
@@ -21,7 +22,7 @@ from funcgrad.transforms.boundary.values import argument_paths, function_name, n
 from funcgrad.transforms.jit.paths import PathError
 from funcgrad.transforms.jit.signatures import Signature, Static, sort_arguments, static_parameters
 from funcgrad.transforms.jit.tracing import Traced, Untraceable, trace_call, uncompiled
-from funcgrad.transforms.jit.variants import Variants, is_observable
+from funcgrad.transforms.jit.variants import Variants, is_observable, run_path
 
 _KEPT_SIGNATURES = 256
 _NDARRAY = np.ndarray  # Quicker to reach from here, on the path of every call.
@@ -95,21 +96,24 @@ class Jitted(Generic[Parameters, Result]):
                         except PathError:
                             pass
         try:
-            variants, values, trace = self._lookup(args, kwargs)
-            has_callback = any(path.watch.calls_back for path in variants.paths)
-            valid = (
-                [x for x in list(self._traced.values()) if not x.changed()] if has_callback else []
-            )
-            result = variants.run(values, trace, lambda: uncompiled(self._function, args, kwargs))
+            signature, values, variants = self._lookup(args, kwargs)
+            others = list(self._traced.values()) if variants.calls_back else ()
+            valid = others and [x for x in others if not x.changed()]
+            if (path := variants.unguarded(values)) is not None:
+                result = run_path(path, values)
+            else:
+                trace = functools.partial(self._trace, signature, values, variants)
+                plain = functools.partial(uncompiled, self._function, args, kwargs)
+                result = variants.run(values, trace, plain)
         except Exception as error:
             if current_trace.get() is None:
                 shorten(error)
             raise
-        if has_callback or any(path.watch.calls_back for path in variants.paths):
+        if variants.calls_back:
             for path in (path for each in (variants, *valid) for path in each.paths):
                 path.watch.renew()  # What a callback changes, it reads afresh each time.
             return result
-        is_as_given = key is not None and all(x is y for x, y in zip(args, values, strict=True))
+        is_as_given = key is not None and all(map(operator.is_, args, values))
         if is_as_given and variants.paths and len(self._direct) < _KEPT_SIGNATURES:
             traced = variants.paths[0]
             has_probe = traced.can_fail and is_observable(traced.compiled.program)
@@ -128,15 +132,16 @@ class Jitted(Generic[Parameters, Result]):
 
     def lower(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Lowered:
         """Traces for these arguments without running."""
-        variants, _, trace = self._lookup(args, kwargs)
+        signature, values, variants = self._lookup(args, kwargs)
         if variants.paths and not variants.paths[0].can_fail:
             return Lowered(variants.paths[0])
-        traced = _or_its_error(trace)
-        variants.paths += [traced] * (not variants.paths and not traced.captured)
+        traced = _or_its_error(lambda: self._trace(signature, values, variants))
+        if not variants.paths:
+            variants.keep(traced)
         return Lowered(traced)
 
-    def _lookup(self, args: Any, kwargs: Any) -> tuple[Variants, list[Array], Callable[[], Traced]]:
-        """The programs for these arguments, their values, and a function that traces another."""
+    def _lookup(self, args: Any, kwargs: Any) -> tuple[Signature, list[Array], Variants]:
+        """The signature of these arguments, their values, and its programs that are still valid."""
         on_device = self._device is not None
         signature, values = sort_arguments(args, kwargs, self._numbers, self._names, on_device)
         variants = self._traced.get(signature)
@@ -147,7 +152,7 @@ class Jitted(Generic[Parameters, Result]):
                 is_static, change = signature.difference(earlier[-1])
                 self._count_retrace("static" if is_static else "shape", change)
             variants = Variants()
-        return variants, values, functools.partial(self._trace, signature, values, variants)
+        return signature, values, variants
 
     def _trace(self, signature: Signature, values: list[Array], variants: Variants) -> Traced:
         kept = [pair for pair in list(self._traced.items()) if pair[1].changed() is None]

@@ -155,26 +155,27 @@ def sort_arguments(
         kwargs = {name: Static(x) if name in names else x for name, x in kwargs.items()}
     leaves, structure = trees.flatten_in_order((args, kwargs))
     parts: list[Hashable] = []
-    values = []
+    values, is_outermost = [], current_trace.get() is None
     for leaf in leaves:
         kind = type(leaf)
-        if kind is np.ndarray and leaf.dtype.isbuiltin == 1 and leaf.dtype.kind in "biufc":
-            value = leaf if current_trace.get() is None else to_value(leaf)
+        if kind is np.ndarray and (dtype := leaf.dtype).isbuiltin == 1 and dtype.kind in "biufc":
+            values.append(leaf if is_outermost else to_value(leaf))
+            parts.append((shape := leaf.shape, dtype, False, not shape))
         elif kind in _WEAK:
             if kind is int and not -(2**63) <= leaf < 2**63:
                 problem = f"gives jit the integer {leaf}, which does not fit in 64 bits"
                 raise OverflowError(explain(problem, "Make it a float, or a static argument."))
-            value = _WEAK[kind](leaf)
-        elif on_device and is_device_array(leaf) and current_trace.get() is None:
-            value = leaf
+            values.append(value := _WEAK[kind](leaf))
+            parts.append(((), value.dtype, True, False))
+        elif on_device and is_outermost and is_device_array(leaf):
+            values.append(leaf)
+            parts.append((leaf.shape, leaf.dtype, False, False))
         elif kind is Static or kind is bool or not _is_data(leaf):
             parts.append(leaf if kind is Static else Static(leaf))
-            continue
         else:
-            value = to_value(leaf, "an argument")
-        values.append(value)
-        shape, weak = value.shape, kind is not np.ndarray and is_weak(leaf)
-        parts.append((shape, value.dtype, weak, not shape and isinstance(leaf, np.ndarray)))
+            values.append(value := to_value(leaf, "an argument"))
+            is_0d = not value.shape and isinstance(leaf, np.ndarray)
+            parts.append((value.shape, value.dtype, is_weak(leaf), is_0d))
     return Signature(structure, tuple(parts), grad_enabled.get()), values
 
 

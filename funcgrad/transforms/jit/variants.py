@@ -11,6 +11,7 @@ from funcgrad.core.ir import Array, Program, inner_programs
 from funcgrad.core.programs import prune, without_effects
 from funcgrad.core.trace import current_trace, untraced
 from funcgrad.core.tracer import known_contents
+from funcgrad.interpreters.call import Compiled
 from funcgrad.transforms.boundary.values import to_user
 from funcgrad.transforms.jit.paths import Doubts, PathError
 from funcgrad.transforms.jit.tracing import MOST_DOUBTS, Traced, Untraceable, new_doubts
@@ -26,10 +27,23 @@ class Variants:
         self.paths: list[Traced] = []
         """The one that last served comes first."""
         self.doubts: Doubts = {}
-        self.has_given_up = False
+        self.has_given_up = self.calls_back = False
+
+    def keep(self, path: Traced) -> None:
+        if not path.captured:
+            self.paths.append(path)
+            self.calls_back |= path.watch.calls_back
 
     def changed(self) -> str | None:
-        return next(filter(None, (each.watch.changed() for each in self.paths)), None)
+        for path in self.paths:
+            if name := path.watch.changed():
+                return name
+        return None
+
+    def unguarded(self, values: Sequence[Array]) -> Traced | None:
+        """The path that last served, if it is sure to serve these values too."""
+        latest = self.paths[0] if self.paths else None
+        return latest if latest and not latest.can_fail and latest.fits(values) else None
 
     def run(self, values: Sequence[Array], trace: Callable[[], Traced], plain: Any) -> Any:
         """`trace` gives the program for these values, and `plain` calls the function itself."""
@@ -42,7 +56,7 @@ class Variants:
                 if outer and path.can_fail and (outer.inlines or path.has_frozen_floats):
                     return plain()  # The guards then belong to the transform around this one.
                 try:
-                    result = _run(path, values)
+                    result = run_path(path, values)
                 except PathError as failure:
                     failures.append(failure)
                 else:
@@ -60,7 +74,7 @@ class Variants:
                 obstacle = error.__cause__
                 break
             obstacle = Untraceable()
-            self.paths += untried * (not untried[0].captured)
+            self.keep(untried[0])
         result = plain()  # If it raises too, that is the function's own error.
         if not self.has_given_up and all(known_contents(x) is not None for x in values):
             self.has_given_up = True
@@ -74,11 +88,19 @@ class Variants:
         return len(self.paths) >= MOST_PATHS + len(self.doubts) or size > _MOST_EQUATIONS
 
 
-def _run(path: Traced, values: Sequence[Array]) -> Any:
+def run_path(path: Traced, values: Sequence[Array]) -> Any:
     compiled = path.compiled
-    plain = [known_contents(x) for x in (*path.captured, *values)]
-    if path.can_fail and is_observable(compiled.program) and all(x is not None for x in plain):
-        # What it prints before a guard fails would be printed again by the next path.
+    if path.can_fail and is_observable(compiled.program):
+        _try_guards(compiled, [known_contents(x) for x in (*path.captured, *values)])
+    if current_trace.get() is None:
+        return path.result(compiled.executable(values))
+    path.watch.pass_on()
+    return path.result(to_user(compiled(*path.captured, *values)))
+
+
+def _try_guards(compiled: Compiled, plain: list[Any]) -> None:
+    """What a program prints before a guard fails would be printed again by the next path."""
+    if all(x is not None for x in plain):
         probe = compiled.derived("guards", lambda: compiled.like(_guards(compiled.program)))
         try:
             with untraced():
@@ -87,10 +109,6 @@ def _run(path: Traced, values: Sequence[Array]) -> Any:
             raise
         except Exception:
             pass  # The program itself raises it, after the output that comes before.
-    if current_trace.get() is None:
-        return path.result(compiled.executable(values))
-    path.watch.pass_on()
-    return path.result(to_user(compiled(*path.captured, *values)))
 
 
 def _guards(program: Program) -> Program:
