@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from funcgrad.compiler.llvm.builder import Function, Module, Operand
-from funcgrad.compiler.llvm.machine import permanent, vector_bytes
+from funcgrad.compiler.llvm.machine import permanent, processor, vector_bytes
 from funcgrad.compiler.llvm.vectors import llvm_type, mangled, splat
 from funcgrad.compiler.routines.gemm_panels import (
     column_mask,
@@ -173,11 +173,13 @@ def _even_step(f: Function, length: Operand, longest: Operand) -> Operand:
 def _block_height(f: Function, size: int, depth: Operand, is_given: str) -> Operand:
     """Each block repeats the packing of B, so it is as tall as the L2 cache allows, and taller
     where packing is costly. But a panel goes down C, against the grain of its memory, and a shallow
-    product does little else. If C is large, a block has no more rows than the caches can follow."""
+    product does little else. If C is large, a block has no more rows than the caches can follow.
+    Zen's follow any number."""
     block = (512 << 10 if vector_bytes() == 64 else 192 << 10) // size
     tallest, shallow = f.divide(block, depth), f.add(f.divide(f.multiply(depth, depth), 64), 24)
     is_far = f.compare(f.multiply("%m", "%n"), "sgt", _FAR_BYTES // size)
-    tallest = f.select(is_far, f.smaller(tallest, shallow), tallest)
+    if not processor()[1].startswith("znver"):
+        tallest = f.select(is_far, f.smaller(tallest, shallow), tallest)
     tallest = f.select(is_given, f.divide((288 << 10) // size, depth), tallest)
     tiles = _even_step(f, _count(f, "%m", TILE_ROWS[0]), f.divide(tallest, TILE_ROWS[0]))
     return f.multiply(tiles, TILE_ROWS[0])
