@@ -62,6 +62,15 @@ def test_products_whose_rows_are_a_power_of_two_apart(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_with_a_transposed_left_factor_whose_columns_are_far_apart(dtype):
+    def f(a, b):
+        heights = [a.T[:m] @ b for m in (*range(6, 13), 601)]
+        return heights, a.T[:, ::-1] @ b, a.T[:50, :7] @ b[:7], a.T[:400] @ b[:, :300]
+
+    program_of(f, *draws((301, 601), (301, 1300), dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_large_products_go_to_blas(dtype, monkeypatch):
     monkeypatch.setattr(gemm, "_BLAS_PRODUCTS", dict.fromkeys("fd", 1))
     monkeypatch.setattr(gemm, "_emit_own", None)

@@ -17,7 +17,9 @@ from funcgrad.scipy import sparse
 ROWS, COLUMNS = np.array([0, 2, 1, 2, 0, 3, 2]), np.array([1, 0, 2, 3, 1, 3, 2])
 ENTRIES, DIRECTION = np.random.default_rng(0).normal(size=(2, 7))
 DENSE = np.array([[4.0, 1, 0, 0], [0, 5, 0, 2], [1, 0, 6, 0], [0, 0, 1, 3]])
-CLASSES = "bsr_matrix coo_array coo_matrix csc_matrix csr_array csr_matrix dia_array dok_array lil_matrix"
+CLASSES = (
+    "bsr_matrix coo_array coo_matrix csc_matrix csr_array csr_matrix dia_array dok_array lil_matrix"
+)
 
 # ruff: noqa: E501
 # A is traced, B is constant, and x holds traced numbers.

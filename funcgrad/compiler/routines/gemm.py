@@ -73,8 +73,10 @@ def _define_task(site: Site) -> tuple[str, int]:
     wanted = max(1, min(_cycles(site.equation) // CHUNK_CYCLES, MAX_CHUNKS, 2 * THREADS))
     wanted -= wanted % 2 * (wanted > 1)
     cuts = -(-wanted // math.prod(stack))
-    # Cutting the rows repeats the packing of B, so they are cut only when there are many.
-    by_rows = (m >= 96 * cuts and not (params and n >= 8 * panel * cuts)) or n < panel * cuts
+    # Cutting the rows repeats the packing of B, so they are cut only when there are many, and B is
+    # neither much the larger factor nor costly to pack.
+    is_wide = (n >= 2 * m or params) and n >= 8 * panel * cuts
+    by_rows = (m >= 96 * cuts and not is_wide) or n < panel * cuts
     height, down = _pieces(m, TILE_ROWS[0], cuts if by_rows else 1)
     width, across = _pieces(n, group if n >= 2 * group * cuts else panel, 1 if by_rows else cuts)
     tasks = math.prod(stack) * down * across

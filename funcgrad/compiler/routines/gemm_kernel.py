@@ -119,47 +119,52 @@ def _define_tile(module: Module, dtype: Any, height: int, lanes: int, is_main: b
 
 
 class _Blocks:
-    """The blocks of A. Lines a large power of two apart would evict one another from the cache, so
-    where a block is used often enough, they are copied to an odd number of cache lines apart."""
+    """The blocks of A, copied if they are used often enough and lie badly. Rows a large power of
+    two apart would evict one another from the cache, and go an odd number of cache lines apart.
+    Far columns would fill it with lines of which a tile reads a part, and go in the tiles' order."""
 
     def __init__(self, f: Function, dtype: Any, height: Operand, depth: Operand) -> None:
-        self.f, self.size = f, dtype.itemsize
+        self.f, self.size, self.item = f, dtype.itemsize, llvm_type(dtype)
         self.by_rows = f.compare("%a_column", "eq", 1)
-        self.stride = f.multiply(f.select(self.by_rows, "%a_row", "%a_column"), self.size)
-        lines, length = self._oriented(height, depth)
-        pitch = f.let(f"or i64 {f.divide(f.add(f.multiply(length, self.size), 63), 64)}, 1")
-        self.pitch = f.multiply(pitch, 64)
+        stride = f.multiply(f.select(self.by_rows, "%a_row", "%a_column"), self.size)
+        lines = f.let(f"or i64 {_count(f, depth, 64 // self.size)}, 1")
+        self.pitch = f.multiply(lines, 64 // self.size)
+        do_alias = f.compare(f.modulo(stride, _ALIASING_BYTES), "eq", 0)
         conditions = [
             f.let(f"or i1 {self.by_rows}, {f.compare('%a_row', 'eq', 1)}"),
-            f.compare(f.modulo(self.stride, _ALIASING_BYTES), "eq", 0),
+            f.select(self.by_rows, do_alias, f.compare(stride, "uge", _LONG_ROW_BYTES), "i1"),
             f.compare("%n", "sge", _PANELS_TO_REPAY * panel_bytes() // self.size),
         ]
         copy = f.slot("ptr", "null")
         with f.when(functools.reduce(lambda a, b: f.let(f"and i1 {a}, {b}"), conditions)):
-            f.store("ptr", f.call("ptr", "malloc", f"i64 {f.multiply(lines, self.pitch)}"), copy)
+            size = f.multiply(f.multiply(height, self.pitch), self.size)
+            f.store("ptr", f.call("ptr", "malloc", f"i64 {size}"), copy)
         self.copy = f.load("ptr", copy)
         self.is_copied = f.compare(self.copy, "ne", "null", "ptr")
+        self.step = f.select(self.is_copied, self.pitch, "%a_row")
+        """The tile that starts at row `i` is `i` steps into the block."""
         self.strides = [
-            f.select(self.is_copied, copied, original)
-            for copied, original in zip(
-                self._oriented(f.divide(self.pitch, self.size), 1),
-                ("%a_row", "%a_column"),
-                strict=True,
-            )
+            f.select(self.by_rows, self.step, "%a_row"),
+            f.select(self.is_copied, f.select(self.by_rows, 1, TILE_ROWS[0]), "%a_column"),
         ]
 
-    def _oriented(self, a: Operand, b: Operand) -> tuple[str, str]:
-        return self.f.select(self.by_rows, a, b), self.f.select(self.by_rows, b, a)
-
     def at(self, corner: str, height: Operand, depth: Operand) -> str:
-        f, (lines, length) = self.f, self._oriented(height, depth)
-        with f.when(self.is_copied), f.loop(0, lines) as line:
-            target = f.offset(self.copy, f.multiply(line, self.pitch))
-            f.copy(
-                target,
-                f.offset(corner, f.multiply(line, self.stride)),
-                f.multiply(length, self.size),
-            )
+        f, item, tall = self.f, self.item, TILE_ROWS[0]
+
+        def copy(i: Operand, k: Operand, count: Operand) -> None:
+            source = f.add(f.multiply(i, "%a_row"), f.multiply(k, "%a_column"))
+            target = f.add(f.multiply(i, self.pitch), f.multiply(k, tall))
+            size = f.multiply(count, self.size)
+            f.copy(f.offset(self.copy, target, item), f.offset(corner, source, item), size)
+
+        with f.when(self.is_copied):
+            with f.loop(0, f.select(self.by_rows, height, 0)) as i:
+                copy(i, 0, depth)
+            whole = f.subtract(height, rest := f.modulo(height, tall))
+            with f.loop(0, f.select(self.by_rows, 0, depth)) as k:
+                with f.loop(0, whole, tall) as i:
+                    copy(i, k, tall)
+                copy(whole, k, rest)
         return f.select(self.is_copied, self.copy, corner, "ptr")
 
     def free(self) -> None:
@@ -203,7 +208,7 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
     span = f.multiply(f.multiply("%b_row", depth_step), dtype.itemsize)
     is_small, has_rows = f.compare(span, "ule", _COMPACT_BYTES), f.compare("%b_column", "eq", 1)
     is_compact = f.let(f"and i1 {is_small}, {has_rows}")
-    blocks = _Blocks(f, dtype, f.smaller(height_step, "%m"), depth_step)
+    blocks = _Blocks(f, dtype, height_step, depth_step)
     # The next panels are fetched along B's memory: some rows by each tile, or else a column.
     rows_each = f.multiply(_count(f, depth_step, _STRETCH), "%b_row")
     share_step = f.select(has_rows, rows_each, "%b_column")
@@ -246,7 +251,7 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
         tall = f.subtract(tall, f.modulo(tall, TILE_ROWS[0]))
 
         def fill(tile: str, i: Operand, j: Operand, sizes: list[Any], *factor: Operand) -> None:
-            a, c = at(block, (i, blocks.strides[0])), at("%c", (f.add(top, i), "%c_row"), (j, 1))
+            a, c = at(block, (i, blocks.step)), at("%c", (f.add(top, i), "%c_row"), (j, 1))
             values = [a, *blocks.strides, c, "%c_row", *sizes, depth, adds, *factor]
             kinds = [parameter.split()[0] for parameter in _MAIN_TILE]
             f.call("void", tile, *map("{} {}".format, kinds, values))

@@ -167,9 +167,7 @@ class Dependencies:
             self._constant(value, label)
         elif hasattr(kind, "__array__") and self._whose(value) in ("package", "library"):
             self._inside(value, label)
-            if hasattr(
-                kind, "_version"
-            ):  # PyTorch hides its numbers, but counts the writes.
+            if hasattr(kind, "_version"):  # PyTorch hides its numbers, but counts the writes.
                 self._note(value, "_version", Probe(label, partial(getattr, value, "_version")))
         elif kind is MethodType:
             self._method(value.__func__, value.__self__, label)
