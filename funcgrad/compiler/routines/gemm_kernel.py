@@ -121,7 +121,7 @@ def _define_tile(module: Module, dtype: Any, height: int, lanes: int, is_main: b
 class _Blocks:
     """The blocks of A, copied if they are used often enough and lie badly. Rows a large power of
     two apart would evict one another from the cache, and go an odd number of cache lines apart.
-    Far columns would fill it with lines of which a tile reads a part, and go in the tiles' order."""
+    Far columns would fill it with lines that a tile reads in part, and go in the tiles' order."""
 
     def __init__(self, f: Function, dtype: Any, height: Operand, depth: Operand) -> None:
         self.f, self.size, self.item = f, dtype.itemsize, llvm_type(dtype)
@@ -224,8 +224,11 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
         start = f.select(in_place, at(b, (p, 1)), at(panels, (p, depth)), "ptr")
         return in_place, start, f.select(in_place, "%b_row", 2 * lanes)
 
+    def each_panel(width: str) -> contextlib.AbstractContextManager[Operand]:
+        return f.loop(0, width if group > 2 * lanes else group, 2 * lanes)
+
     def pack_group(b: str, k: Operand, j: Operand, width: str, depth: str) -> None:
-        with f.loop(0, width, 2 * lanes) as p:
+        with each_panel(width) as p:
             columns = f.smaller(2 * lanes, f.subtract(width, p))
             in_place, start, _ = panel(b, p, columns, depth)
             rest = f"i64 {columns}", f"i64 {depth}", f"ptr {start}"
@@ -249,6 +252,8 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
         # The main tile takes the last rows too, if no lower one would hold them.
         tall = f.add(height, TILE_ROWS[0] - TILE_ROWS[1] - 1)
         tall = f.subtract(tall, f.modulo(tall, TILE_ROWS[0]))
+        if group == 2 * lanes:  # It is no wider than they are, and its fetching needs a stretch.
+            tall = f.select(f.compare(depth, "sge", _STRETCH), tall, 0)
 
         def fill(tile: str, i: Operand, j: Operand, sizes: list[Any], *factor: Operand) -> None:
             a, c = at(block, (i, blocks.step)), at("%c", (f.add(top, i), "%c_row"), (j, 1))
@@ -268,7 +273,7 @@ def tiled_product(dtype: np.dtype[Any]) -> int:
                 share = f.smaller(f.divide(i, TILE_ROWS[0]), last_share)
                 ahead = at(b, (group, "%b_column"), (share, share_step))
                 fill(main, i, j, [rows, group], start, row, next_panel, ahead, ahead_step)
-            with f.loop(0, width, 2 * lanes) as p:
+            with each_panel(width) as p:
                 columns = f.smaller(2 * lanes, f.subtract(width, p))
                 _, start, row = panel(b, p, columns, depth)
                 with f.loop(edge, height, TILE_ROWS[0]) as i:
