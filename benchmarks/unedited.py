@@ -28,14 +28,15 @@ def load(source, path):
 
 
 def seconds(functions, x):
-    """The least of at least five calls of each, taken in turn."""
-    times, start = [], time.process_time()
-    while len(times) < 5 or time.process_time() - start < 0.4:
+    """The least of at least five calls of each, taken in turn. It is wall time: processor time
+    would count the BLAS threads that spin after a solve."""
+    times, start = [], time.perf_counter()
+    while len(times) < 5 or time.perf_counter() - start < 0.4:
         times.append([])
         for function in functions:
-            before = time.process_time()
+            before = time.perf_counter()
             function(x)
-            times[-1].append(time.process_time() - before)
+            times[-1].append(time.perf_counter() - before)
     return np.min(times, axis=0)
 
 
