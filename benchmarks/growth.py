@@ -3,7 +3,8 @@
     python growth.py [name ...]
 
 Each program runs at one size and at ten times that, from its first trace to its answer. The time is
-processor time, and the memory is the rise of the process's peak. Either may grow 15 times.
+processor time, and the memory is the rise of the process's peak. Each is the median of three
+rounds, and may grow 15 times.
 """
 
 import ctypes
@@ -177,7 +178,11 @@ def in_new_process(function, *arguments):
 
 def report_growth(program, transform):
     size = PROGRAMS[program] * TRANSFORMS[transform][1]
-    small, large = (in_new_process(warmed_cost, program, n, transform) for n in (size, 10 * size))
+    rounds = [
+        [in_new_process(warmed_cost, program, n, transform) for n in (size, 10 * size)]
+        for _ in range(3)
+    ]
+    small, large = numpy.median(rounds, axis=0).tolist()
     ratios = [after / before for before, after in zip(small, large, strict=True)]
     print(
         f"{program.__name__:16} {transform:10} {size:5}"
